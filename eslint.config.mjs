@@ -59,6 +59,7 @@ export default defineConfig(
     languageOptions: { globals: globals.jest },
     rules: { '@typescript-eslint/no-explicit-any': 'off' },
   },
+  { files: ['bench/**/*.ts'], extends: [tseslint.configs.recommended] },
   { files: ['**/*.ts'], rules: { '@typescript-eslint/no-unused-vars': ['error', { ignoreRestSiblings: true }] } },
   layoutRules,
   forbid(['src/example/**'], { regex: '^(\\./)?\\.\\.', message: PUBLIC_ONLY }),

@@ -1,0 +1,120 @@
+/** `npm run bench`: measures the sharder on local clusters, beside the reference if REFERENCE_BIN_DIR has it. */
+import { execFileSync, spawnSync } from 'node:child_process';
+import { accessSync, constants, writeFileSync } from 'node:fs';
+import { cpus, networkInterfaces, totalmem } from 'node:os';
+import { dirname } from 'node:path';
+import { parseArgs } from 'node:util';
+import { findBinaries } from '../test/cluster/binaries';
+import { NO_REFERENCE, REFERENCE_IMAGES } from '../test/reference/install';
+import { runCommand, unlessStopped, wholeNumber } from '../test/support/command';
+import { type Results, type ScenarioResult, summarize } from './results';
+import type { Contender, Scenario } from './scenario';
+import { capacity } from './scenarios/capacity';
+import { creates } from './scenarios/creates';
+import { failover } from './scenarios/failover';
+import { footprint } from './scenarios/footprint';
+import { placement } from './scenarios/place';
+import { rollouts } from './scenarios/rollout';
+import { scaleOut } from './scenarios/scale-out';
+import { strays } from './scenarios/strays';
+import { synth } from './scenarios/synth';
+import { SIZES, type Size } from './sizes';
+import { shown, tables } from './table';
+
+/** Those without a cluster come first, while this process's heap is small. */
+const SCENARIOS: Record<string, (size: Size) => Scenario | Scenario[]> = {
+  place: placement,
+  synth,
+  creates,
+  failover,
+  rollout: rollouts,
+  'scale-out': scaleOut,
+  strays,
+  capacity,
+  footprint,
+};
+
+function readOptions() {
+  const [flag, text] = [{ type: 'boolean' }, { type: 'string' }] as const;
+  const { values } = parseArgs({ options: { full: flag, smoke: flag, json: text, only: text, rounds: text } });
+  if (values.full && values.smoke) throw new Error('choose either --full or --smoke');
+  const ids = values.only?.split(',') ?? Object.keys(SCENARIOS);
+  const unknown = ids.find((id) => !Object.hasOwn(SCENARIOS, id));
+  if (unknown !== undefined) {
+    throw new Error(
+      `there is no scenario ${JSON.stringify(unknown)}: choose from ${Object.keys(SCENARIOS).join(', ')}`,
+    );
+  }
+  const rounds = values.rounds === undefined ? undefined : wholeNumber('--rounds', values.rounds);
+  if (rounds === 0) throw new Error('--rounds is 0: use at least 1');
+  // Found out now, and not when the run is over.
+  if (values.json !== undefined) accessSync(dirname(values.json), constants.W_OK);
+  const size: keyof typeof SIZES = values.full ? 'full' : values.smoke ? 'smoke' : 'quick';
+  return { size, ids, rounds, json: values.json };
+}
+
+function describeMachine(): Results['machine'] {
+  const binaries = findBinaries();
+  const versionOf = (program: string) =>
+    /\d+\.\d+\.\d+/.exec(execFileSync(program, ['--version'], { encoding: 'utf8' }))?.[0] ?? 'unknown';
+  return {
+    cpu: `${cpus().length} cores of ${cpus()[0].model.trim()}`,
+    memory: `${Math.round(totalmem() / 2 ** 30)} GiB`,
+    node: process.versions.node,
+    kubernetes: versionOf(binaries['kube-apiserver']),
+    etcd: versionOf(binaries.etcd),
+  };
+}
+
+/** The reference's webhook listens on every address, so all of it runs again where loopback is the only one. */
+function confineToLoopback(): void {
+  if (Object.keys(networkInterfaces()).every((name) => name === 'lo')) return;
+  const inside = ['sh', '-c', 'ip link set lo up && exec "$@"', 'sh', ...process.argv];
+  const { status, error } = spawnSync('unshare', ['-Urn', ...inside], { stdio: 'inherit' });
+  if (error) throw new Error(`the reference needs a network namespace, and unshare failed: ${error.message}`);
+  process.exit(status ?? 1);
+}
+
+async function run(id: string, scenario: Scenario, rounds: number): Promise<ScenarioResult> {
+  const contenders = scenario.contenders.filter((contender) => contender !== 'reference' || !NO_REFERENCE);
+  const trials: { contender: Contender; values: Partial<Record<string, number>> }[] = [];
+  console.error(scenario.title);
+  for (let round = 1; round <= rounds; round++) {
+    // Nobody is always first.
+    for (const contender of round % 2 ? contenders : contenders.toReversed()) {
+      const values = await scenario.measure(contender);
+      trials.push({ contender, values });
+      const seen = Object.entries(values).flatMap(([key, value]) =>
+        value === undefined ? [] : `${key} ${shown(value)}`,
+      );
+      console.error(
+        `${(process.uptime() / 60).toFixed(1).padStart(5)} min  ${round}/${rounds} ${contender}: ${seen.join(', ')}`,
+      );
+    }
+  }
+  const samplesOf = (key: string, of: Contender) =>
+    trials.flatMap(({ contender, values }) => (contender === of ? (values[key] ?? []) : []));
+  const figures = Object.entries(scenario.figures).map(([key, figure]) => {
+    const samples = Object.fromEntries(contenders.map((contender) => [contender, samplesOf(key, contender)]));
+    return [key, summarize(figure, samples)];
+  });
+  return { id, title: scenario.title, rounds, figures: Object.fromEntries(figures) };
+}
+
+runCommand(async (stop) => {
+  const { size, ids, rounds, json } = readOptions();
+  const scenarios: ScenarioResult[] = [];
+  const results = { size, machine: describeMachine(), scenarios };
+  if (!NO_REFERENCE) {
+    accessSync(REFERENCE_IMAGES['reference/sharder'][0], constants.X_OK);
+    confineToLoopback();
+  }
+  for (const id of ids) {
+    for (const scenario of [SCENARIOS[id](SIZES[size])].flat()) {
+      scenarios.push(await unlessStopped(stop, run(id, scenario, rounds ?? scenario.rounds ?? SIZES[size].rounds)));
+      // After each, so that a run that is cut short loses little.
+      if (json !== undefined) writeFileSync(json, `${JSON.stringify(results, undefined, 2)}\n`);
+    }
+  }
+  console.log(`\n${tables(results)}`);
+});

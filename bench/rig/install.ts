@@ -1,0 +1,64 @@
+/** Puts a sharder, a ring of Secrets that control ConfigMaps, and its controller on a cluster. */
+import { readdirSync } from 'node:fs';
+import { join } from 'node:path';
+import { Duration } from 'cdk8s';
+import { ApiResource, EnvValue, Probe } from 'cdk8s-plus-28';
+import { buildSync } from 'esbuild';
+import { Code, ShardingKey } from '../../src/index';
+import type { LocalCluster } from '../../test/cluster/cluster';
+import { installReference } from '../../test/reference/install';
+import { applyFolder, rolledOut } from '../../test/support/install';
+import { RING } from '../../test/support/paas';
+import { SHARDER_NAMESPACE, SHARD_NAMESPACE, synthesize } from '../../test/support/stack';
+import { TEAM_LABELS } from './populate';
+
+export const WORKERS = 5;
+
+export interface InstallOptions {
+  /** @default 0, for a scenario whose shards are no more than Leases */
+  readonly replicas?: number;
+  readonly reconcileMs?: number;
+  readonly settleSeconds?: number;
+}
+
+function manifests(cluster: LocalCluster, key: ShardingKey, options: InstallOptions): string {
+  const { replicas = 0, reconcileMs = 0, settleSeconds } = options;
+  const outfile = join(cluster.dir, 'controller.js');
+  buildSync({ entryPoints: [join(__dirname, 'controller.ts')], outfile, bundle: true, platform: 'node' });
+  cluster.images.controller = [process.execPath, outfile];
+  const settles = key === ShardingKey.NAMESPACE && settleSeconds !== undefined;
+  return synthesize(cluster, {
+    // The reference can have only one replica on one machine.
+    sharder: { replicas: 1, leaseDuration: undefined },
+    ring: {
+      key,
+      namespaceSelector: { matchLabels: TEAM_LABELS },
+      resources: [{ resource: ApiResource.SECRETS, controls: [ApiResource.CONFIG_MAPS] }],
+      settleTime: settles ? Duration.seconds(settleSeconds) : undefined,
+    },
+    controller: {
+      replicas,
+      code: Code.fromImage('controller'),
+      readiness: Probe.fromHttpGet('/readyz'),
+      env: { WORKERS: EnvValue.fromValue(`${WORKERS}`), RECONCILE_MS: EnvValue.fromValue(`${reconcileMs}`) },
+    },
+  });
+}
+
+export const INSTALLERS = {
+  async ours(cluster: LocalCluster, options: InstallOptions): Promise<void> {
+    await applyFolder(cluster, manifests(cluster, ShardingKey.NAMESPACE, options));
+    await rolledOut(cluster, SHARDER_NAMESPACE, 'deployment/sharder');
+    await rolledOut(cluster, SHARD_NAMESPACE, `deployment/${RING}`);
+  },
+
+  async reference(cluster: LocalCluster, options: InstallOptions): Promise<void> {
+    const folder = manifests(cluster, ShardingKey.OBJECT, options);
+    const [crds, , ring] = readdirSync(folder).sort();
+    await cluster.kubectl(['apply', '-f', join(folder, crds)]);
+    await cluster.kubectl(['wait', '--for=condition=Established', 'crd', '--all']);
+    await installReference(cluster);
+    await cluster.kubectl(['apply', '-f', join(folder, ring)]);
+    await rolledOut(cluster, SHARD_NAMESPACE, `deployment/${RING}`);
+  },
+};

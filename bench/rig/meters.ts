@@ -1,0 +1,70 @@
+/** Readings that do not rest on what a sharder says of itself. */
+import { readFileSync } from 'node:fs';
+import type { LocalCluster } from '../../test/cluster/cluster';
+import type { LocalPod } from '../../test/cluster/pod';
+
+export interface Sample {
+  readonly labels: Readonly<Record<string, string>>;
+  readonly value: number;
+}
+
+/** One metric's series, out of Prometheus's text format. */
+export function samplesOf(text: string, metric: string): Sample[] {
+  return [...text.matchAll(new RegExp(`^${metric}\\{(.*)\\} (\\S+)$`, 'gm'))].map(([, labels, value]) => ({
+    labels: Object.fromEntries([...labels.matchAll(/(\w+)="([^"]*)"/g)].map(([, name, text]) => [name, text])),
+    value: Number(value),
+  }));
+}
+
+export const total = (samples: readonly Sample[]): number => samples.reduce((sum, { value }) => sum + value, 0);
+
+export interface Writes {
+  /** To Secrets and ConfigMaps. */
+  readonly objects: number;
+  readonly namespaces: number;
+  readonly allButLeases: number;
+}
+
+const WRITING = ['POST', 'PUT', 'PATCH', 'APPLY', 'DELETE'];
+/** Questions that are asked with a POST, and store nothing. */
+const REVIEWS = /reviews$/;
+
+/** By the API server's own count, whoever sent them and whatever it answered. */
+export function writesIn(metrics: string): Writes {
+  const writes = samplesOf(metrics, 'apiserver_request_total').filter(
+    ({ labels }) => WRITING.includes(labels.verb) && !labels.dry_run && !REVIEWS.test(labels.resource),
+  );
+  const to = (...resources: string[]) => total(writes.filter(({ labels }) => resources.includes(labels.resource)));
+  return {
+    objects: to('secrets', 'configmaps'),
+    namespaces: to('namespaces'),
+    allButLeases: total(writes) - to('leases'),
+  };
+}
+
+/** Resolves with a function that tells how many writes there have been since. */
+export async function countWrites({ controlPlane }: LocalCluster): Promise<() => Promise<Writes>> {
+  const before = writesIn(await controlPlane.text('/metrics'));
+  return async () => {
+    const now = writesIn(await controlPlane.text('/metrics'));
+    return {
+      objects: now.objects - before.objects,
+      namespaces: now.namespaces - before.namespaces,
+      allButLeases: now.allButLeases - before.allButLeases,
+    };
+  };
+}
+
+function procFile({ name, pid, exitCodes }: LocalPod, file: string): string {
+  if (exitCodes.length > 0) throw new Error(`${name} ended with ${exitCodes[0]} while it was being measured`);
+  return readFileSync(`/proc/${pid}/${file}`, 'utf8');
+}
+
+export const peakMebibytes = (pod: LocalPod): number =>
+  Number(/VmHWM:\s*(\d+)/.exec(procFile(pod, 'status'))?.[1]) / 1024;
+
+export function cpuSeconds(pod: LocalPod): number {
+  // User and system time, in hundredths of a second.
+  const [user, system] = procFile(pod, 'stat').split(') ')[1].split(' ').slice(11, 13);
+  return (Number(user) + Number(system)) / 100;
+}

@@ -1,0 +1,122 @@
+import assert from 'node:assert/strict';
+import { RING_LABEL, assignmentOf, webhookConfigurationName } from '../../src/api/labels';
+import { RING_RESOURCE, type StoredRing } from '../../src/api/ring';
+import { HashRing, loadHash } from '../../src/core/hash-ring';
+import type { KubeClient } from '../../src/kube/client';
+import { type Tenure, acquireLease } from '../../src/kube/election';
+import { Informer } from '../../src/kube/informer';
+import { type KubeObject, configMaps, namespaces, secrets, webhookConfigurations } from '../../src/kube/resource';
+import { LocalCluster } from '../../test/cluster/cluster';
+import type { LocalPod } from '../../test/cluster/pod';
+import { REFERENCE_IMAGES } from '../../test/reference/install';
+import { eventually } from '../../test/support/eventually';
+import { RING, conditionsOf, readyShards } from '../../test/support/paas';
+import { SHARDER_NAMESPACE, SHARD_NAMESPACE, UNSEEN_USER } from '../../test/support/stack';
+import type { Contender } from '../scenario';
+import { INSTALLERS, type InstallOptions } from './install';
+import { hashKey } from './populate';
+
+const PATIENCE_MS = 900_000;
+/** Going through all objects takes from the sharder's CPU, so it waits for a lull. */
+const LULL_MS = 300;
+
+const ignore = () => undefined;
+const isSharded = ({ metadata }: KubeObject) => metadata.namespace?.startsWith('team-');
+
+/** A fresh cluster for one round of one contender. */
+export class Rig {
+  static async during<T>(contender: Contender, round: (rig: Rig) => Promise<T>): Promise<T> {
+    const cluster = await LocalCluster.start({
+      dir: process.env.CLUSTER_LOGS,
+      images: REFERENCE_IMAGES,
+      admins: [UNSEEN_USER],
+    });
+    try {
+      await cluster.client.create(namespaces, { metadata: { name: SHARD_NAMESPACE } });
+      return await round(new Rig(cluster, contender));
+    } finally {
+      await cluster.stop();
+    }
+  }
+
+  readonly client: KubeClient;
+  /** When the watch last saw the ring's labels change on an object. */
+  lastLabelAt = 0;
+  private readonly watches;
+
+  private constructor(
+    readonly cluster: LocalCluster,
+    readonly contender: Contender,
+  ) {
+    this.client = cluster.client;
+    this.watches = [secrets, configMaps].map((resource) => ({
+      resource,
+      cache: new Informer<KubeObject>(this.client, resource, { metadataOnly: true, onError: ignore }),
+    }));
+  }
+
+  get sharder(): LocalPod {
+    return this.cluster.pods(SHARDER_NAMESPACE)[0];
+  }
+
+  /** Every Secret and ConfigMap of the scenario, as the watch has it. */
+  *objects() {
+    for (const { resource, cache } of this.watches) {
+      for (const object of cache.values()) if (isSharded(object)) yield { resource, ...object };
+    }
+  }
+
+  /** Follows the labels from now on. It costs the API server as much as a shard's watches do. */
+  async watch(): Promise<void> {
+    const labelsOf = (object?: KubeObject) => JSON.stringify(assignmentOf(RING, object?.metadata.labels));
+    for (const { cache } of this.watches) {
+      await cache.start(this.cluster.signal);
+      cache.onChange((_, current, previous) => {
+        if (labelsOf(current) !== labelsOf(previous)) this.lastLabelAt = performance.now();
+      });
+    }
+  }
+
+  /** A shard that holds and renews its Lease, and does nothing else. */
+  async join(name: string): Promise<Tenure> {
+    const lease = { namespace: SHARD_NAMESPACE, name, identity: name, labels: { [RING_LABEL]: RING } };
+    const tenure = await acquireLease(
+      this.client,
+      { ...lease, durationSeconds: 15, onError: ignore },
+      this.cluster.signal,
+    );
+    assert.ok(tenure, `${name} did not get its Lease`);
+    return tenure;
+  }
+
+  async install(options: InstallOptions = {}): Promise<void> {
+    if (this.contender === 'bare') return;
+    await INSTALLERS[this.contender](this.cluster, options);
+    await eventually(() => this.client.get(webhookConfigurations, { name: webhookConfigurationName(RING) }));
+  }
+
+  /** Waits until there are this many shards, and the sharder has every object where it wants it. */
+  async atRest(shards: number): Promise<void> {
+    const hash = await loadHash();
+    await eventually(async () => {
+      assert.ok(performance.now() - this.lastLabelAt > LULL_MS, 'labels are still being written');
+      const ready = await readyShards(this.cluster);
+      assert.equal(ready.length, shards, `the shards are ${ready}`);
+      if (this.contender === 'ours') await this.assertConverged(shards);
+
+      const hashRing = this.contender === 'reference' ? new HashRing(ready, hash) : undefined;
+      for (const { metadata } of this.objects()) {
+        const { shard = 'no shard', draining } = assignmentOf(RING, metadata.labels);
+        const isHome = hashRing ? shard === hashRing.shardFor(hashKey(metadata)) : ready.includes(shard);
+        if (!isHome || draining) assert.fail(`${metadata.namespace}/${metadata.name} is not at rest, on ${shard}`);
+      }
+    }, PATIENCE_MS);
+  }
+
+  private async assertConverged(shards: number): Promise<void> {
+    const { status } = await this.client.get<StoredRing>(RING_RESOURCE, { name: RING });
+    assert.equal(status?.availableShards, shards, 'the status lags behind the Leases');
+    const { reason, message } = (await conditionsOf(this.cluster)).Converged;
+    assert.equal(reason, 'Converged', message);
+  }
+}

@@ -1,0 +1,48 @@
+import { shardLabel } from '../../src/api/labels';
+import { inParallel } from '../../src/kube/limiter';
+import { RING, shardOf } from '../../test/support/paas';
+import { countWrites } from '../rig/meters';
+import { IN_FLIGHT, populate } from '../rig/populate';
+import { Rig } from '../rig/rig';
+import { atMost, count, figure, scenario } from '../scenario';
+import type { Size } from '../sizes';
+
+const [DYING, HEIR] = ['shard-0', 'shard-1'];
+
+/** The least that a failover can cost: it knows the objects beforehand, and keeps no order. */
+async function bareLoop(rig: Rig): Promise<void> {
+  const orphans = [...rig.objects()].filter((object) => shardOf(object) === DYING);
+  await inParallel(orphans, IN_FLIGHT, async ({ resource, metadata }) => {
+    await rig.client.patchLabels(resource, metadata, { [shardLabel(RING)]: HEIR });
+  });
+}
+
+export const failover = ({ failover: { namespaces, objects } }: Size) =>
+  scenario({
+    title: `Failover of a shard with ${count(objects)} objects in ${count(namespaces)} namespaces`,
+    contenders: ['ours', 'reference', 'bare'],
+    figures: {
+      time: figure('from the release to the last label', 's', atMost(0.7, 'reference'), atMost(1.2, 'bare')),
+      objectWrites: figure('writes an object', '', atMost(1)),
+      namespaceWrites: figure('writes a namespace', '', atMost(1)),
+    },
+    measure: (contender) =>
+      Rig.during(contender, async (rig) => {
+        await populate(rig.client, { namespaces: 2 * namespaces, objects: 2 * objects }, [DYING, HEIR]);
+        const [dying] = await Promise.all([rig.join(DYING), rig.join(HEIR), rig.watch()]);
+        await rig.install();
+        await rig.atRest(2);
+
+        const writesSince = await countWrites(rig.cluster);
+        const releasedAt = performance.now();
+        await dying.release();
+        if (contender === 'bare') await bareLoop(rig);
+        await rig.atRest(1);
+        const writes = await writesSince();
+        return {
+          time: (rig.lastLabelAt - releasedAt) / 1000,
+          objectWrites: writes.objects / objects,
+          namespaceWrites: writes.namespaces / namespaces,
+        };
+      }),
+  });

@@ -1,0 +1,49 @@
+/** Results as Markdown, which reads well enough in a terminal. */
+import type { FigureResult, Results, ScenarioResult, Spread, Verdict } from './results';
+import type { Contender } from './scenario';
+
+const CONTENDERS: Record<Contender, string> = { ours: 'Ours', reference: 'Reference', bare: 'Bare' };
+
+export const shown = (value: number): string =>
+  value.toLocaleString('en-US', value < 100 ? { maximumSignificantDigits: 3 } : { maximumFractionDigits: 0 });
+
+function spreadCell(spread: Spread | undefined): string {
+  if (!spread) return '';
+  const [median, min, max] = [spread.median, spread.min, spread.max].map(shown);
+  return min === max ? median : `${median} (${min}–${max})`;
+}
+
+function verdictText({ is, limit, of, actual, met }: Verdict): string {
+  const target = `${is === 'at most' ? '≤' : '≥'} ${shown(limit)}${of ? ` × ${of}` : ''}`;
+  if (actual === undefined) return `${target}: not run`;
+  return `${target}: ${met ? 'met' : 'MISSED'}${of ? `, ${shown(actual)}` : ''}`;
+}
+
+function ratioCell({ values: { ours, reference } }: FigureResult): string {
+  return ours && reference?.median ? shown(ours.median / reference.median) : '';
+}
+
+function aligned(rows: string[][]): string {
+  const filled = rows[0].map((_, column) => column === 0 || rows.slice(1).some((row) => row[column]));
+  const [head, ...body] = rows.map((row) => row.filter((_, column) => filled[column]));
+  const widths = head.map((_, column) => Math.max(3, ...[head, ...body].map((row) => row[column].length)));
+  const line = (cells: string[]) => `| ${cells.map((cell, column) => cell.padEnd(widths[column])).join(' | ')} |`;
+  return [head, widths.map((width) => '-'.repeat(width)), ...body].map(line).join('\n');
+}
+
+export function scenarioTable({ title, figures }: ScenarioResult): string {
+  const contenders = Object.keys(CONTENDERS) as Contender[];
+  const rows = Object.values(figures).map((figure) => [
+    figure.unit ? `${figure.name} (${figure.unit})` : figure.name,
+    ...contenders.map((contender) => spreadCell(figure.values[contender])),
+    ratioCell(figure),
+    figure.targets.map(verdictText).join('; '),
+  ]);
+  return `**${title}**\n\n${aligned([['', ...Object.values(CONTENDERS), 'Ours ÷ reference', 'Target'], ...rows])}`;
+}
+
+export function tables({ size, machine, scenarios }: Results): string {
+  const { cpu, memory, node, kubernetes, etcd } = machine;
+  const setting = `Size ${size}, on ${cpu} with ${memory}: Kubernetes ${kubernetes}, etcd ${etcd}, Node ${node}.`;
+  return [setting, ...scenarios.map(scenarioTable)].join('\n\n');
+}
