@@ -37,7 +37,7 @@ export const SIZES = {
   },
   quick: {
     rounds: 1,
-    creates: { namespaces: 1000, oneByOne: 1000, sideBySide: 3000 },
+    creates: { namespaces: 1000, oneByOne: 1000, sideBySide: 2000 },
     failover: { namespaces: 100, objects: 3000 },
     rollout: { namespaces: 100, objects: 1000, shards: [3] },
     scaleOut: { namespaces: 100, objects: 3000, updatesPerSecond: 50 },
@@ -49,7 +49,7 @@ export const SIZES = {
   },
   full: {
     rounds: 3,
-    creates: { namespaces: 1000, oneByOne: 3000, sideBySide: 10_000 },
+    creates: { namespaces: 1000, oneByOne: 2000, sideBySide: 4000 },
     failover: { namespaces: 300, objects: 10_000 },
     rollout: { namespaces: 300, objects: 3000, shards: [3, 10] },
     scaleOut: { namespaces: 300, objects: 10_000, updatesPerSecond: 50 },

@@ -5,8 +5,9 @@ import { Duration } from 'cdk8s';
 import { ApiResource, EnvValue, Probe } from 'cdk8s-plus-28';
 import { buildSync } from 'esbuild';
 import { Code, ShardingKey } from '../../src/index';
+import { KubeClient } from '../../src/kube/client';
 import type { LocalCluster } from '../../test/cluster/cluster';
-import { installReference } from '../../test/reference/install';
+import { applyObjects, grantToSharder, installReference } from '../../test/reference/install';
 import { applyFolder, rolledOut } from '../../test/support/install';
 import { RING } from '../../test/support/paas';
 import { SHARDER_NAMESPACE, SHARD_NAMESPACE, synthesize } from '../../test/support/stack';
@@ -43,6 +44,19 @@ function manifests(cluster: LocalCluster, key: ShardingKey, options: InstallOpti
       env: { WORKERS: EnvValue.fromValue(`${WORKERS}`), RECONCILE_MS: EnvValue.fromValue(`${reconcileMs}`) },
     },
   });
+}
+
+/** For a cluster without a sharder. An administrator would be spared RBAC and the API server's queues. */
+export async function sharderAccount(cluster: LocalCluster): Promise<KubeClient> {
+  await applyObjects(cluster, [
+    { apiVersion: 'v1', kind: 'Namespace', metadata: { name: SHARDER_NAMESPACE } },
+    { apiVersion: 'v1', kind: 'ServiceAccount', metadata: { namespace: SHARDER_NAMESPACE, name: 'sharder' } },
+    ...grantToSharder('bare', ['', 'secrets configmaps', 'patch']),
+  ]);
+  const { stdout: token } = await cluster.kubectl(['create', 'token', `--namespace=${SHARDER_NAMESPACE}`, 'sharder']);
+  const kubeconfig = join(cluster.dir, 'bare.kubeconfig');
+  cluster.controlPlane.writeKubeconfig(kubeconfig, token.trim());
+  return KubeClient.connect('bare', { kubeconfig });
 }
 
 export const INSTALLERS = {

@@ -1,6 +1,7 @@
 import { shardLabel } from '../../src/api/labels';
 import { inParallel } from '../../src/kube/limiter';
 import { RING, shardOf } from '../../test/support/paas';
+import { sharderAccount } from '../rig/install';
 import { countWrites } from '../rig/meters';
 import { IN_FLIGHT, populate } from '../rig/populate';
 import { Rig } from '../rig/rig';
@@ -9,12 +10,14 @@ import type { Size } from '../sizes';
 
 const [DYING, HEIR] = ['shard-0', 'shard-1'];
 
-/** The least that a failover can cost: it knows the objects beforehand, and keeps no order. */
-async function bareLoop(rig: Rig): Promise<void> {
+/** The least that a failover can cost a service account: it knows the objects beforehand, and keeps no order. */
+async function bareLoop(rig: Rig): Promise<() => Promise<void>> {
+  const client = await sharderAccount(rig.cluster);
   const orphans = [...rig.objects()].filter((object) => shardOf(object) === DYING);
-  await inParallel(orphans, IN_FLIGHT, async ({ resource, metadata }) => {
-    await rig.client.patchLabels(resource, metadata, { [shardLabel(RING)]: HEIR });
-  });
+  return () =>
+    inParallel(orphans, IN_FLIGHT, async ({ resource, metadata }) => {
+      await client.patchLabels(resource, metadata, { [shardLabel(RING)]: HEIR });
+    });
 }
 
 export const failover = ({ failover: { namespaces, objects } }: Size) =>
@@ -33,10 +36,11 @@ export const failover = ({ failover: { namespaces, objects } }: Size) =>
         await rig.install();
         await rig.atRest(2);
 
+        const relabel = contender === 'bare' ? await bareLoop(rig) : undefined;
         const writesSince = await countWrites(rig.cluster);
         const releasedAt = performance.now();
         await dying.release();
-        if (contender === 'bare') await bareLoop(rig);
+        await relabel?.();
         await rig.atRest(1);
         const writes = await writesSince();
         return {

@@ -5,18 +5,20 @@ import { numbered } from '../../test/support/paas';
 import { THREE_GENERATIONS } from '../../test/support/stack';
 import { median } from '../../test/support/statistics';
 import { millisecondsOf } from '../rig/load';
-import { atMost, count, figure, scenario } from '../scenario';
+import { type Contender, atMost, count, figure, scenario } from '../scenario';
 import type { Size } from '../sizes';
 
 const REPEATS = 5;
 
-function fromConstructs(rings: number): App {
+function fromConstructs(rings: number, chartEach: boolean): App {
   const app = new App();
   const sharder = new Sharder(new Chart(app, 'sharder', { namespace: 'sharding-system' }), 'Sharder');
+  const shared = new Chart(app, 'teams');
+  const code = Code.fromImage('example.com/controller:1');
   for (const name of numbered('team', rings)) {
-    const chart = new Chart(app, name, { namespace: name });
-    const ring = new ControllerRing(chart, 'Ring', { sharder, name, resources: THREE_GENERATIONS });
-    new ShardedController(chart, 'Controller', { ring, code: Code.fromImage('example.com/controller:1') });
+    const chart = chartEach ? new Chart(app, name) : shared;
+    const ring = new ControllerRing(chart, `${name}-ring`, { sharder, name, resources: THREE_GENERATIONS });
+    new ShardedController(chart, `${name}-controller`, { ring, code, namespace: name });
   }
   return app;
 }
@@ -30,7 +32,13 @@ function fromRawObjects(charts: ApiObjectProps[][]): App {
   return app;
 }
 
-async function synthMs(build: () => App): Promise<number> {
+async function synthMs(contender: Contender, rings: number, chartEach: boolean): Promise<number> {
+  let build = () => fromConstructs(rings, chartEach);
+  if (contender === 'bare') {
+    const charts = build().charts.map((chart) => chart.toJson());
+    assert.equal(fromRawObjects(charts).synthYaml().length, build().synthYaml().length, 'the manifests differ');
+    build = () => fromRawObjects(charts);
+  }
   const times: number[] = [];
   while (times.length < REPEATS) times.push(await millisecondsOf(() => build().synthYaml()));
   return median(times);
@@ -41,17 +49,15 @@ export const synth = ({ rings }: Size) =>
     title: 'Synthesis of rings with their controllers (bare: the same manifests as raw ApiObjects)',
     contenders: ['ours', 'bare'],
     figures: {
-      base: figure(`${count(rings)} rings`, 'ms', atMost(1.5, 'bare')),
-      growth: figure(`growth to ${count(3 * rings)}`, '×', atMost(3.3)),
+      together: figure(`${count(rings)} rings in one chart`, 'ms', atMost(1.5, 'bare')),
+      togetherGrowth: figure(`growth of the time for each, at ${count(3 * rings)}`, '×', atMost(1.1)),
+      apart: figure(`${count(rings)} rings in a chart each`, 'ms', atMost(1.5, 'bare')),
+      apartGrowth: figure(`growth of the time for each, at ${count(3 * rings)}`, '×', atMost(1.1)),
     },
     async measure(contender) {
-      const timeOf = (size: number) => {
-        if (contender === 'ours') return synthMs(() => fromConstructs(size));
-        const charts = fromConstructs(size).charts.map((chart) => chart.toJson());
-        assert.equal(fromRawObjects(charts).synthYaml().length, fromConstructs(size).synthYaml().length);
-        return synthMs(() => fromRawObjects(charts));
-      };
-      const base = await timeOf(rings);
-      return { base, growth: (await timeOf(3 * rings)) / base };
+      const [together, apart] = [await synthMs(contender, rings, false), await synthMs(contender, rings, true)];
+      const togetherGrowth = (await synthMs(contender, 3 * rings, false)) / together / 3;
+      const apartGrowth = (await synthMs(contender, 3 * rings, true)) / apart / 3;
+      return { together, togetherGrowth, apart, apartGrowth };
     },
   });

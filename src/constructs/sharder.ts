@@ -114,7 +114,9 @@ export interface SharderProps extends WorkloadProps {
 
 const NAME = 'sharder';
 const CONFIG_DIR = '/etc/sharder';
-/** A Deployment's selector cannot change. This is the reference sharder's, so that ours can be applied over it. */
+/** Node sizes its young generation and its helper threads for a large machine, which adds a third to the footprint. */
+const NODE_OPTIONS = '--max-semi-space-size=2 --v8-pool-size=1';
+/** The reference sharder's labels, so that whatever selects its pods goes on working after a takeover. */
 const SELECTOR = { 'app.kubernetes.io/name': 'controller-sharding', 'app.kubernetes.io/component': 'sharder' };
 
 class ImportedSharder extends Construct implements ISharder {
@@ -206,7 +208,7 @@ export class Sharder extends Construct implements ISharder {
         ...HEALTH,
         name: NAME,
         args: [`--config=${CONFIG_DIR}/config.json`],
-        env: [fieldEnv('POD_NAME', 'metadata.name')],
+        env: [fieldEnv('POD_NAME', 'metadata.name'), { name: 'NODE_OPTIONS', value: NODE_OPTIONS }],
         ports: [{ name: 'webhook', containerPort: WEBHOOK_PORT }, ...HEALTH.ports],
         volumeMounts: [{ name: 'config', mountPath: CONFIG_DIR, readOnly: true }],
       },

@@ -51,8 +51,11 @@ function changesTo(ring: string, actual: Labels = {}, wanted: Labels = {}): Labe
   return Object.fromEntries(differing.map((key) => [key, wanted[key] ?? null]));
 }
 
+export const LONGEST_SHELF_LIFE_MS = 1000;
+
 /** How old a placement may be when an answer rests on it. The rest of the quiet period is for the write to land. */
-export const placementShelfLifeMs = (quietSeconds: number): number => Math.min(1000, quietSeconds * 500);
+export const placementShelfLifeMs = (quietSeconds: number): number =>
+  Math.min(LONGEST_SHELF_LIFE_MS, quietSeconds * 500);
 
 /** A placement that may change without a quiet period must be read again for every request. */
 export function isSteady({ shard, draining }: Assignment, isReady: (shard: string) => boolean): boolean {

@@ -64,11 +64,23 @@ export class Ranking<T extends { readonly load: number }> {
     const lightest = this.ascending.shift();
     if (!lightest) return undefined;
     const result = change(lightest);
-    this.ascending.splice(
-      countWhile(this.ascending, ({ load }) => load <= lightest.load),
-      0,
-      lightest,
-    );
+    this.insert(lightest);
     return result;
+  }
+
+  /** Leaves a thing out of the ranking while `change` alters its load. */
+  without(thing: T, change: () => void): void {
+    this.ascending.splice(this.ascending.lastIndexOf(thing), 1);
+    change();
+    this.insert(thing);
+  }
+
+  heaviestThat(suits: (thing: T) => boolean): T | undefined {
+    return this.ascending.findLast(suits);
+  }
+
+  private insert(thing: T): void {
+    const position = countWhile(this.ascending, ({ load }) => load <= thing.load);
+    this.ascending.splice(position, 0, thing);
   }
 }

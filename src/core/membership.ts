@@ -72,6 +72,11 @@ export class Membership {
     return this.leases.filter(isHeldByShard).length;
   }
 
+  /** Changes whenever the standing of any name does. All names without a Lease die at once, so one stands for them. */
+  get signature(): string {
+    return JSON.stringify([this.ready, this.live, this.clashes.length, this.standingOf('')]);
+  }
+
   leaseOf(name: string): TimedLease | undefined {
     return this.byName.get(name)?.[0];
   }

@@ -85,7 +85,7 @@ export function nextStep<T extends ListedObject>(view: NamespaceView<T>, memory:
     const flag = { kind: 'record', record: { shard: record.shard, draining: true } } as const;
     return {
       fences: [],
-      writes: [flag],
+      writes: [flag, ...drainWrites(inGenerations(held)[0] ?? [])],
       lookAgainMs: 0,
       memory: { setback: memory.setback },
       stuck: memory.setback?.object,

@@ -29,14 +29,22 @@ export interface Targets {
 }
 
 interface Bundle extends Parcel {
-  readonly members: readonly WeighedNamespace[];
+  readonly members: WeighedNamespace[];
+  weight: number;
+  /** How many of the members are known to have work, and how many have not been measured. */
+  working: number;
+  unmeasured: number;
+  /** Where it is pinned, or else where it is now. */
+  home: Bin | undefined;
 }
 
 /** A shard that carries at most this part of a departed shard's load is as good as empty, and can inherit it. */
 const AS_GOOD_AS_EMPTY = 0.15;
 
-const sum = (values: readonly number[]): number => values.reduce((total, value) => total + value, 0);
-const weightOf = (members: readonly WeighedNamespace[]): number => sum(members.map(({ weight = 0 }) => weight));
+const sumOf = <T>(things: readonly T[], valueOf: (thing: T) => number): number =>
+  things.reduce((total, thing) => total + valueOf(thing), 0);
+const weightOf = (things: readonly { weight: number | undefined }[]): number =>
+  sumOf(things, ({ weight = 0 }) => weight);
 
 function groupBy<T, K>(things: Iterable<T>, keyOf: (thing: T) => K): Map<K, T[]> {
   const groups = new Map<K, T[]>();
@@ -56,7 +64,7 @@ export function place(namespaces: Iterable<WeighedNamespace>, { ready, standingO
 
   // A shard that may be dead keeps what it has, and is left out of the reckoning.
   const inPlay = [...namespaces].filter(({ shard }) => !shard || bins.has(shard) || !isLive(standingOf(shard)));
-  const bundles = bundle(inWholeUnits(inPlay), bins);
+  const bundles = bundle(inPlay, bins);
   const homeless = bundles.filter(({ bin }) => !bin).reverse();
   house(homeless, bundles, [...bins.values()]);
   // With a shard just gone, it is too early to judge the balance.
@@ -71,35 +79,44 @@ export function place(namespaces: Iterable<WeighedNamespace>, { ready, standingO
 }
 
 /** Sums of these are exact. With rounding errors, a weight that is lost beside a huge one could be moved for ever. */
-function inWholeUnits(namespaces: readonly WeighedNamespace[]): WeighedNamespace[] {
+function inWholeUnits(namespaces: readonly WeighedNamespace[]): (weight: number) => number {
   const heaviest = namespaces.reduce((most, { weight = 0 }) => Math.max(most, weight), Number.EPSILON);
   const unit = 2 ** (Math.ceil(Math.log2(heaviest)) - 32);
-  return namespaces.map(({ name, shard, weight, group, pin }) => ({
-    name,
-    shard,
-    weight: weight && Math.ceil(weight / unit),
-    group,
-    pin,
-  }));
+  return (weight) => Math.ceil(weight / unit);
 }
 
 /** Lightest first, and each in its bin if it has one. */
 function bundle(namespaces: readonly WeighedNamespace[], bins: ReadonlyMap<string, Bin>): Bundle[] {
-  const binOf = (shard: string | undefined) => bins.get(shard ?? '');
-  const groupPins = new Map<string | undefined, string | undefined>();
+  const binOf = (shard: string | undefined) => (shard === undefined ? undefined : bins.get(shard));
+  const groupPins = new Map<string | undefined, Bin | undefined>();
   for (const { group, pin } of namespaces.filter((namespace) => binOf(namespace.pin)).sort(byName)) {
-    if (group !== undefined && !groupPins.has(group)) groupPins.set(group, pin);
+    if (group !== undefined && !groupPins.has(group)) groupPins.set(group, binOf(pin));
   }
-  const together = groupBy(namespaces, (one) => binOf(one.pin) ?? binOf(groupPins.get(one.group)) ?? one.group ?? one);
 
-  const homed = [...together].map(([key, members]) => {
-    const pinned = key instanceof Bin;
-    const parcel: Bundle = { members, weight: weightOf(members), pinned, bin: undefined };
-    return { parcel, home: pinned ? key : homeOf(members, binOf) };
-  });
-  homed.sort((a, b) => a.parcel.weight - b.parcel.weight);
-  for (const { parcel, home } of homed) home?.put(parcel);
-  return homed.map(({ parcel }) => parcel);
+  const unitsIn = inWholeUnits(namespaces);
+  const bundles: Bundle[] = [];
+  const shared = new Map<Bin | string | undefined, Bundle>();
+  for (const namespace of namespaces) {
+    const { weight, group } = namespace;
+    const pin = binOf(namespace.pin) ?? groupPins.get(group);
+    const tie = pin ?? group;
+    let parcel = shared.get(tie);
+    if (parcel) {
+      parcel.members.push(namespace);
+    } else {
+      parcel = { members: [namespace], weight: 0, working: 0, unmeasured: 0, pinned: !!pin, home: pin, bin: undefined };
+      bundles.push(parcel);
+      if (tie !== undefined) shared.set(tie, parcel);
+    }
+    parcel.weight += unitsIn(weight ?? 0);
+    if (weight) parcel.working++;
+    if (weight === undefined) parcel.unmeasured++;
+  }
+
+  for (const parcel of bundles) parcel.home ??= homeOf(parcel.members, binOf);
+  bundles.sort((a, b) => a.weight - b.weight);
+  for (const parcel of bundles) parcel.home?.put(parcel);
+  return bundles;
 }
 
 const byName = (a: WeighedNamespace, b: WeighedNamespace): number => (a.name < b.name ? -1 : 1);
@@ -116,12 +133,12 @@ function house(homeless: readonly Bundle[], all: readonly Bundle[], bins: readon
   if (homeless.length === 0) return;
   bequeath(homeless, all, bins);
 
-  const measured = all.flatMap(({ members }) => members.flatMap(({ weight = 0 }) => (weight > 0 ? weight : [])));
-  const average = measured.length > 0 ? Math.round(sum(measured) / measured.length) : 1;
+  const working = sumOf(all, (parcel) => parcel.working);
+  const average = working > 0 ? Math.round(weightOf(all) / working) : 1;
   const expected = new Map(bins.map((bin) => [bin, { bin, load: bin.load }]));
-  for (const { bin, members } of all) {
-    const entry = bin && expected.get(bin);
-    if (entry) for (const { weight } of members) if (weight === undefined) entry.load += average;
+  for (const { bin, unmeasured } of all) {
+    const entry = unmeasured > 0 && bin && expected.get(bin);
+    if (entry) entry.load += unmeasured * average;
   }
 
   const ranking = new Ranking(expected.values());
@@ -129,7 +146,7 @@ function house(homeless: readonly Bundle[], all: readonly Bundle[], bins: readon
     ranking.withLightest((lightest) => {
       lightest.bin.put(parcel);
       // Empty ones count too, or all of them would go to one shard.
-      lightest.load += sum(parcel.members.map(({ weight = 0 }) => (weight > 0 ? weight : average)));
+      lightest.load += parcel.weight + (parcel.members.length - parcel.working) * average;
     });
   }
 }
@@ -138,7 +155,7 @@ function house(homeless: readonly Bundle[], all: readonly Bundle[], bins: readon
 function bequeath(homeless: readonly Bundle[], all: readonly Bundle[], bins: readonly Bin[]): void {
   const estates = [...groupBy(homeless, ({ members }) => members.find(({ shard }) => shard)?.shard)]
     .filter(([departed]) => departed)
-    .map(([, parcels]) => ({ parcels, weight: sum(parcels.map(({ weight }) => weight)) }))
+    .map(([, parcels]) => ({ parcels, weight: weightOf(parcels) }))
     .sort((a, b) => b.weight - a.weight);
   if (estates.length === 0) return;
 

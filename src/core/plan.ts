@@ -41,7 +41,7 @@ const steeringOf = ({ pin, group }: Partial<TrackedNamespace> = {}): string => J
 /** The moves that a leader means to make, and whose turn it is. Losing it loses nothing: the next leader plans anew. */
 export class Plan {
   private readonly moves = new Map<string, Move>();
-  private readonly pace = new HandoverPace();
+  private readonly pace: HandoverPace;
   /** Moves that wait for membership to settle, and are not decided until then. */
   private deferred = 0;
   /** The ready shards; the one that was given a namespace last comes last. */
@@ -52,8 +52,10 @@ export class Plan {
   constructor(
     private readonly namespaces: ReadonlyMap<string, TrackedNamespace>,
     private readonly strategy: Strategy,
-    private readonly settleMs: number,
-  ) {}
+    private readonly timing: { readonly settleMs: number; readonly quietMs: number },
+  ) {
+    this.pace = new HandoverPace(timing.quietMs);
+  }
 
   /** How many namespaces are in transit or waiting for their turn. */
   get outstanding(): number {
@@ -67,7 +69,7 @@ export class Plan {
   }
 
   isSettled(now: number): boolean {
-    return now - this.stillSince >= this.settleMs;
+    return now - this.stillSince >= this.timing.settleMs;
   }
 
   /** Call it whenever a namespace, a weight or the membership has changed, and when that has settled. */
@@ -81,11 +83,26 @@ export class Plan {
     const wakes: Wake[] = [];
     for (const [namespace, { to }] of before) {
       if (this.moves.get(namespace)?.to === to) continue;
-      this.pace.finish(namespace);
       const shard = this.namespaces.get(namespace)?.shard;
+      if (shard === to) this.pace.arrive(namespace, now);
+      else this.pace.drop(namespace);
       if (this.namespaces.has(namespace) && shard !== to) wakes.push({ namespace, urgent: true });
     }
     return [...wakes, ...this.advance(members, now)];
+  }
+
+  /**
+   * For a namespace whose record has changed, and nothing else. If that is a step of its move, the rest of the plan
+   * stands, and this spares a revision. Otherwise, and after the last move, it returns undefined.
+   */
+  follow(name: string, members: PlanMembers, now: number): Wake[] | undefined {
+    const move = this.moves.get(name);
+    const { shard, draining } = this.namespaces.get(name) ?? {};
+    if (!move?.started) return undefined;
+    if (draining) return shard === move.from ? [] : undefined;
+    if (shard !== move.to || this.moves.size === 1) return undefined;
+    this.moves.delete(name);
+    return this.pace.arrive(name, now) ? this.advance(members, now) : [];
   }
 
   /** Starts the moves whose turn has come. Call it as time passes. */

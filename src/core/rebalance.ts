@@ -108,28 +108,42 @@ function tradeLightest(giver: Bin, taker: Bin): boolean {
 function topUp(bins: readonly Bin[], share: number): boolean {
   let moved = false;
   const short = bins.filter(({ load }) => load < SHORT * share);
+  const givers = new Ranking(bins);
   for (const taker of busiestFirst(short).reverse()) {
-    for (let parcel; (parcel = spareParcel(bins, taker, share)); moved = true) taker.put(parcel);
+    givers.without(taker, () => {
+      for (;;) {
+        const parcel = fittingParcel(givers, taker, share) ?? leastMissedParcel(bins, taker, share);
+        if (!parcel?.bin) return;
+        givers.without(parcel.bin, () => taker.put(parcel));
+        moved = true;
+      }
+    });
   }
   return moved;
 }
 
-/** What the busiest bin can give and keep its share; failing that, the lightest parcel of whoever misses it least. */
-function spareParcel(bins: readonly Bin[], taker: Bin, share: number): Parcel | undefined {
-  const room = share - taker.load;
-  let fitting: Parcel | undefined;
-  let lightest: Parcel | undefined;
+/** The giver's lightest parcel, if it weighs no more than this and moving it pays. */
+function lightestUpTo(most: number, giver: Bin, taker: Bin): Parcel | undefined {
+  const first = giver.movable[0];
+  return first && first.weight <= most && pays(first.weight, first.weight, giver, taker) ? first : undefined;
+}
+
+/** What the busiest bin can give and keep its share. */
+function fittingParcel(givers: Ranking<Bin>, taker: Bin, share: number): Parcel | undefined {
+  const spare = ({ load }: Bin) => Math.min(load - share, share - taker.load);
+  const giver = givers.heaviestThat((bin) => lightestUpTo(spare(bin), bin, taker) !== undefined);
+  return giver?.heaviestUpTo(spare(giver));
+}
+
+/** The lightest parcel of whoever misses it least. */
+function leastMissedParcel(bins: readonly Bin[], taker: Bin, share: number): Parcel | undefined {
+  let best: Parcel | undefined;
   let mostLeft = -Infinity;
   for (const giver of bins) {
-    const [first] = giver.movable;
-    if (!first || !pays(first.weight, first.weight, giver, taker)) continue;
-    const spare = Math.min(giver.load - share, room);
-    if (first.weight <= spare) {
-      if (giver.load > (fitting?.bin?.load ?? 0)) fitting = giver.heaviestUpTo(spare);
-    } else if (first.weight <= 2 * room && giver.load - first.weight > mostLeft) {
-      lightest = first;
-      mostLeft = giver.load - first.weight;
-    }
+    const parcel = lightestUpTo(2 * (share - taker.load), giver, taker);
+    if (!parcel || giver.load - parcel.weight <= mostLeft) continue;
+    best = parcel;
+    mostLeft = giver.load - parcel.weight;
   }
-  return fitting ?? lightest;
+  return best;
 }

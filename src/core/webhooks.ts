@@ -36,6 +36,7 @@ export function ringWebhooks(ring: WebhookRing, endpoint: WebhookEndpoint): V1Mu
   const keys = [shardLabel(ring.name), drainLabel(ring.name)];
   const changesLabels = keys.map((key) => `${celLabel('object', key)} != ${celLabel('oldObject', key)}`).join(' || ');
   const hasLabels = keys.map((key) => `size(${celLabel('object', key)}) > 0`).join(' || ');
+  const isOther = `request.userInfo.username != ${celString(endpoint.username)}`;
 
   const webhook = (name: string, rules: V1RuleWithOperations[], onCreate?: string): V1MutatingWebhook => ({
     name: `${name}.sharding.timebertt.dev`,
@@ -51,16 +52,14 @@ export function ringWebhooks(ring: WebhookRing, endpoint: WebhookEndpoint): V1Mu
     rules,
     namespaceSelector: ring.namespaceSelector,
     objectSelector: {},
+    // The API server evaluates every condition in full, so with two of them each of our own writes would pay for both.
     matchConditions: [
-      { name: 'not-the-sharder', expression: `request.userInfo.username != ${celString(endpoint.username)}` },
-      ...(onCreate
-        ? [
-            {
-              name: 'concerns-the-labels',
-              expression: `request.operation == "CREATE" ? ${onCreate} : ${changesLabels}`,
-            },
-          ]
-        : []),
+      onCreate
+        ? {
+            name: 'others-touch-the-labels',
+            expression: `${isOther} && (request.operation == "CREATE" ? ${onCreate} : ${changesLabels})`,
+          }
+        : { name: 'not-the-sharder', expression: isOther },
     ],
     failurePolicy: 'Ignore',
     timeoutSeconds: 5,

@@ -15,6 +15,9 @@ export interface ElectionOptions {
   readonly onError: (error: unknown) => void;
 }
 
+/** Annotations for the Lease. One that is undefined is removed. */
+type Notes = Readonly<Record<string, string | undefined>>;
+
 /** In client-go's proportions: of 15 s, try every 2 s and give up after 10. */
 export function leaseTiming(durationSeconds: number): { retryMs: number; renewDeadlineMs: number } {
   return { retryMs: (durationSeconds * 2000) / 15, renewDeadlineMs: (durationSeconds * 2000) / 3 };
@@ -54,10 +57,13 @@ export async function acquireLease(
   return undefined;
 }
 
-function hold(client: KubeClient, options: ElectionOptions, lease: Lease | undefined): Promise<Lease> {
+function hold(client: KubeClient, options: ElectionOptions, lease: Lease | undefined, notes?: Notes): Promise<Lease> {
   const { namespace, name, identity, durationSeconds } = options;
+  const labels = { ...lease?.metadata.labels, ...options.labels };
+  // JSON leaves out those that are undefined.
+  const annotations = { ...lease?.metadata.annotations, ...notes } as Record<string, string>;
   const held = {
-    metadata: { ...lease?.metadata, namespace, name, labels: { ...lease?.metadata.labels, ...options.labels } },
+    metadata: { ...lease?.metadata, namespace, name, labels, annotations },
     spec: heldSpec(lease?.spec, identity, durationSeconds),
   };
   return lease ? client.replace(leases, held) : client.create(leases, held);
@@ -67,8 +73,11 @@ function hold(client: KubeClient, options: ElectionOptions, lease: Lease | undef
 export class Tenure {
   private readonly ended = childController();
   private readonly timing: ReturnType<typeof leaseTiming>;
-  private readonly renewing: Promise<void>;
   private readonly listeners: (() => void)[] = [];
+  private notes?: () => Notes;
+  /** Ends when no renewal is under way or waiting. It never rejects. */
+  private renewing: Promise<unknown> = Promise.resolve();
+  private nextRenewal?: Promise<void>;
   private deadline = 0;
   private watchdog?: NodeJS.Timeout;
 
@@ -80,7 +89,11 @@ export class Tenure {
   ) {
     this.timing = leaseTiming(options.durationSeconds);
     this.extend(sentAt);
-    this.renewing = this.keepRenewing();
+    void this.keepRenewing();
+  }
+
+  get identity(): string {
+    return this.options.identity;
   }
 
   /** Aborts, with a `LeaseLostError`, when the tenure ends. */
@@ -100,6 +113,23 @@ export class Tenure {
 
   onRenewed(listener: () => void): void {
     this.listeners.push(listener);
+  }
+
+  /** `notes` is asked as each renewal is sent. */
+  annotate(notes: () => Notes): void {
+    this.notes = notes;
+  }
+
+  /** Resolves when a renewal that was sent after this call has been stored. Calls that come together share one. */
+  renew(): Promise<void> {
+    if (!this.nextRenewal) {
+      this.nextRenewal = this.renewing.then(() => {
+        this.nextRenewal = undefined;
+        return this.sendRenewal();
+      });
+      this.renewing = this.nextRenewal.catch(() => undefined);
+    }
+    return this.nextRenewal;
   }
 
   /** Hands the Lease over at once. Call it only when all work under it has stopped. */
@@ -124,22 +154,24 @@ export class Tenure {
   }
 
   private async keepRenewing(): Promise<void> {
-    const client = this.client.scoped({ beforeWrite: this.assertHeld });
     for (;;) {
       await sleep(this.timing.retryMs, this.signal);
       if (!this.isHeld()) return;
-      const sentAt = monotonicNow();
-      try {
-        await this.write(async (lease) => {
-          this.lease = await hold(client, this.options, lease);
-        });
-        if (!this.isHeld()) return;
-        this.extend(sentAt);
-        for (const listener of this.listeners) listener();
-      } catch (error) {
+      await this.renew().catch((error: unknown) => {
         if (!(error instanceof LeaseLostError)) this.options.onError(error);
-      }
+      });
     }
+  }
+
+  private async sendRenewal(): Promise<void> {
+    const client = this.client.scoped({ beforeWrite: this.assertHeld });
+    const sentAt = monotonicNow();
+    await this.write(async (lease) => {
+      this.lease = await hold(client, this.options, lease, this.notes?.());
+    });
+    this.assertHeld();
+    this.extend(sentAt);
+    for (const listener of this.listeners) listener();
   }
 
   /** Others may label or delete the Lease, so on a conflict it is read again, and written if it is still ours. */

@@ -19,7 +19,8 @@ export class Informer<T extends KubeObject> {
   private readonly listeners = new Set<ChangeListener<T>>();
   private listed = false;
   private watching = false;
-  private onFirstList?: () => void;
+  private reached = 0;
+  private readonly awaitingList: (() => void)[] = [];
   private restart?: AbortController;
 
   constructor(
@@ -35,6 +36,11 @@ export class Informer<T extends KubeObject> {
   /** False from a failure until a watch is open again, and once stopped. */
   get connected(): boolean {
     return this.watching;
+  }
+
+  /** The resource version that the cache has got to, or 0 before its first list. */
+  get version(): number {
+    return this.reached;
   }
 
   get size(): number {
@@ -56,18 +62,31 @@ export class Informer<T extends KubeObject> {
 
   /** Runs until the signal aborts. Resolves once the cache is filled, or on that abort. */
   start(signal: AbortSignal): Promise<void> {
-    return new Promise((resolve) => {
-      this.onFirstList = resolve;
-      onAbort(signal, resolve);
-      void this.run(signal);
-    });
+    void this.run(signal);
+    return this.nextList(signal);
+  }
+
+  /** Resolves once the cache holds a list that began after this call, or when the signal aborts. */
+  refresh(signal: AbortSignal): Promise<void> {
+    this.startOver();
+    return this.nextList(signal);
   }
 
   /** For a caller with proof that the cache is behind, such as a conflict: a watch can stall unnoticed. */
   relist(): void {
-    if (!this.watching) return;
+    if (this.watching) this.startOver();
+  }
+
+  private startOver(): void {
     this.watching = false;
     this.restart?.abort();
+  }
+
+  private nextList(signal: AbortSignal): Promise<void> {
+    return new Promise((resolve) => {
+      this.awaitingList.push(resolve);
+      onAbort(signal, resolve);
+    });
   }
 
   private async run(signal: AbortSignal): Promise<void> {
@@ -75,10 +94,18 @@ export class Informer<T extends KubeObject> {
     const listener: WatchListener<T> = {
       list: async (pages) => {
         const fresh = new Map<string, T>();
-        for await (const page of pages) for (const object of page) fresh.set(keyOf(object.metadata), trim(object));
+        let version = 0;
+        for await (const { items, resourceVersion } of pages) {
+          for (const object of items) fresh.set(keyOf(object.metadata), trim(object));
+          version = Number(resourceVersion);
+        }
+        this.reached = version;
         this.replace(fresh);
       },
-      event: ({ type, object }) => this.update(keyOf(object.metadata), type === 'DELETED' ? undefined : trim(object)),
+      event: ({ type, object }) => {
+        this.reached = Number(object.metadata.resourceVersion);
+        this.update(keyOf(object.metadata), type === 'DELETED' ? undefined : trim(object));
+      },
       opened: () => (this.watching = true),
       failed: (error) => {
         this.watching = false;
@@ -87,7 +114,7 @@ export class Informer<T extends KubeObject> {
     };
     while (!signal.aborted) {
       this.restart = childController(signal);
-      await listAndWatch(this.client, this.resource, query, listener, this.restart.signal, timing);
+      await listAndWatch(this.client, this.resource, query, listener, this.restart.signal, { timing });
     }
     this.watching = false;
   }
@@ -109,7 +136,7 @@ export class Informer<T extends KubeObject> {
       const previous = stale.get(key);
       if (previous?.metadata.resourceVersion !== current.metadata.resourceVersion) this.notify(key, current, previous);
     }
-    this.onFirstList?.();
+    for (const resolve of this.awaitingList.splice(0)) resolve();
   }
 
   private notify(key: string, current: T | undefined, previous: T | undefined): void {

@@ -4,7 +4,7 @@ export interface WorkQueueOptions {
   readonly concurrency: number;
   readonly backoff: Backoff;
   /** Resolves with a delay in milliseconds to be run again then. A rejection is retried with backoff. */
-  process(key: string): Promise<number | undefined>;
+  process(key: string, priority: Priority): Promise<number | undefined>;
   onError(key: string, error: unknown, failures: number): void;
   /** Told how long each key waited for a worker. */
   onStart?(waitedMs: number): void;
@@ -113,7 +113,7 @@ export class WorkQueue {
   private async execute(key: string, priority: Priority, run: Run): Promise<void> {
     let delayMs: number | undefined;
     try {
-      if (!this.stopped) delayMs = await this.options.process(key);
+      if (!this.stopped) delayMs = await this.options.process(key, priority);
       this.failures.delete(key);
     } catch (error) {
       const failures = (this.failures.get(key) ?? 0) + 1;

@@ -1,11 +1,10 @@
-import * as http from 'node:http';
-import * as https from 'node:https';
-import { urlToHttpOptions } from 'node:url';
+import type { IncomingMessage } from 'node:http';
 import type { V1Status } from '@kubernetes/client-node';
 import type { KubeConfig } from '@kubernetes/client-node/dist/config.js';
+import { Connections, type Route } from './connections';
 import { ApiError } from './errors';
 import { onAbort } from './signals';
-import { backoffMs, monotonicNow, sleep } from './time';
+import { backoffMs, sleep } from './time';
 
 export interface ApiRequest {
   readonly method: 'GET' | 'POST' | 'PUT' | 'PATCH' | 'DELETE';
@@ -24,30 +23,17 @@ export interface ApiRequest {
 const MAX_ATTEMPTS = 5;
 const RETRY_BACKOFF = { initialMs: 100, maxMs: 2000 };
 const MAX_RETRY_AFTER_MS = 30_000;
-/** Tokens rotate, but reading them and the CA from disk for each request would cost more than the request. */
-const CREDENTIALS_TTL_MS = 5000;
 
-/** HTTP to one API server: kept-alive connections, deadlines, and retries of what is safe to repeat. */
+/** HTTP to one API server: deadlines, and retries of what is safe to repeat. */
 export class Transport {
-  private readonly server: URL;
-  private readonly protocol: typeof http | typeof https;
-  private readonly agent: http.Agent | undefined;
-  private credentials?: { readonly options: Promise<https.RequestOptions>; readonly readAt: number };
+  private readonly connections: Connections;
 
-  constructor(
-    private readonly config: KubeConfig,
-    private readonly userAgent: string,
-  ) {
-    const cluster = config.getCurrentCluster();
-    if (!cluster) throw new Error('the kubeconfig has no current cluster');
-    this.server = new URL(cluster.server);
-    this.protocol = this.server.protocol === 'http:' ? http : https;
-    // A proxy needs the agent that the kubeconfig brings.
-    this.agent = cluster.proxyUrl ? undefined : new this.protocol.Agent({ keepAlive: true, timeout: 60_000 });
+  constructor(config: KubeConfig, userAgent: string) {
+    this.connections = new Connections(config, userAgent);
   }
 
   /** Resolves with a successful response, whose body the caller must consume or destroy. */
-  async open(request: ApiRequest): Promise<http.IncomingMessage> {
+  async open(request: ApiRequest): Promise<IncomingMessage> {
     for (let attempt = 1; ; attempt++) {
       try {
         return await this.attempt(request);
@@ -60,42 +46,34 @@ export class Transport {
   }
 
   close(): void {
-    this.agent?.destroy();
+    this.connections.close();
   }
 
-  private async attempt(request: ApiRequest): Promise<http.IncomingMessage> {
-    const response = await this.send(request, await this.currentCredentials());
+  private async attempt(request: ApiRequest): Promise<IncomingMessage> {
+    const response = await this.send(request, await this.connections.route());
     const code = response.statusCode ?? 0;
     if (code >= 200 && code < 300) return response;
 
-    if (code === 401) this.credentials = undefined;
+    if (code === 401) this.connections.forgetCredentials();
     const retryAfter = Number(response.headers['retry-after']);
     const status = parseStatus(await readBody(response));
     throw new ApiError(describe(request), code, status, retryAfter >= 0 ? retryAfter * 1000 : undefined);
   }
 
-  private send(request: ApiRequest, credentials: https.RequestOptions): Promise<http.IncomingMessage> {
-    const { method, body, signal, timeoutMs } = request;
+  private send(request: ApiRequest, route: Route): Promise<IncomingMessage> {
+    const { method, signal, timeoutMs } = request;
+    const body = request.body && JSON.stringify(request.body);
     signal?.throwIfAborted();
     request.beforeSend?.();
-    const outgoing = this.protocol.request({
-      ...urlToHttpOptions(this.server),
-      ...credentials,
-      agent: this.agent ?? credentials.agent,
-      method,
-      path: this.server.pathname.replace(/\/$/, '') + request.path + queryString(request.query),
-      headers: {
-        ...(credentials.headers as http.OutgoingHttpHeaders | undefined),
-        'User-Agent': this.userAgent,
-        Accept: request.accept ?? 'application/json',
-        ...(body && { 'Content-Type': request.contentType ?? 'application/json' }),
-        // Node sends a DELETE's body unframed unless told its length.
-        ...(body && method === 'DELETE' && { 'Content-Length': Buffer.byteLength(JSON.stringify(body)) }),
-      },
-    });
+    const outgoing = route(method, request.path + queryString(request.query));
+    outgoing.setHeader('Accept', request.accept ?? 'application/json');
+    if (body !== undefined) {
+      outgoing.setHeader('Content-Type', request.contentType ?? 'application/json');
+      outgoing.setHeader('Content-Length', Buffer.byteLength(body));
+    }
 
     return new Promise((resolve, reject) => {
-      let response: http.IncomingMessage | undefined;
+      let response: IncomingMessage | undefined;
       const cancel = (why: string) => (response ?? outgoing).destroy(new Error(`${describe(request)}: ${why}`));
       const deadline = setTimeout(() => cancel(`no answer within ${timeoutMs} ms`), timeoutMs);
       const detach = onAbort(signal, () => cancel('cancelled'));
@@ -109,17 +87,8 @@ export class Transport {
           clearTimeout(deadline);
           detach();
         })
-        .end(body && JSON.stringify(body));
+        .end(body);
     });
-  }
-
-  private currentCredentials(): Promise<https.RequestOptions> {
-    const now = monotonicNow();
-    if (!this.credentials || now - this.credentials.readAt > CREDENTIALS_TTL_MS) {
-      const options: https.RequestOptions = {};
-      this.credentials = { options: this.config.applyToHTTPSOptions(options).then(() => options), readAt: now };
-    }
-    return this.credentials.options;
   }
 }
 
@@ -151,7 +120,7 @@ function parseStatus(body: string): V1Status {
   }
 }
 
-export function readBody(response: http.IncomingMessage): Promise<string> {
+export function readBody(response: IncomingMessage): Promise<string> {
   return new Promise((resolve, reject) => {
     if (response.errored) reject(response.errored);
     const chunks: Buffer[] = [];

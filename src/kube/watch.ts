@@ -1,4 +1,4 @@
-import type { KubeClient, Query, WatchEvent } from './client';
+import type { KubeClient, Page, Query, WatchEvent } from './client';
 import { hasCode } from './errors';
 import type { KubeObject, Resource } from './resource';
 import { type Backoff, backoffMs, monotonicNow, sleep } from './time';
@@ -13,7 +13,7 @@ export interface WatchTiming {
 
 export interface WatchListener<T> {
   /** The whole current state, a page at a time. If the pages throw, the list is void and another follows. */
-  list(pages: AsyncIterable<readonly T[]>): Promise<void>;
+  list(pages: AsyncIterable<Page<T>>): Promise<void>;
   event(event: WatchEvent<T>): void;
   opened?(): void;
   /** For information: the watch recovers by itself. */
@@ -22,17 +22,26 @@ export interface WatchListener<T> {
 
 const DEFAULT_TIMING: WatchTiming = { seconds: 30, graceMs: 5000, backoff: { initialMs: 100, maxMs: 3000 } };
 
-/** Lists, then watches, until the signal aborts. It has one request open at a time, and never rejects. */
+export interface WatchOptions {
+  readonly timing?: WatchTiming;
+  /** Where an earlier watch got to, whose query took in all that this one does. It saves the first list. */
+  readonly from?: string;
+}
+
+/**
+ * Lists, then watches, until the signal aborts. It has one request open at a time, and never rejects.
+ * Resolves with the version that it got to, if a watch can go on from there.
+ */
 export async function listAndWatch<T extends KubeObject>(
   unscoped: KubeClient,
   resource: Resource<T>,
   query: Query,
   listener: WatchListener<T>,
   signal: AbortSignal,
-  timing: WatchTiming = DEFAULT_TIMING,
-): Promise<void> {
+  { timing = DEFAULT_TIMING, from }: WatchOptions = {},
+): Promise<string | undefined> {
   const client = unscoped.scoped({ signal });
-  let resourceVersion: string | undefined;
+  let resourceVersion = from;
   let failures = 0;
 
   async function list(): Promise<string> {
@@ -40,16 +49,16 @@ export async function listAndWatch<T extends KubeObject>(
     async function* pages() {
       for await (const page of client.pages(resource, query)) {
         listedVersion = page.resourceVersion;
-        yield page.items;
+        yield page;
       }
     }
     await listener.list(pages());
     return listedVersion;
   }
 
-  function watch(from: string): Promise<void> {
+  function watch(version: string): Promise<void> {
     const seconds = Math.floor(timing.seconds * (1 + Math.random()));
-    const request = { resourceVersion: from, seconds, deadlineMs: seconds * 1000 + timing.graceMs };
+    const request = { resourceVersion: version, seconds, deadlineMs: seconds * 1000 + timing.graceMs };
     return client.watch(resource, query, request, {
       opened: () => listener.opened?.(),
       event: (event) => {
@@ -66,7 +75,7 @@ export async function listAndWatch<T extends KubeObject>(
       resourceVersion ??= await list();
       await watch(resourceVersion);
     } catch (error) {
-      if (stopped()) return;
+      if (stopped()) break;
       // 410: our version is too old. 504: it is too new, as after etcd was restored.
       if (hasCode(error, 410, 504)) resourceVersion = undefined;
       listener.failed(error);
@@ -76,4 +85,5 @@ export async function listAndWatch<T extends KubeObject>(
     failures = lasted ? 0 : failures + 1;
     if (!lasted) await sleep(backoffMs(timing.backoff, failures), signal);
   }
+  return resourceVersion;
 }

@@ -1,4 +1,5 @@
 import { parseArgs } from 'node:util';
+import { setFlagsFromString } from 'node:v8';
 import { KubeClient } from '../kube/client';
 import { messageOf } from '../kube/errors';
 import { jsonLogger } from '../kube/log';
@@ -27,6 +28,9 @@ async function main(): Promise<void> {
   const client = KubeClient.connect('sharder', { kubeconfig: values.kubeconfig });
   await runSharder(config, client, jsonLogger(config.logLevel), terminationSignal());
 }
+
+// By default V8 lets garbage grow to several times the live heap. NODE_OPTIONS does not take this flag.
+setFlagsFromString('--heap-growing-percent=30');
 
 process.on('uncaughtException', (error) => {
   jsonLogger().error({ stack: error.stack }, 'the sharder crashed');

@@ -21,6 +21,7 @@ import { expiryOf } from './certificate/material';
 import { CertificateStore } from './certificate/store';
 import { type Context, subcontext, warnOnError } from './context';
 import { type Replica, lead } from './leader/lead';
+import { namespaceCache } from './namespace-cache';
 import { RingCatalog } from './ring-catalog';
 
 /** One replica: it always serves admission, and moves namespaces whenever it leads. Returns after `stop`. */
@@ -71,6 +72,9 @@ async function startReplica(context: Context): Promise<Replica> {
     labelSelector: RING_LABEL,
     onError: warnOnError(context, 'the watch of Leases failed'),
   });
+  const namespaces = namespaceCache(context);
+  // Admission reads Namespaces live until it is filled.
+  void namespaces.start(context.signal);
   const [username, hash] = await Promise.all([
     ownUsername(context),
     loadHash(),
@@ -78,7 +82,7 @@ async function startReplica(context: Context): Promise<Replica> {
     certificates.start(),
     shardLeases.start(context.signal),
   ]);
-  return { username, hash, rings, certificates, leases: shardLeases };
+  return { username, hash, rings, certificates, namespaces, leases: shardLeases };
 }
 
 async function ownUsername(context: Context): Promise<string> {

@@ -1,4 +1,5 @@
 import { type Assignment, RING_LABEL, assignmentOf } from '../../src/api/labels';
+import type { Page } from '../../src/kube/client';
 import { type Resource, leases, namespaces } from '../../src/kube/resource';
 import { listAndWatch } from '../../src/kube/watch';
 import type { LocalCluster } from '../cluster/cluster';
@@ -45,8 +46,8 @@ export async function recordHistory(cluster: LocalCluster, resources: Resource<a
       };
       const query = resource === leases ? { labelSelector: `${RING_LABEL}=${ring}` } : { metadataOnly: true };
       const listener = {
-        list: async (pages: AsyncIterable<readonly any[]>) => {
-          for await (const page of pages) for (const object of page) note(object, false);
+        list: async (pages: AsyncIterable<Page<any>>) => {
+          for await (const { items } of pages) for (const object of items) note(object, false);
         },
         event: ({ type, object }: any) => type !== 'DELETED' && note(object, true),
         opened,

@@ -35,9 +35,9 @@ const inTransit = { record: leaving('old') };
 const drained = { ...inTransit, objects: [app(on()), secret(on()), configMap(on('old'))] };
 
 describe('a handover', () => {
-  test('flags the Namespace, and lists again before it drains', () => {
+  test('flags the Namespace, drains the top generation, and lists again at once', () => {
     const step = pass({ objects: chain(on('old')) });
-    expect(writesOf(step)).toEqual(['flag old']);
+    expect(writesOf(step)).toEqual(['flag old', 'drain app']);
     expect(step.lookAgainMs).toBe(0);
   });
 
@@ -46,12 +46,15 @@ describe('a handover', () => {
   });
 
   test('is needed for a shard that may still be working', () => {
-    expect(writesOf(pass({ objects: chain(on('old')), standings: { old: 'unsure' } }))).toEqual(['flag old']);
+    expect(writesOf(pass({ objects: chain(on('old')), standings: { old: 'unsure' } }))).toEqual([
+      'flag old',
+      'drain app',
+    ]);
   });
 
   test('is needed off a dead shard when another live one holds a main object', () => {
     const standings = { old: 'dead' };
-    expect(writesOf(pass({ objects: [app(on('third'))], standings }))).toEqual(['flag old']);
+    expect(writesOf(pass({ objects: [app(on('third'))], standings }))).toEqual(['flag old', 'drain app']);
     expect(writesOf(pass({ objects: [configMap(on('third'))], standings }))[0]).toBe('record new');
   });
 
@@ -134,7 +137,7 @@ describe('a drain that is not acked', () => {
     const first = passesAt([0, 60_000], stuck).memory;
     expect(pass({ ...backHome, now: 119_000 }, first)).toMatchObject({ writes: [], lookAgainMs: 1000 });
     const retry = pass({ ...backHome, now: 120_000 }, first);
-    expect(writesOf(retry)).toEqual(['flag old']);
+    expect(writesOf(retry)).toEqual(['flag old', 'drain app']);
 
     const second = passesAt([120_000, 180_000], stuck, retry.memory).memory;
     expect(pass({ ...backHome, now: 180_000 }, second).lookAgainMs).toBe(120_000);
@@ -243,7 +246,7 @@ describe('a namespace without a record', () => {
 
   test('is handed over if it is spread over shards, as after a switch of key', () => {
     const objects = [app(on('old')), secret(on('third'))];
-    expect(pass({ ...unplaced, objects }).writes).toEqual([{ kind: 'record', record: leaving() }]);
+    expect(pass({ ...unplaced, objects }).writes[0]).toEqual({ kind: 'record', record: leaving() });
     expect(writesOf(pass({ record: leaving(), objects }))).toEqual(['drain app']);
   });
 });

@@ -9,7 +9,7 @@ function ringOf(count: number, shard?: string, objects = 1) {
   const record = (name: string, to?: string) =>
     namespaces.set(name, { name, shard: to, draining: false, weight: 1, objects });
   for (let index = 0; index < count; index++) record(`n${index}`, shard);
-  const plan = new Plan(namespaces, { place, sticky: true }, SETTLE_MS);
+  const plan = new Plan(namespaces, { place, sticky: true }, { settleMs: SETTLE_MS, quietMs: 2000 });
   const revise = (ready: string[], now: number, clashes: unknown[] = []) =>
     plan.revise({ ready, live: ready, clashes, standingOf: (name) => (ready.includes(name) ? 'ready' : 'dead') }, now);
   return { plan, namespaces, record, revise };
@@ -45,6 +45,42 @@ test('large handovers take turns', () => {
   record(first.namespace, 'b');
   expect(revise(['a', 'b'], SETTLE_MS + 1)).toHaveLength(1);
   expect(plan.outstanding).toBe(1);
+});
+
+describe('a change of record', () => {
+  const members = { ready: ['a', 'b'], live: ['a', 'b'], clashes: [], standingOf: () => 'ready' as const };
+  function underWay() {
+    const ring = ringOf(4, 'a', 10_000);
+    ring.revise(members.ready, 0);
+    return { ...ring, first: ring.revise(members.ready, SETTLE_MS)[0].namespace };
+  }
+
+  test('needs no revision while it goes as planned, and lets the next handover start', () => {
+    const { plan, namespaces, record, first } = underWay();
+    namespaces.set(first, { ...namespaces.get(first)!, draining: true });
+    expect(plan.follow(first, members, SETTLE_MS)).toEqual([]);
+    expect(plan.targetOf(first, 'a')).toBe('b');
+
+    record(first, 'b');
+    const [{ namespace: last }] = plan.follow(first, members, SETTLE_MS)!;
+    expect([plan.outstanding, plan.targetOf(last, 'a')]).toEqual([1, 'b']);
+    record(last, 'b');
+    expect(plan.follow(last, members, SETTLE_MS)).toBeUndefined();
+  });
+
+  test.each(['a', 'elsewhere', undefined])('needs one if the namespace ends on %s', (shard) => {
+    const { plan, record, first } = underWay();
+    record(first, shard);
+    expect(plan.follow(first, members, SETTLE_MS)).toBeUndefined();
+  });
+
+  test('needs one if no move of that namespace has started', () => {
+    const { plan, namespaces, record, first } = underWay();
+    for (const name of [...namespaces.keys()].filter((name) => name !== first)) {
+      record(name, 'b');
+      expect(plan.follow(name, members, SETTLE_MS)).toBeUndefined();
+    }
+  });
 });
 
 test.each([

@@ -1,36 +1,15 @@
-import { once } from 'node:events';
-import { request } from 'node:https';
 import { drainLabel, shardLabel } from '../../src/api/labels';
 import { apps } from '../../src/example/app';
 import { configMaps, namespaces, secrets } from '../../src/kube/resource';
-import { readBody } from '../../src/kube/transport';
 import { eventually } from '../support/eventually';
 import { RING, chainsAtRest, createApps, createNamespaces, readyShards, shardOf } from '../support/paas';
 import { SHARDER_NAMESPACE, UNSEEN_USER, deploy } from '../support/stack';
 import { cluster, onCluster } from './support/suite';
+import { callWebhook } from './support/webhook';
 
 const SHARD = shardLabel(RING);
 const DRAIN = drainLabel(RING);
 const WEB = { namespace: 'team', name: 'web' };
-
-/** Calls a sharder's pod as the API server would. */
-async function callWebhook(body: string | Buffer, { method = 'POST', path = '', chunked = false } = {}) {
-  const secret = await cluster.client.get(secrets, { namespace: SHARDER_NAMESPACE, name: 'sharder-webhook-tls' });
-  const outgoing = request({
-    host: cluster.pods(SHARDER_NAMESPACE)[0].address,
-    port: 9443,
-    servername: `sharder.${SHARDER_NAMESPACE}.svc`,
-    ca: atob(secret.data!['ca.crt']),
-    method,
-    path: path || `/webhooks/sharder/controllerring/${RING}`,
-  });
-  if (chunked) outgoing.write(body);
-  outgoing.end(chunked ? undefined : body);
-  const [response] = await once(outgoing, 'response');
-  const answer = { code: response.statusCode, body: await readBody(response) };
-  outgoing.destroy();
-  return answer;
-}
 
 onCluster(
   'admission',

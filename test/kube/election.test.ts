@@ -240,3 +240,29 @@ describe('letting go', () => {
     expect(lease).toBe(held);
   });
 });
+
+describe('renewing on demand', () => {
+  test('waits for a renewal that is under way, shares the next, and carries the annotations of that moment', async () => {
+    const { tenure } = await leader();
+    let note: string | undefined = 'old';
+    tenure.annotate(() => ({ note }));
+    network = () => new Promise((arrive) => setTimeout(arrive, 500));
+    await pass(2.1);
+    [note, writes] = [undefined, []];
+    const renewed = Promise.all([tenure.renew(), tenure.renew()]).then(() => lease.metadata.annotations);
+
+    await pass(0.5);
+    expect(lease.metadata.annotations).toEqual({ note: 'old' });
+    await pass(0.5);
+    expect([(await renewed).note, writes.length]).toEqual([undefined, 1]);
+  });
+
+  test('fails if the write does, or the Lease is lost', async () => {
+    const { tenure } = await leader();
+    network = outage;
+    await expect(tenure.renew()).rejects.toThrow('unreachable');
+    network = () => {};
+    heldBy('rival');
+    await expect(tenure.renew()).rejects.toThrow(LeaseLostError);
+  });
+});

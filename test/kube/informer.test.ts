@@ -190,3 +190,27 @@ test('start() gives up waiting for a first list when it is stopped', async () =>
   const { informer } = await watching({ list: () => stop.abort() });
   expect(informer.synced).toBe(false);
 });
+
+test('its version is that of the list or the last event, also a deletion, and follows a list backwards', async () => {
+  const { informer, watchNumber } = await watching({
+    list: ({ reply }, count) => reply(page(count === 1 ? 10 : 3, object('a', 2))),
+  });
+  expect(informer.version).toBe(10);
+  send(await watchNumber(1), 'DELETED', object('a', 12));
+  await eventually(() => expect(informer.version).toBe(12));
+  await informer.refresh(stop.signal);
+  expect(informer.version).toBe(3);
+});
+
+test('a refresh does not settle for a list that was under way', async () => {
+  const { informer, lists, watchNumber } = await watching({
+    list: ({ reply }, count) => count !== 2 && reply(page(count, object('a', count))),
+  });
+  await watchNumber(1);
+  informer.relist();
+  await eventually(() => expect(lists).toHaveLength(2));
+  const refreshed = informer.refresh(stop.signal);
+  lists[1].reply(page(2, object('a', 2)));
+  await refreshed;
+  expect(informer.version).toBe(3);
+});

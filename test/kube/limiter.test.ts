@@ -35,6 +35,16 @@ describe('Limiter', () => {
     expect(seen.started).toEqual(['first', 'urgent', 'soon', 'low', 'lower']);
   });
 
+  test('within a priority, lets the tasks of an older job pass those of a younger one', async () => {
+    const limiter = new Limiter(1);
+    const { seen, work } = workload();
+    const ages = Object.entries({ first: 9, young: 9, old: 1, 'young too': 9, 'old too': 1 });
+    const all = Promise.all(ages.map(([name, since]) => limiter.run(() => work(name), 0, since)));
+    expect(limiter.isBackedUp).toBe(true);
+    await finished(all);
+    expect([seen.started, limiter.isBackedUp]).toEqual([['first', 'old', 'old too', 'young', 'young too'], false]);
+  });
+
   test("passes a failed task's place on", async () => {
     const limiter = new Limiter(1);
     const results = await Promise.allSettled([limiter.run(() => Promise.reject('no')), limiter.run(async () => 'yes')]);

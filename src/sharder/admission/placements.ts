@@ -5,6 +5,7 @@ import { monotonicNow } from '../../kube/time';
 import { type Context, warnOnError } from '../context';
 import type { Ring } from '../ring-catalog';
 import type { KnownShards } from './known-shards';
+import type { SealedCache } from './sealed-cache';
 
 interface Read {
   readonly sentAt: number;
@@ -14,7 +15,7 @@ interface Read {
 
 const READ_TIMEOUT_MS = 1000;
 
-/** Tells admission where a namespace is, from live reads: a watch cache can stall without a sign. */
+/** Tells admission where a namespace is, from live reads or from a cache that is proven to be as good. */
 export class Placements {
   /** In the order they were sent. */
   private readonly recent = new Map<string, Read>();
@@ -22,11 +23,16 @@ export class Placements {
   constructor(
     private readonly context: Context,
     private readonly shards: KnownShards,
+    private readonly cache: SealedCache,
   ) {}
 
   /** Undefined if it cannot be known in time. The object then stays unlabelled, for the leader to mend. */
   async of(ring: Ring, namespace: string): Promise<Assignment | undefined> {
     const shelfLifeMs = placementShelfLifeMs(ring.sharding.quietSeconds);
+    const isReady = (shard: string) => this.shards.isReady(ring, shard);
+    const cached = assignmentOf(ring.name, this.cache.labelsOf(namespace, shelfLifeMs));
+    if (isSteady(cached, isReady)) return cached;
+
     const isFresh = (read: Read) => monotonicNow() - read.sentAt < shelfLifeMs;
     const placementIn = async (read: Read) => {
       const labels = await read.labels;
@@ -35,7 +41,7 @@ export class Placements {
 
     const shared = this.recent.get(namespace);
     const known = shared && isFresh(shared) ? await placementIn(shared) : undefined;
-    if (known && isSteady(known, (shard) => this.shards.isReady(ring, shard))) return known;
+    if (known && isSteady(known, isReady)) return known;
     return placementIn(this.read(namespace));
   }
 

@@ -10,6 +10,7 @@ import type { Ring } from '../ring-catalog';
 import { KnownShards } from './known-shards';
 import { NamelessObjects } from './nameless';
 import { Placements } from './placements';
+import { SealedCache } from './sealed-cache';
 
 const object = z.object({
   metadata: z
@@ -46,10 +47,11 @@ export type Review = (ringName: string, request: Request) => Promise<object>;
 
 const labelsOf = (subject: Request['object']): Labels | undefined => subject?.metadata?.labels ?? undefined;
 
-export function reviewer(context: Context, { rings, leases, hash, username: ownUsername }: Replica): Review {
+export function reviewer(context: Context, replica: Replica): Review {
+  const { rings, leases, namespaces, hash, username: ownUsername } = replica;
   const { metrics } = context;
   const shards = new KnownShards(leases, hash);
-  const placements = new Placements(context, shards);
+  const placements = new Placements(context, shards, new SealedCache(context, namespaces));
   const nameless = new NamelessObjects(context, shards);
 
   function decideByObject(ring: Ring, request: Request): LabelChanges {

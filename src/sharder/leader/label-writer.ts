@@ -5,6 +5,7 @@ import { Limiter, inParallel } from '../../kube/limiter';
 import { type ObjectMeta, type Resource, namespaces } from '../../kube/resource';
 import { sleep } from '../../kube/time';
 import type { Context } from '../context';
+import type { Term } from './lead';
 import type { ShardedObject } from './namespace-reader';
 
 /** Gives a shard's informers a head start on the children before their parents arrive. */
@@ -12,6 +13,8 @@ const GENERATION_GAP_MS = 100;
 
 export interface WriteOptions {
   readonly priority: number;
+  /** Within a priority, the writes of the move that began first go first. */
+  readonly since?: number;
   /** Throws if the writes must stop. */
   readonly guard: () => void;
 }
@@ -24,11 +27,15 @@ export class LabelWriter {
   constructor(
     private readonly context: Context,
     private readonly ring: string,
-    private readonly allWrites: Limiter,
+    private readonly term: Pick<Term, 'writes' | 'sealer'>,
   ) {
     // A ring whose writes hang must leave room for the others.
     this.width = Math.ceil((context.config.maxConcurrentWrites * 3) / 4);
     this.share = new Limiter(this.width);
+  }
+
+  get isBackedUp(): boolean {
+    return this.share.isBackedUp;
   }
 
   /**
@@ -43,7 +50,9 @@ export class LabelWriter {
     const refusals: unknown[] = [];
     for (const [index, write] of writes.entries()) {
       if (write.kind === 'record') {
-        options.onRecorded(await this.patch(namespaces, namespace, write.record, options));
+        options.onRecorded(
+          await this.term.sealer.write(() => this.patch(namespaces, namespace, write.record, options)),
+        );
         continue;
       }
       if (write.kind === 'label' && writes[index - 1]?.kind === 'label')
@@ -85,10 +94,10 @@ export class LabelWriter {
     resource: Resource,
     read: Pick<ObjectMeta, 'namespace' | 'name' | 'resourceVersion'>,
     wanted: Assignment,
-    { priority, guard }: WriteOptions,
+    { priority, since, guard }: WriteOptions,
   ): Promise<ObjectMeta> {
     const client = this.context.client.scoped({ beforeWrite: guard });
     const send = () => client.patchLabels(resource, read, assignmentPatch(this.ring, wanted));
-    return (await this.share.run(() => this.allWrites.run(send, priority), priority)).metadata;
+    return (await this.share.run(() => this.term.writes.run(send, priority, since), priority, since)).metadata;
   }
 }

@@ -7,12 +7,13 @@ import type { Lease } from '../../kube/resource';
 import { whenAborted } from '../../kube/signals';
 import type { CertificateStore } from '../certificate/store';
 import { type Context, warnOnError } from '../context';
+import type { NamespaceCache } from '../namespace-cache';
 import type { RingCatalog } from '../ring-catalog';
 import { RingEvents } from './events';
 import { LeaseLedger } from './lease-ledger';
-import { type NamespaceCache, namespaceCache } from './namespace-cache';
 import { RingRunner } from './ring-runner';
 import { rotateCertificates } from './rotate';
+import { Sealer } from './sealer';
 import { WebhookConfigurations } from './webhook-configurations';
 
 /** What a replica has whether it leads or not. */
@@ -21,13 +22,14 @@ export interface Replica {
   readonly hash: Hash;
   readonly rings: RingCatalog;
   readonly leases: Informer<Lease>;
+  readonly namespaces: NamespaceCache;
   readonly certificates: CertificateStore;
 }
 
 /** What all rings share during one term as leader. */
-export interface Term extends Pick<Replica, 'hash' | 'rings'> {
+export interface Term extends Pick<Replica, 'hash' | 'rings' | 'namespaces'> {
   readonly ledger: LeaseLedger;
-  readonly namespaces: NamespaceCache;
+  readonly sealer: Sealer;
   readonly webhooks: WebhookConfigurations;
   readonly events: RingEvents;
   /** The one bound on label writes in flight. */
@@ -36,18 +38,22 @@ export interface Term extends Pick<Replica, 'hash' | 'rings'> {
 
 /** Runs every ring until the context ends. Nothing is carried from one term to the next. */
 export async function lead(context: Context, replica: Replica, tenure: Tenure): Promise<void> {
-  const { hash, rings, certificates } = replica;
+  const { hash, rings, namespaces, certificates } = replica;
+  const ledger = new LeaseLedger(context, replica.leases, tenure);
+  const webhooks = new WebhookConfigurations(context, replica);
+  const rotating = rotateCertificates(context, certificates, webhooks);
+  await namespaces.refresh(context.signal);
+  if (context.signal.aborted) return rotating;
   const term: Term = {
     hash,
     rings,
-    ledger: new LeaseLedger(context, replica.leases, tenure),
-    namespaces: namespaceCache(context),
-    webhooks: new WebhookConfigurations(context, replica),
+    namespaces,
+    ledger,
+    webhooks,
+    sealer: new Sealer(context, tenure, namespaces),
     events: new RingEvents(context),
     writes: new Limiter(context.config.maxConcurrentWrites),
   };
-  const rotating = rotateCertificates(context, certificates, term.webhooks);
-  await term.namespaces.start(context.signal);
 
   const runners = new Map<string, RingRunner>();
   const restarts = new WorkQueue({

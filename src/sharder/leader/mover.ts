@@ -3,12 +3,12 @@ import { matchesSelector } from '../../api/selector';
 import { type MoveMemory, type Step, isStray, nextStep } from '../../core/next-step';
 import type { Progress } from '../../core/ring-status';
 import { ApiError, isConflict, messageOf, unlessNotFound } from '../../kube/errors';
-import type { Limiter } from '../../kube/limiter';
 import { WorkQueue } from '../../kube/queue';
 import { type ObjectMeta, namespaces } from '../../kube/resource';
 import { monotonicNow } from '../../kube/time';
 import { type Context, warnOnError } from '../context';
 import { LabelWriter } from './label-writer';
+import type { Term } from './lead';
 import { FenceLostError } from './lease-keeper';
 import { type ShardedObject, describeObject, listObjects } from './namespace-reader';
 import type { Planner } from './planner';
@@ -35,7 +35,8 @@ interface Unsettled {
   failure?: string;
 }
 
-const PASSES_AT_ONCE = 48;
+const PASSES_AT_ONCE = 32;
+const POSTPONE_MS = 500;
 /** After this many failures in a row a namespace is reported, and stops holding dead shards' Leases between tries. */
 const BLOCKED_AFTER = 6;
 
@@ -47,18 +48,21 @@ export class Mover {
 
   constructor(
     private readonly context: Context,
-    allWrites: Limiter,
+    private readonly term: Term,
     private readonly options: MoverOptions,
   ) {
-    this.writer = new LabelWriter(context, options.ring.name, allWrites);
+    this.writer = new LabelWriter(context, options.ring.name, term);
     this.queue = new WorkQueue({
       concurrency: PASSES_AT_ONCE,
       backoff: { initialMs: 50, maxMs: 15_000 },
-      process: (name) =>
+      process: async (name, priority) => {
+        // A second look seldom finds anything, so it is not worth the API server's time while writes are waiting.
+        if (priority === PRIORITY.confirm && this.writer.isBackedUp) return POSTPONE_MS;
         // A namespace can be forgotten in mid-pass, and then no later pass would drop what this one claims.
-        this.pass(name).finally(() => {
+        return this.pass(name).finally(() => {
           if (!this.unsettled.has(name)) options.leases.dropClaims(name);
-        }),
+        });
+      },
       onError: (name, error, failures) => this.onFailure(name, error, failures),
     });
   }
@@ -117,6 +121,7 @@ export class Mover {
     const record = assignmentOf(ring.name, namespace.labels);
     planner.track(namespace);
     state.version = Number(namespace.resourceVersion);
+    await this.term.sealer.afterRead(namespace, record.shard !== undefined);
     const objects = await listObjects(this.context.client, ring, name);
 
     const { standingOf, clashes } = this.options.membership();
@@ -139,8 +144,8 @@ export class Mover {
     Object.assign(state, { memory: step.memory, stuck: step.stuck, strays: strays.length });
 
     if (record.draining) state.pausedAt ??= readStartedAt;
-    await this.carryOut(namespace, step);
-    const isPaused = record.draining && !step.writes.some(({ kind }) => kind === 'record');
+    await this.carryOut(namespace, step, state.pausedAt ?? readStartedAt);
+    const isPaused = (step.writes.find((write) => write.kind === 'record')?.record ?? record).draining;
     if (state.pausedAt !== undefined && !isPaused) {
       this.context.metrics.handover.observe({ controllerring: ring.name }, (monotonicNow() - state.pausedAt) / 1000);
       state.pausedAt = undefined;
@@ -160,7 +165,7 @@ export class Mover {
     }
   }
 
-  private async carryOut(namespace: ObjectMeta, step: Step<ShardedObject>): Promise<void> {
+  private async carryOut(namespace: ObjectMeta, step: Step<ShardedObject>, since: number): Promise<void> {
     const { leases } = this.options;
     const { name } = namespace;
     leases.dropClaims(name);
@@ -170,6 +175,7 @@ export class Mover {
     const labels = step.writes.some(({ kind }) => kind === 'label');
     await this.writer.perform(namespace, step.writes, {
       priority: step.fences.length > 0 ? PRIORITY.failover : labels ? PRIORITY.repair : PRIORITY.handover,
+      since,
       guard: () => leases.assertFences(step.fences),
       onRecorded: (written) => this.onRecorded(namespace, written),
     });
@@ -188,7 +194,10 @@ export class Mover {
         : 'placed a namespace';
     this.context.log.info({ namespace: name, from, to }, message);
     planner.track(written);
-    Object.assign(this.unsettled.get(name) ?? {}, { version: Number(written.resourceVersion) });
+    const state = this.unsettled.get(name);
+    if (!state) return;
+    state.version = Number(written.resourceVersion);
+    if (record.draining) state.pausedAt ??= monotonicNow();
   }
 
   private onFailure(name: string, error: unknown, failures: number): void {

@@ -15,6 +15,9 @@ import type { Sharding, ShardingOptions } from './sharding';
 import { StrayWatches, pagesOf } from './strays';
 import { Sweeper } from './sweeper';
 
+/** After this long a failover may be stuck, and nothing else waits for it. */
+const LONGEST_FAILOVER_MS = 60_000;
+
 /** Shards one ring by namespace: tells the mover which namespaces to look at, and where they should go. */
 export class NamespaceSharding implements Sharding {
   private readonly context: ReturnType<typeof subcontext>;
@@ -23,6 +26,8 @@ export class NamespaceSharding implements Sharding {
   private readonly watches: StrayWatches;
   private readonly sweeper: Sweeper;
   private standings = '';
+  private failoverSince?: number;
+  private weighAfterFailover = false;
 
   constructor(
     parent: Context,
@@ -34,7 +39,7 @@ export class NamespaceSharding implements Sharding {
     this.planner = new Planner(context, term, ring, membership, ({ namespace, urgent }) => {
       this.mover.look(namespace, urgent ? PRIORITY.failover : PRIORITY.handover);
     });
-    this.mover = new Mover(context, term.writes, { ...options, planner: this.planner });
+    this.mover = new Mover(context, term, { ...options, planner: this.planner });
     this.watches = new StrayWatches(context, ring, unwatched, onError, (object) => this.inspect(object));
     this.sweeper = new Sweeper(context, () => this.sweep(), onError);
 
@@ -48,7 +53,8 @@ export class NamespaceSharding implements Sharding {
 
   observe(membership: Membership): void {
     this.planner.observe();
-    this.watches.exempt(membership.live);
+    this.watches.exempt([...membership.live, ...this.beingFailedOver(membership)]);
+    if (this.weighAfterFailover && this.failoverSince === undefined) this.weighSoon();
     const standings = JSON.stringify([membership.ready, membership.live, membership.clashes.length]);
     if (standings === this.standings) return;
     const isFirst = this.standings === '';
@@ -89,8 +95,21 @@ export class NamespaceSharding implements Sharding {
     await Promise.all([this.mover.stop(), this.sweeper.done]);
   }
 
+  /**
+   * The dead shards that the plan is still taking namespaces from. Until it has, a watch of their objects or a sweep
+   * would tell nothing new, and only slow it down.
+   */
+  private beingFailedOver({ ready, live }: Membership): string[] {
+    const dead = this.watches.exempted.filter((shard) => !live.includes(shard) && this.planner.hasNamespacesOn(shard));
+    const now = monotonicNow();
+    const isUnderWay = dead.length > 0 && ready.length > 0 && now - (this.failoverSince ?? now) < LONGEST_FAILOVER_MS;
+    this.failoverSince = isUnderWay ? (this.failoverSince ?? now) : undefined;
+    return isUnderWay ? dead : [];
+  }
+
   private weighSoon(): void {
-    if (this.options.ring.sharding.placement === 'Balanced') this.sweeper.soon();
+    this.weighAfterFailover = this.failoverSince !== undefined;
+    if (!this.weighAfterFailover && this.options.ring.sharding.placement === 'Balanced') this.sweeper.soon();
   }
 
   /** Undefined for a namespace that the ring does not cover. */

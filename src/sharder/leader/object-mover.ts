@@ -39,7 +39,7 @@ export class ObjectMover {
     private readonly covers: (resource: ShardedResource, object: ObjectMeta) => Promise<boolean>,
   ) {
     this.hashRing = new HashRing([], term.hash);
-    this.writer = new LabelWriter(context, options.ring.name, term.writes);
+    this.writer = new LabelWriter(context, options.ring.name, term);
     this.queue = new WorkQueue({
       concurrency: context.config.maxConcurrentWrites,
       backoff: { initialMs: 50, maxMs: 15_000 },

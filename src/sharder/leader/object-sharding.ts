@@ -67,11 +67,9 @@ export class ObjectSharding implements Sharding {
     this.observe(options.membership());
   }
 
-  observe({ ready, live, clashes, standingOf }: Membership): void {
-    // All names without a Lease die at the same moment, so one stands for them.
-    const standings = JSON.stringify([ready, live, clashes.length, standingOf('')]);
-    if (standings === this.standings) return;
-    this.standings = standings;
+  observe({ live, signature }: Membership): void {
+    if (signature === this.standings) return;
+    this.standings = signature;
     this.mover.hashOver(live);
     this.watches.exempt(live);
     this.sweeper.now();

@@ -51,7 +51,8 @@ export class Planner {
     const strategy: Strategy = this.balanced
       ? { place, sticky: true }
       : { place: (namespaces, shards) => placeByHash(namespaces, shards, term.hash), sticky: false };
-    this.plan = new Plan(this.namespaces, strategy, ring.sharding.settleSeconds * 1000);
+    const { settleSeconds, quietSeconds } = ring.sharding;
+    this.plan = new Plan(this.namespaces, strategy, { settleMs: settleSeconds * 1000, quietMs: quietSeconds * 1000 });
     onAbort(context.signal, () => clearTimeout(this.planTimer));
   }
 
@@ -75,6 +76,11 @@ export class Planner {
     if (ready.length > 0) return 0;
     const orphans = [...this.namespaces.values()].filter(({ shard }) => shard && !isLive(standingOf(shard)));
     return orphans.reduce((sum, { objects }) => sum + objects, 0);
+  }
+
+  hasNamespacesOn(shard: string): boolean {
+    for (const namespace of this.namespaces.values()) if (namespace.shard === shard) return true;
+    return false;
   }
 
   loads(): Loads {
@@ -111,10 +117,8 @@ export class Planner {
   /** Call it on every change of membership, and as time passes. */
   observe(): void {
     const membership = this.membership();
-    const { ready, live, clashes, standingOf } = membership;
     const now = monotonicNow();
-    // All names without a Lease die at the same moment, so one stands for them.
-    const circumstances = JSON.stringify([ready, live, clashes.length, standingOf(''), this.plan.isSettled(now)]);
+    const circumstances = `${membership.signature} ${String(this.plan.isSettled(now))}`;
     if (circumstances !== this.circumstances) this.planSoon();
     else if (!this.planTimer) this.plan.advance(membership, now).forEach(this.wake);
     this.circumstances = circumstances;
@@ -124,8 +128,16 @@ export class Planner {
     const before = this.namespaces.get(facts.name);
     const after = { ...facts, weight: facts.statedWeight ?? facts.counted, objects: facts.counted ?? 0 };
     this.namespaces.set(facts.name, after);
-    const decisive = ['shard', 'draining', 'weight', 'pin', 'group', 'badWeight'] as const;
-    if (!before || decisive.some((field) => before[field] !== after[field])) this.planSoon();
+    const differsIn = (...fields: (keyof Known)[]) => fields.some((field) => before?.[field] !== after[field]);
+    if (!before || differsIn('weight', 'pin', 'group', 'badWeight')) this.planSoon();
+    else if (differsIn('shard', 'draining')) this.follow(facts.name);
+  }
+
+  private follow(name: string): void {
+    // A plan that is about to be revised must start nothing.
+    const wakes = this.planTimer ? undefined : this.plan.follow(name, this.membership(), monotonicNow());
+    if (wakes) wakes.forEach(this.wake);
+    else this.planSoon();
   }
 
   /** A burst of changes makes one plan, and planning takes at most a tenth of the time. */

@@ -19,7 +19,12 @@ export async function* pagesOf(client: KubeClient, resources: readonly ShardedRe
 
 /** One watch a resource, for the objects that no live shard holds. It is silent while all is well. */
 export class StrayWatches {
-  private running?: { readonly selector: string; readonly controller: AbortController };
+  private running?: {
+    readonly shards: readonly string[];
+    readonly controller: AbortController;
+    /** The version at which each watch stops. */
+    readonly ends: readonly Promise<string | undefined>[];
+  };
 
   constructor(
     private readonly context: Context,
@@ -30,29 +35,41 @@ export class StrayWatches {
     private readonly inspect: (object: KubeObject, resource: ShardedResource, listed: boolean) => void,
   ) {}
 
-  exempt(liveShards: readonly string[]): void {
-    const selector = liveShards.length > 0 ? `${shardLabel(this.ring.name)} notin (${liveShards.join(',')})` : '';
-    if (selector === this.running?.selector) return;
-    this.running?.controller.abort();
-    const controller = childController(this.context.signal);
-    this.running = { selector, controller };
+  /** The shards whose objects are not being reported. */
+  get exempted(): readonly string[] {
+    return this.running?.shards ?? [];
+  }
 
-    for (const resource of this.ring.resources) {
-      if (this.unwatched.includes(resourceId(resource))) continue;
-      const listener: WatchListener<KubeObject> = {
-        list: async (pages) => {
-          for await (const page of pages) for (const object of page) this.inspect(object, resource, true);
-        },
-        event: ({ type, object }) => {
-          if (type !== 'DELETED') this.inspect(object, resource, false);
-        },
-        failed: (error) => {
-          warnOnError(this.context, 'a watch for strays failed', { resource: resourceId(resource) })(error);
-          this.onError(error);
-        },
-      };
-      const query = { labelSelector: selector, metadataOnly: true };
-      void listAndWatch(this.context.client, resource, query, listener, controller.signal);
-    }
+  exempt(shards: readonly string[]): void {
+    const before = this.running;
+    const onlyAdds = before?.shards.every((shard) => shards.includes(shard));
+    if (onlyAdds && before?.shards.length === shards.length) return;
+    before?.controller.abort();
+
+    const controller = childController(this.context.signal);
+    const labelSelector = shards.length > 0 ? `${shardLabel(this.ring.name)} notin (${shards.join(',')})` : '';
+    const watched = this.ring.resources.filter((resource) => !this.unwatched.includes(resourceId(resource)));
+    const ends = watched.map(async (resource, index) => {
+      // A list makes the server go through every object, and has nothing new to tell when a shard has joined.
+      const from = onlyAdds ? await before?.ends[index] : undefined;
+      const query = { labelSelector, metadataOnly: true };
+      return listAndWatch(this.context.client, resource, query, this.listener(resource), controller.signal, { from });
+    });
+    this.running = { shards, controller, ends };
+  }
+
+  private listener(resource: ShardedResource): WatchListener<KubeObject> {
+    return {
+      list: async (pages) => {
+        for await (const { items } of pages) for (const object of items) this.inspect(object, resource, true);
+      },
+      event: ({ type, object }) => {
+        if (type !== 'DELETED') this.inspect(object, resource, false);
+      },
+      failed: (error) => {
+        warnOnError(this.context, 'a watch for strays failed', { resource: resourceId(resource) })(error);
+        this.onError(error);
+      },
+    };
   }
 }

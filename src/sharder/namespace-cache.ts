@@ -1,11 +1,11 @@
-import { isOurKey } from '../../api/labels';
-import { Informer } from '../../kube/informer';
-import { type KubeObject, namespaces } from '../../kube/resource';
-import { type Context, warnOnError } from '../context';
+import { isOurKey } from '../api/labels';
+import { Informer } from '../kube/informer';
+import { type KubeObject, namespaces } from '../kube/resource';
+import { type Context, warnOnError } from './context';
 
 export type NamespaceCache = Informer<KubeObject>;
 
-/** The only cache that grows with the cluster, so it keeps no more than placement needs. */
+/** The only cache that grows with the cluster, so it keeps no more than placement and admission need. */
 export function namespaceCache(context: Context): NamespaceCache {
   return new Informer(context.client, namespaces, {
     metadataOnly: true,

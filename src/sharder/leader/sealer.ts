@@ -1,0 +1,60 @@
+import { SEAL_ANNOTATION } from '../../api/labels';
+import { LONGEST_SHELF_LIFE_MS } from '../../core/admit';
+import { Seal, sealText } from '../../core/seal';
+import type { Tenure } from '../../kube/election';
+import type { ObjectMeta } from '../../kube/resource';
+import { monotonicNow, sleep } from '../../kube/time';
+import type { Context } from '../context';
+import type { NamespaceCache } from '../namespace-cache';
+
+/** Keeps the seal on the leader's Lease true. Every read of a Namespace that leads to action, and every write, passes it. */
+export class Sealer {
+  private readonly seal = new Seal();
+  private readonly startedAt = monotonicNow();
+  /** When each Namespace was seen to be deleted, until a renewal is sure to have told of it. */
+  private readonly deleted = new Map<string, number>();
+
+  /** @param namespaces - listed since the term began, so that it has all that earlier leaders wrote */
+  constructor(
+    private readonly context: Context,
+    private readonly tenure: Tenure,
+    private readonly namespaces: NamespaceCache,
+  ) {
+    tenure.annotate(() => {
+      const version = this.seal.onSend(namespaces.version);
+      return { [SEAL_ANNOTATION]: version === undefined ? undefined : sealText(tenure.identity, version) };
+    });
+    tenure.onRenewed(() => {
+      this.seal.onStored();
+      const toldUntil = monotonicNow() - context.config.leaseDurationSeconds * 1000;
+      for (const [name, deletedAt] of this.deleted) if (deletedAt < toldUntil) this.deleted.delete(name);
+    });
+    namespaces.onChange((name, current, previous) => {
+      if (previous && previous.metadata.uid !== current?.metadata.uid) this.deleted.set(name, monotonicNow());
+    }, context.signal);
+  }
+
+  /** Resolves once the leader may act on a Namespace that it has just read. */
+  async afterRead(namespace: ObjectMeta, isPlaced: boolean): Promise<void> {
+    const version = Number(namespace.resourceVersion);
+    const doubtMs = isPlaced ? 0 : this.namesakeDoubtMs(namespace);
+    this.seal.note(version);
+    if (this.seal.overlooks(version)) await this.seal.withheld(() => this.tenure.renew());
+    if (doubtMs > 0) await sleep(doubtMs, this.context.signal);
+  }
+
+  write(send: () => Promise<ObjectMeta>): Promise<ObjectMeta> {
+    return this.seal.withheld(async () => {
+      if (this.seal.overlooks(Infinity)) await this.tenure.renew();
+      const written = await send();
+      this.seal.note(Number(written.resourceVersion));
+      return written;
+    });
+  }
+
+  /** For how long an answer may yet rest on the placement of a deleted Namespace that had the same name. */
+  private namesakeDoubtMs({ name, uid }: ObjectMeta): number {
+    const isReborn = this.deleted.has(name) || (this.namespaces.get(name)?.metadata.uid ?? uid) !== uid;
+    return isReborn ? LONGEST_SHELF_LIFE_MS : this.startedAt + LONGEST_SHELF_LIFE_MS - monotonicNow();
+  }
+}
