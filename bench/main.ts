@@ -4,7 +4,7 @@ import { accessSync, constants, writeFileSync } from 'node:fs';
 import { cpus, networkInterfaces, totalmem } from 'node:os';
 import { dirname } from 'node:path';
 import { parseArgs } from 'node:util';
-import { findBinaries } from '../test/cluster/binaries';
+import { findBinaries, findImageNode } from '../test/cluster/binaries';
 import { NO_REFERENCE, REFERENCE_IMAGES } from '../test/reference/install';
 import { runCommand, unlessStopped, wholeNumber } from '../test/support/command';
 import { type Results, type ScenarioResult, summarize } from './results';
@@ -60,7 +60,7 @@ function describeMachine(): Results['machine'] {
   return {
     cpu: `${cpus().length} cores of ${cpus()[0].model.trim()}`,
     memory: `${Math.round(totalmem() / 2 ** 30)} GiB`,
-    node: process.versions.node,
+    node: versionOf(findImageNode()),
     kubernetes: versionOf(binaries['kube-apiserver']),
     etcd: versionOf(binaries.etcd),
   };

@@ -44,6 +44,6 @@ export function scenarioTable({ title, figures }: ScenarioResult): string {
 
 export function tables({ size, machine, scenarios }: Results): string {
   const { cpu, memory, node, kubernetes, etcd } = machine;
-  const setting = `Size ${size}, on ${cpu} with ${memory}: Kubernetes ${kubernetes}, etcd ${etcd}, Node ${node}.`;
+  const setting = `Size ${size}, on ${cpu} with ${memory}: Kubernetes ${kubernetes}, etcd ${etcd}, the sharder on Node ${node}.`;
   return [setting, ...scenarios.map(scenarioTable)].join('\n\n');
 }

@@ -19,6 +19,8 @@ const [{ contents }] = buildSync({
   legalComments: 'eof',
   // Dependencies use these only if they happen to be installed, which must not decide the bundle's bytes.
   external: ['encoding', 'supports-color'],
+  // Only client-node's own transport needs it, which we never call. Loading it costs memory and a warning.
+  alias: { 'node-fetch': 'data:text/javascript,module.exports={}' },
   absWorkingDir: root,
   write: false,
 }).outputFiles;

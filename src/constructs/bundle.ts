@@ -5,12 +5,17 @@ import { PRUNE_LAST } from './gitops';
 import { sha256 } from './objects';
 import { refuse } from './props';
 
+export const DEFAULT_NODE_IMAGE = 'node:24-alpine';
+
 /** Client-side apply copies an object into an annotation, which takes 256 KiB; base64 adds a third. */
 const PART_BYTES = 180 * 1024;
 const MAX_BYTES = 1024 * 1024;
 const MOUNT_PATH = '/opt/bundle';
 
-/** Runs from memory, so that the pod needs no writable volume, which would get in the way of draining a node. */
+/**
+ * Runs from memory, so that the pod needs no writable volume, which would get in the way of draining a node. It hides
+ * that Node was started with `-e`, also from `parseArgs`, which on newer releases would find out for itself.
+ */
 const LOADER = `
 const { BUNDLE_DIR: dir, BUNDLE_SHA256: expected } = process.env;
 const parts = fs.readdirSync(dir).filter((name) => name.startsWith('part-')).sort();
@@ -22,6 +27,8 @@ if (require('node:crypto').createHash('sha256').update(packed).digest('hex') !==
 const main = (process.mainModule = new module.constructor('.'));
 process.argv.splice(1, 0, (main.filename = path.join(dir, 'main.js')));
 process.execArgv = [];
+const { parseArgs } = util;
+util.parseArgs = (config) => parseArgs({ ...config, args: config?.args ?? process.argv.slice(2) });
 main._compile(zlib.brotliDecompressSync(packed).toString(), main.filename);
 `.trimStart();
 

@@ -1,7 +1,7 @@
 import { readFileSync } from 'node:fs';
 import type { Construct } from 'constructs';
 import * as z from 'zod';
-import { type Launch, type Owner, shipBundle } from './bundle';
+import { DEFAULT_NODE_IMAGE, type Launch, type Owner, shipBundle } from './bundle';
 import { compressedBundle } from './bundler';
 import { checked, strings, within } from './props';
 
@@ -21,7 +21,6 @@ export interface BundleOptions {
   readonly nodeImage?: string;
 }
 
-const DEFAULT_NODE_IMAGE = 'node:24-alpine';
 const image = z.string().regex(/^[a-zA-Z0-9][\w.:/@[\]-]*$/, 'use an image reference, such as "example.com/app:1.2"');
 
 /** The program that a Deployment runs. */

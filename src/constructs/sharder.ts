@@ -115,7 +115,7 @@ export interface SharderProps extends WorkloadProps {
 const NAME = 'sharder';
 const CONFIG_DIR = '/etc/sharder';
 /** Node sizes its young generation and its helper threads for a large machine, which adds a third to the footprint. */
-const NODE_OPTIONS = '--max-semi-space-size=2 --v8-pool-size=1';
+const NODE_OPTIONS = '--max-semi-space-size=4 --v8-pool-size=1';
 /** The reference sharder's labels, so that whatever selects its pods goes on working after a takeover. */
 const SELECTOR = { 'app.kubernetes.io/name': 'controller-sharding', 'app.kubernetes.io/component': 'sharder' };
 

@@ -1,7 +1,8 @@
 import { execFileSync } from 'node:child_process';
 import { accessSync, constants, mkdirSync, mkdtempSync, renameSync, rmSync } from 'node:fs';
 import { homedir } from 'node:os';
-import { delimiter, dirname, join } from 'node:path';
+import { delimiter, dirname, join, resolve } from 'node:path';
+import { DEFAULT_NODE_IMAGE } from '../../src/constructs/bundle';
 
 const PROGRAMS = ['kube-apiserver', 'kube-controller-manager', 'etcd', 'kubectl'] as const;
 const INSTALLERS = ['micromamba', 'mamba', 'conda'];
@@ -75,4 +76,12 @@ export function findBinaries(env = process.env): Binaries {
       { cause: error },
     );
   }
+}
+
+/** The Node that stands in for the `node` image: POD_NODE, or the default image's release, or without conda our own. */
+export function findImageNode(env = process.env): string {
+  if (env.POD_NODE) return resolve(env.POD_NODE);
+  if (!INSTALLERS.some((program) => find(program, pathOf(env)))) return process.execPath;
+  const major = /:(\d+)/.exec(DEFAULT_NODE_IMAGE)![1];
+  return join(installed(`node-${major}`, [`nodejs=${major}`], env), 'node');
 }

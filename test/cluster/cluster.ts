@@ -7,7 +7,7 @@ import { messageOf } from '../../src/kube/errors';
 import { childController, onAbort } from '../../src/kube/signals';
 import { eventually } from '../support/eventually';
 import { ApiProxy } from './api-proxy';
-import { type Binaries, findBinaries } from './binaries';
+import { type Binaries, findBinaries, findImageNode } from './binaries';
 import type { ImageTable } from './container';
 import { ControlPlane } from './control-plane';
 import { Kubelet } from './kubelet';
@@ -64,7 +64,7 @@ export class LocalCluster {
     this.kubeconfig = resolve(options.dir ?? dir, 'kubeconfig');
     this.processes = new Processes(options.dir === undefined ? dir : '');
     this.controlPlane = new ControlPlane(dir, binaries, network, this.processes);
-    this.images = { node: [process.execPath], ...options.images };
+    this.images = { node: [findImageNode()], ...options.images };
     this.proxy = new ApiProxy(this.controlPlane);
   }
 

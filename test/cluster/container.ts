@@ -51,7 +51,7 @@ export async function prepareContainer(sandbox: Sandbox, container: V1Container)
   return {
     argv: [...(command?.map(expand) ?? entryPoint), ...args.map(expand)],
     env: {
-      PATH: dirname(process.execPath),
+      PATH: dirname(sandbox.images.node[0]),
       HOME: sandbox.dir,
       HOSTNAME: sandbox.pod.metadata!.name,
       ...env,

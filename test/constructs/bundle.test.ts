@@ -3,6 +3,7 @@ import { createHash } from 'node:crypto';
 import { mkdirSync, readdirSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { Code } from '../../src';
+import { findImageNode } from '../cluster/binaries';
 import { scratchFile, scratchFolder } from '../support/scratch';
 import { paas } from './paas';
 
@@ -21,8 +22,8 @@ function mounted({ get, pod, container }: ReturnType<typeof paas>, name: string)
   }
   const { command, args = [], env } = container(name);
   const variables = { ...Object.fromEntries(env.map(({ name, value }: any) => [name, value])), BUNDLE_DIR: folder };
-  const run = (withArgs = args) =>
-    spawnSync(process.execPath, [...command.slice(1), ...withArgs], {
+  const run = (withArgs = args, node = process.execPath) =>
+    spawnSync(node, [...command.slice(1), ...withArgs], {
       env: variables,
       encoding: 'utf8',
       timeout: 60_000,
@@ -45,11 +46,16 @@ test('a program of several files runs as the main module', () => {
   expect(deployed(main, [], { 'level.ts': 'export enum Level { Low, High }' }).run()).toMatchObject(printed('1 paas'));
 });
 
-test("it gets its arguments, even those that look like Node's own", () => {
+const NODES = [
+  ['this Node', () => process.execPath],
+  ["the default image's Node", () => findImageNode()],
+] as const;
+
+test.each(NODES)("on %s it gets its arguments, even those that look like Node's own", (_, node) => {
   const args = ['--version', '-e', 'two words', '--', ''];
   const main = `import { parseArgs } from 'node:util';
-    console.log(JSON.stringify([process.argv.slice(2), parseArgs({ strict: false }).values.version]));`;
-  expect(deployed(main, args).run()).toMatchObject(printed(JSON.stringify([args, true])));
+    console.log(JSON.stringify([process.argv.slice(2), parseArgs({ strict: false }).positionals]));`;
+  expect(deployed(main, args).run(args, node())).toMatchObject(printed(JSON.stringify([args, ['two words', '']])));
 });
 
 test('it may await at its top level, beside imports of every kind', () => {
@@ -98,7 +104,7 @@ test('a bundle over 1 MiB is refused at synth', () => {
   );
 });
 
-test('the built-in sharder starts from its manifests', () => {
+test.each(NODES)('on %s the built-in sharder starts from its manifests, without a warning', (_, node) => {
   const { run } = mounted(paas({ sharder: { code: undefined } }), 'sharder');
-  expect(run(['--help'])).toMatchObject({ status: 0, stdout: expect.stringMatching(/^usage: sharder/) });
+  expect(run(['--help'], node())).toMatchObject({ status: 0, stderr: '', stdout: expect.stringMatching(/^usage: sharder/) });
 });

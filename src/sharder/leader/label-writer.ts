@@ -3,13 +3,14 @@ import type { Write } from '../../core/next-step';
 import { hasCode, isConflict, isNotFound } from '../../kube/errors';
 import { Limiter, inParallel } from '../../kube/limiter';
 import { type ObjectMeta, type Resource, namespaces } from '../../kube/resource';
-import { sleep } from '../../kube/time';
+import { monotonicNow, sleep } from '../../kube/time';
 import type { Context } from '../context';
 import type { Term } from './lead';
 import type { ShardedObject } from './namespace-reader';
 
 /** Gives a shard's informers a head start on the children before their parents arrive. */
 const GENERATION_GAP_MS = 100;
+const BUSY_MS = 500;
 
 export interface WriteOptions {
   readonly priority: number;
@@ -23,6 +24,7 @@ export interface WriteOptions {
 export class LabelWriter {
   private readonly share: Limiter;
   private readonly width: number;
+  private waitedAt = -Infinity;
 
   constructor(
     private readonly context: Context,
@@ -34,8 +36,9 @@ export class LabelWriter {
     this.share = new Limiter(this.width);
   }
 
-  get isBackedUp(): boolean {
-    return this.share.isBackedUp;
+  /** Whether writes had to wait for their turn a moment ago. */
+  get isBusy(): boolean {
+    return monotonicNow() - this.waitedAt < BUSY_MS;
   }
 
   /**
@@ -97,6 +100,7 @@ export class LabelWriter {
     { priority, since, guard }: WriteOptions,
   ): Promise<ObjectMeta> {
     const client = this.context.client.scoped({ beforeWrite: guard });
+    if (this.share.isBackedUp) this.waitedAt = monotonicNow();
     const send = () => client.patchLabels(resource, read, assignmentPatch(this.ring, wanted));
     return (await this.share.run(() => this.term.writes.run(send, priority, since), priority, since)).metadata;
   }

@@ -57,7 +57,7 @@ export class Mover {
       backoff: { initialMs: 50, maxMs: 15_000 },
       process: async (name, priority) => {
         // A second look seldom finds anything, so it is not worth the API server's time while writes are waiting.
-        if (priority === PRIORITY.confirm && this.writer.isBackedUp) return POSTPONE_MS;
+        if (priority === PRIORITY.confirm && this.writer.isBusy) return POSTPONE_MS;
         // A namespace can be forgotten in mid-pass, and then no later pass would drop what this one claims.
         return this.pass(name).finally(() => {
           if (!this.unsettled.has(name)) options.leases.dropClaims(name);
