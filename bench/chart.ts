@@ -8,7 +8,11 @@ const DRAWN: Record<string, Record<string, string>> = {
   failover: { time: 'Failover, time' },
   rollout: { writes: 'label writes' },
   'scale-out': { writes: 'Scale 3 → 4, writes a moved object', time: 'Scale 3 → 4, time' },
-  footprint: { largePeak: 'Peak memory, at the larger size', smallPeak: 'Peak memory, at the smaller size', install: 'First install, time' },
+  footprint: {
+    largePeak: 'Peak memory, at the larger size',
+    smallPeak: 'Peak memory, at the smaller size',
+    install: 'First install, time',
+  },
 };
 
 const WIDTH = 720;

@@ -72,6 +72,15 @@ const MAX_SETBACK_DOUBLINGS = 4;
 export const isStray = (object: Assignment, record: Assignment): boolean =>
   object.shard === undefined || object.shard !== record.shard || object.draining;
 
+/**
+ * A parent that is seen released has made all its children, and only a later list is sure to have them. Where none is,
+ * and children are born with the recorded shard, the lists can go side by side: each may wait 100 ms for etcd.
+ */
+export function needsListsInOrder(record: Assignment, listed: readonly ListedObject[] = []): boolean {
+  const isReleased = ({ resource, shard }: ListedObject) => resource.main && shard === undefined;
+  return record.draining || record.shard === undefined || listed.some(isReleased);
+}
+
 export function nextStep<T extends ListedObject>(view: NamespaceView<T>, memory: MoveMemory<T> = {}): Step<T> {
   const { record } = view;
   const target = effectiveTarget(view, memory);

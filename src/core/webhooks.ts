@@ -1,6 +1,7 @@
 import type { V1MutatingWebhook, V1RuleWithOperations } from '@kubernetes/client-node';
 import { drainLabel, shardLabel } from '../api/labels';
-import type { GroupResource, Sharding } from '../api/ring';
+import { serviceAccountUser } from '../api/names';
+import type { GroupResource, RingMembers, Sharding } from '../api/ring';
 import type { LabelSelector } from '../api/selector';
 
 export const WEBHOOK_PATH = '/webhooks/sharder/controllerring/';
@@ -20,6 +21,13 @@ export interface WebhookRing {
   readonly resources: readonly GroupResource[];
   readonly namespaceSelector: LabelSelector;
   readonly sharding: Pick<Sharding, 'key'>;
+  readonly members: RingMembers | undefined;
+}
+
+/** In CEL, which creates and which updates a webhook is called for. */
+interface Concern {
+  readonly create: string;
+  readonly update: string;
 }
 
 /** JSON's string escapes are valid in CEL. */
@@ -31,14 +39,27 @@ function celLabel(object: string, key: string): string {
   return `(has(${labels}) && ${celString(key)} in ${labels} ? [${labels}[${celString(key)}]] : [])`;
 }
 
+const celHas = (object: string, key: string): string => `size(${celLabel(object, key)}) > 0`;
+
+/** An update that `admitUpdate` would let pass. Acknowledgements come in floods, and a paused namespace waits for them. */
+function celIsAck({ name, members }: WebhookRing): string {
+  const users = members?.serviceAccountNames?.map((account) => serviceAccountUser(members.namespace, account));
+  const isMember = users?.map((user) => `request.userInfo.username == ${celString(user)}`).join(' || ');
+  return [
+    ...(isMember === undefined ? [] : [`(${isMember || 'false'})`]),
+    celHas('oldObject', drainLabel(name)),
+    `!(${celHas('object', shardLabel(name))} || ${celHas('object', drainLabel(name))})`,
+  ].join(' && ');
+}
+
 /** The webhooks of a ring. Every default is spelt out, so that they equal what the server stores. */
 export function ringWebhooks(ring: WebhookRing, endpoint: WebhookEndpoint): V1MutatingWebhook[] {
   const keys = [shardLabel(ring.name), drainLabel(ring.name)];
   const changesLabels = keys.map((key) => `${celLabel('object', key)} != ${celLabel('oldObject', key)}`).join(' || ');
-  const hasLabels = keys.map((key) => `size(${celLabel('object', key)}) > 0`).join(' || ');
+  const hasLabels = keys.map((key) => celHas('object', key)).join(' || ');
   const isOther = `request.userInfo.username != ${celString(endpoint.username)}`;
 
-  const webhook = (name: string, rules: V1RuleWithOperations[], onCreate?: string): V1MutatingWebhook => ({
+  const webhook = (name: string, rules: V1RuleWithOperations[], when?: Concern): V1MutatingWebhook => ({
     name: `${name}.sharding.timebertt.dev`,
     clientConfig: {
       caBundle: Buffer.from(endpoint.caBundle).toString('base64'),
@@ -54,10 +75,10 @@ export function ringWebhooks(ring: WebhookRing, endpoint: WebhookEndpoint): V1Mu
     objectSelector: {},
     // The API server evaluates every condition in full, so with two of them each of our own writes would pay for both.
     matchConditions: [
-      onCreate
+      when
         ? {
             name: 'others-touch-the-labels',
-            expression: `${isOther} && (request.operation == "CREATE" ? ${onCreate} : ${changesLabels})`,
+            expression: `${isOther} && (request.operation == "CREATE" ? ${when.create} : ${when.update})`,
           }
         : { name: 'not-the-sharder', expression: isOther },
     ],
@@ -76,8 +97,11 @@ export function ringWebhooks(ring: WebhookRing, endpoint: WebhookEndpoint): V1Mu
   }
   const objectRules = ring.resources.map((resource) => rule(resource, 'Namespaced'));
   return [
-    webhook('sharder', objectRules, 'true'),
-    webhook('namespaces', [rule({ group: '', resource: 'namespaces' }, 'Cluster')], hasLabels),
+    webhook('sharder', objectRules, { create: 'true', update: `(${changesLabels}) && !(${celIsAck(ring)})` }),
+    webhook('namespaces', [rule({ group: '', resource: 'namespaces' }, 'Cluster')], {
+      create: hasLabels,
+      update: changesLabels,
+    }),
   ];
 }
 

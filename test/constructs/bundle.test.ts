@@ -106,5 +106,9 @@ test('a bundle over 1 MiB is refused at synth', () => {
 
 test.each(NODES)('on %s the built-in sharder starts from its manifests, without a warning', (_, node) => {
   const { run } = mounted(paas({ sharder: { code: undefined } }), 'sharder');
-  expect(run(['--help'], node())).toMatchObject({ status: 0, stderr: '', stdout: expect.stringMatching(/^usage: sharder/) });
+  expect(run(['--help'], node())).toMatchObject({
+    status: 0,
+    stderr: '',
+    stdout: expect.stringMatching(/^usage: sharder/),
+  });
 });

@@ -1,4 +1,4 @@
-import { nextStep } from '../../src/core/next-step';
+import { needsListsInOrder, nextStep } from '../../src/core/next-step';
 
 const on = (shard?: string) => ({ shard, draining: false });
 const leaving = (shard?: string) => ({ shard, draining: true });
@@ -256,4 +256,10 @@ test('while names clash, nothing is taken from anybody, but new objects are labe
   const step = pass({ objects, frozen: true, standings: { gone: 'dead' } });
   expect(step.fences).toEqual([]);
   expect(writesOf(step)).toEqual(['label configMap old']);
+});
+
+test('generations are listed in order wherever a parent may just have been released', () => {
+  expect(needsListsInOrder(on('old'), [...chain(on('old')), app(leaving('other')), configMap(on())])).toBe(false);
+  expect(needsListsInOrder(on('old'), [app(on())])).toBe(true);
+  expect([needsListsInOrder(leaving('old')), needsListsInOrder(on())]).toEqual([true, true]);
 });

@@ -1,4 +1,5 @@
 import { drainLabel, shardLabel } from '../../src/api/labels';
+import { admitUpdate } from '../../src/core/admit';
 import { ringWebhooks } from '../../src/core/webhooks';
 
 const SHARDER = 'system:serviceaccount:sharding:sharder';
@@ -7,10 +8,15 @@ const resources = [
   { group: 'paas.example.com', resource: 'apps' },
   { group: '', resource: 'secrets' },
 ];
-const webhooks = ringWebhooks(
-  { name: 'paas', resources, namespaceSelector, sharding: { key: 'Namespace' } },
-  { namespace: 'sharding', serviceName: 'sharder', port: 9443, caBundle: 'PEM', username: SHARDER },
-);
+const ring = {
+  name: 'paas',
+  resources,
+  namespaceSelector,
+  sharding: { key: 'Namespace' },
+  members: undefined,
+} as const;
+const endpoint = { namespace: 'sharding', serviceName: 'sharder', port: 9443, caBundle: 'PEM', username: SHARDER };
+const webhooks = ringWebhooks(ring, endpoint);
 
 test("both webhooks fail open, keep to the ring's namespaces and call the ring's own path", () => {
   const common = {
@@ -49,13 +55,13 @@ describe('the match conditions', () => {
   }
 
   /** Whether the webhook for objects is called, and whether that for Namespaces is. */
-  function called(operation: string, oldLabels?: object, labels?: object, username = 'alice') {
+  function called(operation: string, oldLabels?: object, labels?: object, username = 'alice', hooks = webhooks) {
     const variables = {
       request: { operation, userInfo: { username } },
       object: { metadata: { labels } },
       oldObject: operation === 'CREATE' ? null : { metadata: { labels: oldLabels } },
     };
-    return webhooks.map((hook) => hook.matchConditions!.every(({ expression }) => holds(expression, variables)));
+    return hooks.map((hook) => hook.matchConditions!.every(({ expression }) => holds(expression, variables)));
   }
 
   const on = (shard: string) => ({ [shardLabel('paas')]: shard });
@@ -77,6 +83,29 @@ describe('the match conditions', () => {
   ])('decide on an update that %s', (_, oldLabels, labels, expected) => {
     expect(called('UPDATE', oldLabels, labels)).toEqual([expected, expected]);
   });
+
+  test.each([
+    ['anybody', undefined, [true, true]],
+    ['anybody in its namespace', { namespace: 'paas-system' }, [true, true]],
+    ['its members', { namespace: 'paas-system', serviceAccountNames: ['other', 'paas'] }, [true, false]],
+    ['nobody', { namespace: 'paas-system', serviceAccountNames: [] }, [false, false]],
+  ])(
+    'of a ring that lets %s acknowledge skip only updates that admission would let pass',
+    (_, members, acksSkipped) => {
+      const hooks = ringWebhooks({ ...ring, members }, endpoint);
+      const users = ['system:serviceaccount:paas-system:paas', 'alice'];
+      const states = [undefined, on('a'), on(''), drain, { ...on('a'), ...drain }];
+      for (const username of users) {
+        for (const [oldLabels, labels] of states.flatMap((before) => states.map((after) => [before, after]))) {
+          called('UPDATE', oldLabels, labels, username, hooks).forEach((isCalled, index) => {
+            const update = { username, isNamespace: index === 1, labels, oldLabels };
+            if (!isCalled) expect(admitUpdate({ name: 'paas', members }, update)).toEqual({});
+          });
+        }
+      }
+      expect(users.map((user) => !called('UPDATE', { ...on('a'), ...drain }, {}, user, hooks)[0])).toEqual(acksSkipped);
+    },
+  );
 
   test("never let the sharder's own writes through", () => {
     expect(called('UPDATE', on('a'), on('b'), SHARDER)).toEqual([false, false]);

@@ -1,5 +1,5 @@
 import type { Assignment } from '../../src/api/labels';
-import { type MoveMemory, type Step, type Write, isStray } from '../../src/core/next-step';
+import { type MoveMemory, type Step, type Write, isStray, needsListsInOrder } from '../../src/core/next-step';
 import { APPS, CONFIG_MAPS, type Namespace, type RingObject, SECRETS, failed } from './api-server';
 import type { Steps } from './clock';
 import type { Leader } from './leader';
@@ -59,12 +59,9 @@ export class Mover {
     const readStartedAt = clock.now;
     const record = yield* this.read(() => api.namespaces.get(this.name)!);
     this.leader.track(record);
-    const objects = [];
-    // Controlled resources are listed beside the main ones, so at worst before them.
-    for (const listed of [CONFIG_MAPS, APPS, SECRETS]) {
-      const matches = ({ resource, namespace }: RingObject) => resource === listed && namespace === this.name;
-      objects.push(...(yield* this.read(() => api.objects.list(matches))));
-    }
+    // Lists that go side by side are modelled in their worst order, children first.
+    let objects = needsListsInOrder(record) ? [] : yield* this.list([CONFIG_MAPS, SECRETS, APPS]);
+    if (needsListsInOrder(record, objects)) objects = yield* this.list([CONFIG_MAPS, APPS, SECRETS]);
 
     const view = {
       record,
@@ -95,6 +92,15 @@ export class Mover {
       this.memory = this.wroteAt = this.stuck = undefined;
     }
     return step.lookAgainMs;
+  }
+
+  private *list(resources: RingObject['resource'][]): Steps<RingObject[]> {
+    const objects = [];
+    for (const listed of resources) {
+      const matches = ({ resource, namespace }: RingObject) => resource === listed && namespace === this.name;
+      objects.push(...(yield* this.read(() => this.world.api.objects.list(matches))));
+    }
+    return objects;
   }
 
   private *carryOut(record: Namespace, { fences, writes, memory }: Step<RingObject>, readAt: number): Steps<boolean> {

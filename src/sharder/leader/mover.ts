@@ -1,4 +1,4 @@
-import { assignmentOf } from '../../api/labels';
+import { type Assignment, assignmentOf } from '../../api/labels';
 import { matchesSelector } from '../../api/selector';
 import { type MoveMemory, type Step, isStray, nextStep } from '../../core/next-step';
 import type { Progress } from '../../core/ring-status';
@@ -122,7 +122,8 @@ export class Mover {
     planner.track(namespace);
     state.version = Number(namespace.resourceVersion);
     await this.term.sealer.afterRead(namespace, record.shard !== undefined);
-    const objects = await listObjects(this.context.client, ring, name);
+    this.prepareMove(name, record);
+    const objects = await listObjects(this.context.client, ring, name, record);
 
     const { standingOf, clashes } = this.options.membership();
     const step = nextStep(
@@ -163,6 +164,16 @@ export class Mover {
     } else if (state.strays === 0 && !record.draining) {
       this.unsettled.delete(name);
     }
+  }
+
+  /** Starts the writes to Leases that a move will need, so that they overlap with its lists. It repeats any that fail. */
+  private prepareMove(name: string, { shard, draining }: Assignment): void {
+    const { planner, leases, membership } = this.options;
+    const { standingOf } = membership();
+    const target = planner.targetOf(name, shard);
+    if (target === undefined || standingOf(target) !== 'ready' || draining) return;
+    this.term.sealer.withdraw().catch(() => undefined);
+    if (shard !== undefined && standingOf(shard) === 'dead') leases.raiseFence(shard).catch(() => undefined);
   }
 
   private async carryOut(namespace: ObjectMeta, step: Step<ShardedObject>, since: number): Promise<void> {

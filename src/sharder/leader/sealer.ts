@@ -39,17 +39,22 @@ export class Sealer {
     const version = Number(namespace.resourceVersion);
     const doubtMs = isPlaced ? 0 : this.namesakeDoubtMs(namespace);
     this.seal.note(version);
-    if (this.seal.overlooks(version)) await this.seal.withheld(() => this.tenure.renew());
+    if (this.seal.overlooks(version)) await this.withdraw();
     if (doubtMs > 0) await sleep(doubtMs, this.context.signal);
   }
 
   write(send: () => Promise<ObjectMeta>): Promise<ObjectMeta> {
     return this.seal.withheld(async () => {
-      if (this.seal.overlooks(Infinity)) await this.tenure.renew();
+      await this.withdraw();
       const written = await send();
       this.seal.note(Number(written.resourceVersion));
       return written;
     });
+  }
+
+  /** Takes the seal off the Lease, until the next renewal at which nothing is being written. */
+  async withdraw(): Promise<void> {
+    if (this.seal.overlooks(Infinity)) await this.seal.withheld(() => this.tenure.renew());
   }
 
   /** For how long an answer may yet rest on the placement of a deleted Namespace that had the same name. */
