@@ -1,7 +1,7 @@
 const ESM_ONLY = ['@kubernetes/client-node', 'openid-client', 'oauth4webapi', 'jose'];
 
 /** The tests on a cluster that fit into 20 minutes on two cores, beside the compiling of Go. */
-const CORE = 'admission|chaos|dist|go-controller|handover|shard';
+const CORE = 'admission|chaos|dist|go-controller|handover|seal|shard';
 const leftOut = process.env.SKIP_SLOW_TESTS
   ? ['<rootDir>/test/package/', `<rootDir>/test/e2e/(?!(${CORE})\\.test)`]
   : [];

@@ -7,7 +7,12 @@ export interface Size {
   readonly rounds: number;
   /** Undefined: the product's default. */
   readonly settleSeconds?: number;
-  readonly creates: { readonly namespaces: number; readonly oneByOne: number; readonly sideBySide: number };
+  readonly creates: {
+    readonly namespaces: number;
+    readonly oneByOne: number;
+    readonly sparse: number;
+    readonly sideBySide: number;
+  };
   /** What the dying shard has. */
   readonly failover: Population;
   readonly rollout: Population & { readonly shards: readonly number[] };
@@ -25,7 +30,7 @@ export const SIZES = {
   smoke: {
     rounds: 1,
     settleSeconds: 2,
-    creates: { namespaces: 10, oneByOne: 20, sideBySide: 100 },
+    creates: { namespaces: 10, oneByOne: 20, sparse: 1, sideBySide: 100 },
     failover: { namespaces: 5, objects: 100 },
     rollout: { namespaces: 6, objects: 60, shards: [2] },
     scaleOut: { namespaces: 12, objects: 120, updatesPerSecond: 5 },
@@ -37,7 +42,7 @@ export const SIZES = {
   },
   quick: {
     rounds: 1,
-    creates: { namespaces: 1000, oneByOne: 1000, sideBySide: 2000 },
+    creates: { namespaces: 1000, oneByOne: 1000, sparse: 5, sideBySide: 2000 },
     failover: { namespaces: 100, objects: 3000 },
     rollout: { namespaces: 100, objects: 1000, shards: [3] },
     scaleOut: { namespaces: 100, objects: 3000, updatesPerSecond: 50 },
@@ -49,9 +54,9 @@ export const SIZES = {
   },
   full: {
     rounds: 3,
-    creates: { namespaces: 1000, oneByOne: 2000, sideBySide: 4000 },
+    creates: { namespaces: 1000, oneByOne: 2000, sparse: 7, sideBySide: 4000 },
     failover: { namespaces: 300, objects: 10_000 },
-    rollout: { namespaces: 300, objects: 3000, shards: [3, 10] },
+    rollout: { namespaces: 200, objects: 2000, shards: [3, 10] },
     scaleOut: { namespaces: 300, objects: 10_000, updatesPerSecond: 50 },
     strays: { namespaces: 300, objects: 10_000, samples: 300 },
     // Long enough to hold a sweep.

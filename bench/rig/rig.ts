@@ -14,9 +14,10 @@ import { RING, conditionsOf, readyShards } from '../../test/support/paas';
 import { SHARDER_NAMESPACE, SHARD_NAMESPACE, UNSEEN_USER } from '../../test/support/stack';
 import type { Contender } from '../scenario';
 import { INSTALLERS, type InstallOptions } from './install';
+import { cpuSeconds } from './meters';
 import { hashKey } from './populate';
 
-const PATIENCE_MS = 900_000;
+export const PATIENCE_MS = 900_000;
 /** Going through all objects takes from the sharder's CPU, so it waits for a lull. */
 const LULL_MS = 300;
 
@@ -57,6 +58,13 @@ export class Rig {
 
   get sharder(): LocalPod {
     return this.cluster.pods(SHARDER_NAMESPACE)[0];
+  }
+
+  /** Returns a function that divides the sharder's CPU time since now, in milliseconds, by a count. */
+  meterCpu(): (count: number) => number | undefined {
+    if (this.contender === 'bare') return () => undefined;
+    const before = cpuSeconds(this.sharder);
+    return (count) => (1000 * (cpuSeconds(this.sharder) - before)) / count;
   }
 
   /** Every Secret and ConfigMap of the scenario, as the watch has it. */

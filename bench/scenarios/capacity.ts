@@ -29,18 +29,22 @@ const promptStarts = (rig: Rig) =>
     return total(buckets.filter(({ labels }) => labels.le === '1'));
   });
 
-/** The highest rate, from the ceiling down, at which 99 of 100 updates get a worker within a second. */
+/**
+ * Lowers the load from the ceiling until 99 of 100 updates get a worker within a second. A short run can hide an
+ * overload in that second, so the time that the queues then take to empty counts too.
+ */
 async function capacityOf(rig: Rig, shards: number, subjects: ObjectRef[], seconds: number): Promise<number> {
   for (let step = 0; step < 1 / STEP; step++) {
     const rate = shards * CEILING * (1 - step * STEP);
     const before = await promptStarts(rig);
+    const startedAt = performance.now();
     const { length: sent } = await atPace(
       rate,
       (started) => started < rate * seconds,
       (index) => update(rig.client, subjects[index % subjects.length]),
     );
     // An update that was merged with another, or lost, counts as late.
-    if ((await promptStarts(rig)) - before >= 0.99 * sent) return rate;
+    if ((await promptStarts(rig)) - before >= 0.99 * sent) return (1000 * sent) / (performance.now() - startedAt);
   }
   throw new Error(`${shards} shards cannot keep up with any load`);
 }

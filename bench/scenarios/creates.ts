@@ -1,6 +1,7 @@
 import assert from 'node:assert/strict';
 import { inParallel } from '../../src/kube/limiter';
 import { secrets } from '../../src/kube/resource';
+import { sleep } from '../../src/kube/time';
 import { eventually } from '../../test/support/eventually';
 import { numbered, shardOf } from '../../test/support/paas';
 import { percentile } from '../../test/support/statistics';
@@ -10,6 +11,8 @@ import { Rig } from '../rig/rig';
 import { atLeast, atMost, count, figure, scenario } from '../scenario';
 import type { Size } from '../sizes';
 
+/** Too far apart for our cache of Namespaces to be used, which is also how it is while namespaces move. */
+const SPARSE_MS = 1050;
 const SHARDS = numbered('shard', 3);
 
 export const creates = ({ creates: size }: Size) =>
@@ -17,9 +20,11 @@ export const creates = ({ creates: size }: Size) =>
     title: `Creates, spread over ${count(size.namespaces)} namespaces`,
     contenders: ['ours', 'reference', 'bare'],
     figures: {
-      p50: figure('latency of one at a time, p50', 'ms', atMost(1, 'reference')),
-      p99: figure('latency of one at a time, p99', 'ms', atMost(1, 'reference')),
+      p50: figure('latency of one after another, p50', 'ms', atMost(1, 'reference')),
+      p99: figure('latency of one after another, p99', 'ms', atMost(1, 'reference')),
+      sparse: figure('latency after a second without any, p50', 'ms'),
       rate: figure(`creates a second, ${IN_FLIGHT} at a time`, '', atLeast(1, 'reference')),
+      cpu: figure("the sharder's CPU time for each of those", 'ms'),
     },
     measure: (contender) =>
       Rig.during(contender, async (rig) => {
@@ -42,7 +47,19 @@ export const creates = ({ creates: size }: Size) =>
         await sideBySide();
         const latencies: number[] = [];
         while (latencies.length < size.oneByOne) latencies.push(await millisecondsOf(create));
+        const sparse: number[] = [];
+        while (sparse.length < size.sparse) {
+          await sleep(SPARSE_MS);
+          sparse.push(await millisecondsOf(create));
+        }
+        const cpuMsEach = rig.meterCpu();
         const rate = (1000 * size.sideBySide) / (await millisecondsOf(sideBySide));
-        return { p50: percentile(latencies, 50), p99: percentile(latencies, 99), rate };
+        return {
+          p50: percentile(latencies, 50),
+          p99: percentile(latencies, 99),
+          sparse: percentile(sparse, 50),
+          rate,
+          cpu: cpuMsEach(size.sideBySide),
+        };
       }),
   });

@@ -28,6 +28,7 @@ export const failover = ({ failover: { namespaces, objects } }: Size) =>
       time: figure('from the release to the last label', 's', atMost(0.7, 'reference'), atMost(1.2, 'bare')),
       objectWrites: figure('writes an object', '', atMost(1)),
       namespaceWrites: figure('writes a namespace', '', atMost(1)),
+      cpu: figure("the sharder's CPU time an object", 'ms'),
     },
     measure: (contender) =>
       Rig.during(contender, async (rig) => {
@@ -38,15 +39,18 @@ export const failover = ({ failover: { namespaces, objects } }: Size) =>
 
         const relabel = contender === 'bare' ? await bareLoop(rig) : undefined;
         const writesSince = await countWrites(rig.cluster);
+        const cpuMsEach = rig.meterCpu();
         const releasedAt = performance.now();
         await dying.release();
         await relabel?.();
         await rig.atRest(1);
+        const cpu = cpuMsEach(objects);
         const writes = await writesSince();
         return {
           time: (rig.lastLabelAt - releasedAt) / 1000,
           objectWrites: writes.objects / objects,
           namespaceWrites: writes.namespaces / namespaces,
+          cpu,
         };
       }),
   });

@@ -1,17 +1,20 @@
+import assert from 'node:assert/strict';
 import { HEALTH_PORT } from '../../src/api/labels';
+import { RING_RESOURCE, type StoredRing } from '../../src/api/ring';
+import { leases } from '../../src/kube/resource';
 import { sleep } from '../../src/kube/time';
 import type { LocalPod } from '../../test/cluster/pod';
-import { numbered } from '../../test/support/paas';
+import { eventually } from '../../test/support/eventually';
+import { RING, numbered } from '../../test/support/paas';
+import { SHARD_NAMESPACE } from '../../test/support/stack';
 import { millisecondsOf } from '../rig/load';
 import { countWrites, cpuSeconds, peakMebibytes } from '../rig/meters';
 import { populate } from '../rig/populate';
-import { Rig } from '../rig/rig';
+import { PATIENCE_MS, Rig } from '../rig/rig';
 import { atMost, count, figure, scenario } from '../scenario';
 import type { Population, Size } from '../sizes';
 
 const SHARDS = numbered('shard', 3);
-/** The ring's status is written once more, when the dead shard's Lease is deleted after a minute. */
-const AFTERMATH_SHARE = 0.25;
 
 /** Admission shares its thread with placement and with `/healthz`, which tells how long it would have waited. */
 async function longestWaitMs({ address }: LocalPod, work: () => Promise<void>): Promise<number> {
@@ -43,8 +46,20 @@ async function installAndFailOver(rig: Rig, size: Population) {
   return { install, wait };
 }
 
+/** The failover is over when the dead shard's Lease is gone, and the ring's status has said so. */
+async function untilForgotten({ client }: Rig): Promise<void> {
+  const dead = { namespace: SHARD_NAMESPACE, name: SHARDS[0] };
+  await eventually(async () => assert.equal((await client.get(leases, dead)).spec?.holderIdentity, ''), PATIENCE_MS);
+  // The sharder would delete it after a minute.
+  await client.delete(leases, dead);
+  await eventually(async () => {
+    const { status } = await client.get<StoredRing>(RING_RESOURCE, { name: RING });
+    assert.equal(status?.shards, SHARDS.length - 1);
+  });
+}
+
 async function idle(rig: Rig, seconds: number) {
-  await sleep(AFTERMATH_SHARE * seconds * 1000);
+  await untilForgotten(rig);
   const writesSince = await countWrites(rig.cluster);
   const before = cpuSeconds(rig.sharder);
   await sleep(seconds * 1000);
@@ -74,7 +89,7 @@ export function footprint({ footprint: { idleSeconds, ...large } }: Size) {
       });
       return Rig.during(contender, async (rig) => {
         const busy = await installAndFailOver(rig, large);
-        const resting = await idle(rig, idleSeconds);
+        const resting = contender === 'ours' ? await idle(rig, idleSeconds) : {};
         const largePeak = peakMebibytes(rig.sharder);
         return { ...busy, ...resting, smallPeak, largePeak, growth: largePeak / smallPeak };
       });

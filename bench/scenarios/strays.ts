@@ -20,6 +20,7 @@ export const strays = ({ strays: size }: Size) =>
     title: `Objects that missed the webhook, ${PER_SECOND} a second among ${count(size.objects)}`,
     // The reference leaves them to its next sweep, which is up to five minutes away.
     contenders: ['ours'],
+    rounds: 1,
     figures: {
       p50: figure('until labelled, p50', 's'),
       p99: figure('until labelled, p99', 's', atMost(1)),

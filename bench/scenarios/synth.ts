@@ -8,7 +8,7 @@ import { millisecondsOf } from '../rig/load';
 import { type Contender, atMost, count, figure, scenario } from '../scenario';
 import type { Size } from '../sizes';
 
-const REPEATS = 5;
+const REPEATS = 3;
 
 function fromConstructs(rings: number, chartEach: boolean): App {
   const app = new App();

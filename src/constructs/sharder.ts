@@ -201,7 +201,8 @@ export class Sharder extends Construct implements ISharder {
       replicas: checked(this, 'replicas', replicaCount(1).default(2), props.replicas),
       launch: code._bind(this, owner),
       defaultResources: {
-        cpu: { request: Cpu.millis(100) },
+        // As measured in docs/performance.md: idle it needs next to no CPU, but a failover should not starve.
+        cpu: { request: Cpu.millis(250) },
         memory: { request: Size.mebibytes(128), limit: Size.mebibytes(512) },
       },
       container: {

@@ -26,7 +26,7 @@ export interface WorkloadProps {
   readonly createNamespace?: boolean;
   /**
    * Requests and limits. Each of `cpu`, `memory` and `ephemeralStorage` that you give replaces its default.
-   * @default - 100m of CPU and 128 MiB of memory requested, and 512 MiB as the limit
+   * @default - 250m of CPU requested for the sharder and 100m for a controller; 128 MiB of memory, limited to 512 MiB
    */
   readonly resources?: ContainerResources;
   /**

@@ -17,8 +17,9 @@ export function sealedVersion(holder: string | undefined, text: string | undefin
 export class Seal {
   private newest = 0;
   private holds = 0;
-  private sent: number | undefined;
-  /** The oldest version that the Lease may be showing. At first that is whatever an earlier term left there. */
+  /** Of a renewal that was sent before this account began, nothing is known. */
+  private sent: number | undefined = 0;
+  /** The oldest version that the Lease may be showing. */
   private oldestShown = 0;
 
   /** Notes a version that the leader has read or written. */

@@ -54,10 +54,11 @@ export class Connections {
     const { ca, cert, key, ...rest } = credentials;
     // A proxy needs the agent that the kubeconfig brings.
     const isProxied = !!this.config.getCurrentCluster()?.proxyUrl;
-    const { hostname, port } = urlToHttpOptions(this.server);
+    const { hostname, port, auth } = urlToHttpOptions(this.server);
     const options = {
       hostname,
       port,
+      auth,
       ...(isProxied ? credentials : { ...rest, agent: this.agentFor({ ca, cert, key }) }),
       headers: { ...(credentials.headers as http.OutgoingHttpHeaders | undefined), 'User-Agent': this.userAgent },
     };

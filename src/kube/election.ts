@@ -10,6 +10,8 @@ export interface ElectionOptions {
   readonly name: string;
   readonly identity: string;
   readonly labels?: Readonly<Record<string, string>>;
+  /** They hold from the write that takes the Lease, until `annotate` is called. */
+  readonly notes?: Notes;
   readonly durationSeconds: number;
   /** For information: requests are retried. */
   readonly onError: (error: unknown) => void;
@@ -57,7 +59,12 @@ export async function acquireLease(
   return undefined;
 }
 
-function hold(client: KubeClient, options: ElectionOptions, lease: Lease | undefined, notes?: Notes): Promise<Lease> {
+function hold(
+  client: KubeClient,
+  options: ElectionOptions,
+  lease: Lease | undefined,
+  notes = options.notes,
+): Promise<Lease> {
   const { namespace, name, identity, durationSeconds } = options;
   const labels = { ...lease?.metadata.labels, ...options.labels };
   // JSON leaves out those that are undefined.

@@ -1,6 +1,6 @@
 import { randomUUID } from 'node:crypto';
 import { hostname } from 'node:os';
-import { LEADER_LEASE, RING_LABEL } from '../api/labels';
+import { LEADER_LEASE, RING_LABEL, SEAL_ANNOTATION } from '../api/labels';
 import { SHARDER_METRICS } from '../api/metrics';
 import type { SharderConfig } from '../api/sharder-config';
 import { loadHash } from '../core/hash-ring';
@@ -103,6 +103,8 @@ async function campaign(context: Context, replica: Replica, stop: AbortSignal): 
     namespace: config.namespace,
     name: LEADER_LEASE,
     identity: `${process.env.POD_NAME ?? hostname()}_${randomUUID()}`,
+    // A seal from an earlier term of ours would count again.
+    notes: { [SEAL_ANNOTATION]: undefined },
     durationSeconds: config.leaseDurationSeconds,
     onError: warnOnError(context, 'a request for the leader Lease failed'),
   };

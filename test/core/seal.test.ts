@@ -21,6 +21,12 @@ test('a leader whose seal is off, or new enough, need not renew', async () => {
   expect(seal.overlooks(Infinity)).toBe(false);
 });
 
+test('a renewal that was under way when the term began says nothing of the seal', () => {
+  const seal = new Seal();
+  seal.onStored();
+  expect(seal.overlooks(1)).toBe(true);
+});
+
 /**
  * A leader whose own cache is stalled writes Namespaces, while its renewals are stored, lost, or stored without an
  * answer. Resolves with whether the Lease ever vouched for less than had been written.

@@ -30,6 +30,8 @@ interface Unsettled {
   noticed?: number;
   /** When its handover began. */
   pausedAt?: number;
+  /** While it is unplaced: when it may be placed. */
+  placeableAt?: number;
   strays: number;
   stuck?: ShardedObject;
   failure?: string;
@@ -37,6 +39,7 @@ interface Unsettled {
 
 const PASSES_AT_ONCE = 32;
 const POSTPONE_MS = 500;
+const LONGEST_POSTPONEMENT_MS = 30_000;
 /** After this many failures in a row a namespace is reported, and stops holding dead shards' Leases between tries. */
 const BLOCKED_AFTER = 6;
 
@@ -56,8 +59,7 @@ export class Mover {
       concurrency: PASSES_AT_ONCE,
       backoff: { initialMs: 50, maxMs: 15_000 },
       process: async (name, priority) => {
-        // A second look seldom finds anything, so it is not worth the API server's time while writes are waiting.
-        if (priority === PRIORITY.confirm && this.writer.isBusy) return POSTPONE_MS;
+        if (priority === PRIORITY.confirm && this.canWait(name)) return POSTPONE_MS;
         // A namespace can be forgotten in mid-pass, and then no later pass would drop what this one claims.
         return this.pass(name).finally(() => {
           if (!this.unsettled.has(name)) options.leases.dropClaims(name);
@@ -121,7 +123,8 @@ export class Mover {
     const record = assignmentOf(ring.name, namespace.labels);
     planner.track(namespace);
     state.version = Number(namespace.resourceVersion);
-    await this.term.sealer.afterRead(namespace, record.shard !== undefined);
+    await this.term.sealer.afterRead(namespace);
+    if (this.mustWaitForPlacement(namespace, record, state)) return;
     this.prepareMove(name, record);
     const objects = await listObjects(this.context.client, ring, name, record);
 
@@ -166,12 +169,34 @@ export class Mover {
     }
   }
 
+  /** Objects may have been admitted to the shard of a deleted namesake. A quiet period lets them land, and be listed. */
+  private mustWaitForPlacement(namespace: ObjectMeta, record: Assignment, state: Unsettled): boolean {
+    if (record.shard !== undefined) {
+      state.placeableAt = undefined;
+      return false;
+    }
+    state.placeableAt ??=
+      this.term.sealer.namesakeSealedUntil(namespace) + this.options.ring.sharding.quietSeconds * 1000;
+    const waitMs = state.placeableAt - monotonicNow();
+    if (waitMs > 0) this.queue.addAfter(namespace.name, waitMs, PRIORITY.repair);
+    return waitMs > 0;
+  }
+
+  /** A mere second look seldom finds anything, so for a while it gives way to writes that are waiting. */
+  private canWait(name: string): boolean {
+    const { wroteAt = -Infinity, strays, pausedAt, stuck } = this.unsettled.get(name) ?? {};
+    const isAtRest = strays === 0 && pausedAt === undefined && !stuck && !this.queue.isFailing(name);
+    return isAtRest && this.writer.isBusy && monotonicNow() - wroteAt < LONGEST_POSTPONEMENT_MS;
+  }
+
   /** Starts the writes to Leases that a move will need, so that they overlap with its lists. It repeats any that fail. */
   private prepareMove(name: string, { shard, draining }: Assignment): void {
     const { planner, leases, membership } = this.options;
     const { standingOf } = membership();
     const target = planner.targetOf(name, shard);
     if (target === undefined || standingOf(target) !== 'ready' || draining) return;
+    // While lists fail nothing can move, and the shard's pod must be able to return.
+    if (this.queue.isFailing(name)) return;
     this.term.sealer.withdraw().catch(() => undefined);
     if (shard !== undefined && standingOf(shard) === 'dead') leases.raiseFence(shard).catch(() => undefined);
   }

@@ -1,9 +1,8 @@
 import { SEAL_ANNOTATION } from '../../api/labels';
-import { LONGEST_SHELF_LIFE_MS } from '../../core/admit';
 import { Seal, sealText } from '../../core/seal';
 import type { Tenure } from '../../kube/election';
 import type { ObjectMeta } from '../../kube/resource';
-import { monotonicNow, sleep } from '../../kube/time';
+import { monotonicNow } from '../../kube/time';
 import type { Context } from '../context';
 import type { NamespaceCache } from '../namespace-cache';
 
@@ -16,7 +15,7 @@ export class Sealer {
 
   /** @param namespaces - listed since the term began, so that it has all that earlier leaders wrote */
   constructor(
-    private readonly context: Context,
+    context: Context,
     private readonly tenure: Tenure,
     private readonly namespaces: NamespaceCache,
   ) {
@@ -35,12 +34,10 @@ export class Sealer {
   }
 
   /** Resolves once the leader may act on a Namespace that it has just read. */
-  async afterRead(namespace: ObjectMeta, isPlaced: boolean): Promise<void> {
+  async afterRead(namespace: ObjectMeta): Promise<void> {
     const version = Number(namespace.resourceVersion);
-    const doubtMs = isPlaced ? 0 : this.namesakeDoubtMs(namespace);
     this.seal.note(version);
     if (this.seal.overlooks(version)) await this.withdraw();
-    if (doubtMs > 0) await sleep(doubtMs, this.context.signal);
   }
 
   write(send: () => Promise<ObjectMeta>): Promise<ObjectMeta> {
@@ -57,9 +54,12 @@ export class Sealer {
     if (this.seal.overlooks(Infinity)) await this.seal.withheld(() => this.tenure.renew());
   }
 
-  /** For how long an answer may yet rest on the placement of a deleted Namespace that had the same name. */
-  private namesakeDoubtMs({ name, uid }: ObjectMeta): number {
+  /**
+   * For an unplaced Namespace, after `afterRead`: the last moment at which a seal may have vouched for a cache that
+   * still has a deleted one of its name, and that one's shard.
+   */
+  namesakeSealedUntil({ name, uid }: ObjectMeta): number {
     const isReborn = this.deleted.has(name) || (this.namespaces.get(name)?.metadata.uid ?? uid) !== uid;
-    return isReborn ? LONGEST_SHELF_LIFE_MS : this.startedAt + LONGEST_SHELF_LIFE_MS - monotonicNow();
+    return isReborn ? monotonicNow() : this.startedAt;
   }
 }
