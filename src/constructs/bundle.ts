@@ -11,6 +11,8 @@ export const DEFAULT_NODE_IMAGE = 'node:24-alpine';
 const PART_BYTES = 180 * 1024;
 const MAX_BYTES = 1024 * 1024;
 const MOUNT_PATH = '/opt/bundle';
+/** The Kubernetes client loads `punycode`. Node keeps quiet about that in node_modules, but not in a bundle. */
+const NO_PUNYCODE_WARNING = '--disable-warning=DEP0040';
 
 /**
  * Runs from memory, so that the pod needs no writable volume, which would get in the way of draining a node. It hides
@@ -70,7 +72,7 @@ export function shipBundle(scope: Construct, owner: Owner, packed: Buffer, image
   });
   return {
     image,
-    command: ['node', '-e', LOADER, '--'],
+    command: ['node', NO_PUNYCODE_WARNING, '-e', LOADER, '--'],
     env: [
       { name: 'BUNDLE_DIR', value: MOUNT_PATH },
       { name: 'BUNDLE_SHA256', value: hash },
