@@ -156,6 +156,7 @@ const SHARDER_FAULTS: Record<string, Fault> = {
     await eventually(() => assert.ok(cluster.pods(SHARD_NAMESPACE).every(({ ready }) => ready)));
     await leader(cluster);
     users.outage = false;
+    await cluster.controlPlane.restartControllerManager();
   },
 };
 

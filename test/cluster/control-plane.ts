@@ -19,6 +19,7 @@ export class ControlPlane {
   readonly adminKubeconfig: string;
   private readonly etcdUrl: string;
   private apiServer?: Running;
+  private controllerManager?: Running;
 
   constructor(
     private readonly dir: string,
@@ -59,7 +60,14 @@ export class ControlPlane {
       'initial-cluster': `default=${peerUrl}`,
     });
     await this.startApiServer();
-    this.run('kube-controller-manager', {
+    await this.restartControllerManager();
+  }
+
+  /** After an outage its watches can back off for minutes. A real one would have lost its Lease, and been restarted. */
+  async restartControllerManager(): Promise<void> {
+    this.controllerManager?.signal('SIGKILL');
+    await this.controllerManager?.exited;
+    this.controllerManager = this.run('kube-controller-manager', {
       kubeconfig: this.adminKubeconfig,
       'secure-port': 0,
       'leader-elect': false,
