@@ -3,7 +3,6 @@ import { ApiObject, type ApiObjectProps, App, Chart } from 'cdk8s';
 import { Code, ControllerRing, ShardedController, Sharder } from '../../src/index';
 import { numbered } from '../../test/support/paas';
 import { THREE_GENERATIONS } from '../../test/support/stack';
-import { median } from '../../test/support/statistics';
 import { millisecondsOf } from '../rig/load';
 import { type Contender, atMost, count, figure, scenario } from '../scenario';
 import type { Size } from '../sizes';
@@ -32,16 +31,23 @@ function fromRawObjects(charts: ApiObjectProps[][]): App {
   return app;
 }
 
-async function synthMs(contender: Contender, rings: number, chartEach: boolean): Promise<number> {
-  let build = () => fromConstructs(rings, chartEach);
-  if (contender === 'bare') {
-    const charts = build().charts.map((chart) => chart.toJson());
-    assert.equal(fromRawObjects(charts).synthYaml().length, build().synthYaml().length, 'the manifests differ');
-    build = () => fromRawObjects(charts);
+function builder(contender: Contender, rings: number, chartEach: boolean): () => App {
+  const build = () => fromConstructs(rings, chartEach);
+  if (contender !== 'bare') return build;
+  const charts = build().charts.map((chart) => chart.toJson());
+  assert.equal(fromRawObjects(charts).synthYaml().length, build().synthYaml().length, 'the manifests differ');
+  return () => fromRawObjects(charts);
+}
+
+/** The two sizes take turns, and the best time of each counts, so that warming up is not taken for growth. */
+async function timeAndGrowth(contender: Contender, rings: number, chartEach: boolean): Promise<[number, number]> {
+  const [small, large] = [builder(contender, rings, chartEach), builder(contender, 3 * rings, chartEach)];
+  let [smallMs, largeMs] = [Infinity, Infinity];
+  for (let repeat = 0; repeat < REPEATS; repeat++) {
+    largeMs = Math.min(largeMs, await millisecondsOf(() => large().synthYaml()));
+    smallMs = Math.min(smallMs, await millisecondsOf(() => small().synthYaml()));
   }
-  const times: number[] = [];
-  while (times.length < REPEATS) times.push(await millisecondsOf(() => build().synthYaml()));
-  return median(times);
+  return [smallMs, largeMs / smallMs / 3];
 }
 
 export const synth = ({ rings }: Size) =>
@@ -55,9 +61,8 @@ export const synth = ({ rings }: Size) =>
       apartGrowth: figure(`growth of the time for each, at ${count(3 * rings)}`, '×', atMost(1.1)),
     },
     async measure(contender) {
-      const [together, apart] = [await synthMs(contender, rings, false), await synthMs(contender, rings, true)];
-      const togetherGrowth = (await synthMs(contender, 3 * rings, false)) / together / 3;
-      const apartGrowth = (await synthMs(contender, 3 * rings, true)) / apart / 3;
+      const [together, togetherGrowth] = await timeAndGrowth(contender, rings, false);
+      const [apart, apartGrowth] = await timeAndGrowth(contender, rings, true);
       return { together, togetherGrowth, apart, apartGrowth };
     },
   });
