@@ -134,7 +134,12 @@ const SHARDER_FAULTS: Record<string, Fault> = {
     await shardsAreBack(stage);
   },
 
-  'rolling update of the sharder': ({ cluster }) => restart(cluster, 'sharder', SHARDER_NAMESPACE),
+  async 'rolling update of the sharder'({ cluster }) {
+    const old = cluster.pods(SHARDER_NAMESPACE);
+    await restart(cluster, 'sharder', SHARDER_NAMESPACE);
+    // An API server can still send a review down a connection that an old pod is closing, and then fails open.
+    await Promise.all(old.map(({ ended }) => ended));
+  },
 
   async 'both sharders down, while a shard is replaced'(stage) {
     const { cluster, users } = stage;
@@ -165,7 +170,7 @@ export const FAULTS: Record<string, Fault> = {
   ...Object.fromEntries(
     Object.entries(SHARDER_FAULTS).map(([name, fault]) => [
       name,
-      (stage: Stage) => stage.users.whileCareful(() => fault(stage)),
+      (stage: Stage) => stage.users.whileCareful(() => fault(stage).then(stage.converged)),
     ]),
   ),
 };
