@@ -201,7 +201,7 @@ export class Sharder extends Construct implements ISharder {
       replicas: checked(this, 'replicas', replicaCount(1).default(2), props.replicas),
       launch: code._bind(this, owner),
       defaultResources: {
-        // As measured in docs/performance.md: idle it needs next to no CPU, but a failover should not starve.
+        // More CPU than it needs at rest, so that a failover does not starve: see docs/performance.md.
         cpu: { request: Cpu.millis(250) },
         memory: { request: Size.mebibytes(128), limit: Size.mebibytes(512) },
       },
