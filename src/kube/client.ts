@@ -1,6 +1,7 @@
 import type { V1Status } from '@kubernetes/client-node';
 import { ApiError, parseJson } from './errors';
 import { type KubeconfigOptions, loadKubeconfig } from './kubeconfig';
+import { skipManagedFields } from './managed-fields';
 import { type KubeObject, type ObjectRef, type Resource, apiVersionOf, pathOf } from './resource';
 import { type ApiRequest, Transport, readBody } from './transport';
 
@@ -8,7 +9,7 @@ export interface Query {
   readonly namespace?: string;
   readonly labelSelector?: string;
   readonly fieldSelector?: string;
-  /** Asks the server to leave out everything but `metadata`. */
+  /** Asks the server to leave out everything but `metadata`, whose `managedFields` may be missing too. */
   readonly metadataOnly?: boolean;
 }
 
@@ -69,7 +70,7 @@ export class KubeClient {
     const { signal, timeoutMs = DEFAULT_TIMEOUT_MS, beforeWrite } = this.scope;
     const beforeSend = request.method === 'GET' ? undefined : beforeWrite;
     const response = await this.transport.open({ ...request, signal, timeoutMs, beforeSend });
-    return parseJson(await readBody(response), `the answer to ${request.method} ${request.path}`) as T;
+    return parse(await readBody(response), request.accept, `the answer to ${request.method} ${request.path}`) as T;
   }
 
   get<T extends KubeObject>(resource: Resource<T>, ref: ObjectRef): Promise<T> {
@@ -163,11 +164,12 @@ export class KubeClient {
   ): Promise<void> {
     const path = pathOf(resource, { namespace });
     const { resourceVersion, seconds, deadlineMs } = from;
+    const accept = metadataOnly ? METADATA : undefined;
     const response = await this.transport.open({
       method: 'GET',
       path,
       query: { ...selectors, watch: true, allowWatchBookmarks: true, resourceVersion, timeoutSeconds: seconds },
-      accept: metadataOnly ? METADATA : undefined,
+      accept,
       timeoutMs: deadlineMs,
       signal: this.scope.signal,
     });
@@ -178,13 +180,16 @@ export class KubeClient {
       const lines = (unfinished + chunk).split('\n');
       unfinished = lines.pop() ?? '';
       for (const line of lines.filter(Boolean)) {
-        const event = parseJson(line, `an event of ${path}`) as WatchEvent<T> | { type: 'ERROR'; object: V1Status };
+        const event = parse(line, accept, `an event of ${path}`) as WatchEvent<T> | { type: 'ERROR'; object: V1Status };
         if (event.type === 'ERROR') throw new ApiError(`WATCH ${path}`, event.object.code ?? 500, event.object);
         listener.event(event);
       }
     }
   }
 }
+
+const parse = (json: string, accept: string | undefined, source: string): unknown =>
+  parseJson(accept === METADATA || accept === METADATA_LIST ? skipManagedFields(json) : json, source);
 
 const withType = (resource: Resource, object: object): object => ({
   ...object,

@@ -123,10 +123,12 @@ function parseStatus(body: string): V1Status {
 export function readBody(response: IncomingMessage): Promise<string> {
   return new Promise((resolve, reject) => {
     if (response.errored) reject(response.errored);
-    const chunks: Buffer[] = [];
+    // Buffers that are kept until the end grow old, and then only a full collection frees their memory.
+    let body = '';
     response
-      .on('data', (chunk: Buffer) => chunks.push(chunk))
-      .on('end', () => resolve(Buffer.concat(chunks).toString()))
+      .setEncoding('utf8')
+      .on('data', (chunk: string) => (body += chunk))
+      .on('end', () => resolve(body))
       .on('error', reject);
   });
 }
