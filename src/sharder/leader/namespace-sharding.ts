@@ -27,7 +27,8 @@ export class NamespaceSharding implements Sharding {
   private readonly sweeper: Sweeper;
   private standings = '';
   private failoverSince?: number;
-  private weighAfterFailover = false;
+  /** The early sweeps that wait for the end of a failover. */
+  private readonly weighings = new Set<'soon' | 'often'>();
 
   constructor(
     parent: Context,
@@ -45,7 +46,7 @@ export class NamespaceSharding implements Sharding {
 
     term.namespaces.onChange((name, current, previous) => {
       this.onNamespace(name, current, previous);
-      if (this.recordOf(current) && !this.recordOf(previous)) this.weighSoon();
+      if (this.recordOf(current) && !this.recordOf(previous)) this.weigh('often');
     }, context.signal);
     for (const namespace of term.namespaces.values()) this.onNamespace(namespace.metadata.name, namespace, undefined);
     this.observe(membership());
@@ -54,7 +55,7 @@ export class NamespaceSharding implements Sharding {
   observe(membership: Membership): void {
     this.planner.observe();
     this.watches.exempt([...membership.live, ...this.beingFailedOver(membership)]);
-    if (this.weighAfterFailover && this.failoverSince === undefined) this.weighSoon();
+    this.startWeighings();
     const standings = JSON.stringify([membership.ready, membership.live, membership.clashes.length]);
     if (standings === this.standings) return;
     const isFirst = this.standings === '';
@@ -62,7 +63,7 @@ export class NamespaceSharding implements Sharding {
     if (isFirst) return;
     this.mover.revisit();
     if (this.options.unwatched.length > 0) this.sweeper.now();
-    else this.weighSoon();
+    else this.weigh('soon');
   }
 
   async searchFor(shard: string): Promise<void> {
@@ -107,9 +108,15 @@ export class NamespaceSharding implements Sharding {
     return isUnderWay ? dead : [];
   }
 
-  private weighSoon(): void {
-    this.weighAfterFailover = this.failoverSince !== undefined;
-    if (!this.weighAfterFailover && this.options.ring.sharding.placement === 'Balanced') this.sweeper.soon();
+  private weigh(when: 'soon' | 'often'): void {
+    if (this.options.ring.sharding.placement === 'Balanced') this.weighings.add(when);
+    this.startWeighings();
+  }
+
+  private startWeighings(): void {
+    if (this.failoverSince !== undefined) return;
+    for (const when of this.weighings) this.sweeper[when]();
+    this.weighings.clear();
   }
 
   /** Undefined for a namespace that the ring does not cover. */

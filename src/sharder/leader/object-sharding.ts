@@ -73,7 +73,7 @@ export class ObjectSharding implements Sharding {
     this.mover.hashOver(live);
     this.watches.exempt(live);
     this.sweeper.now();
-    this.sweeper.soon();
+    this.sweeper.often();
   }
 
   async searchFor(shard: string): Promise<void> {

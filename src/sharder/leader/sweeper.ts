@@ -34,10 +34,15 @@ export class Sweeper {
     this.dueBy(monotonicNow());
   }
 
-  /** Weights are about to change or to matter: sweeps in a moment, and then ever more rarely. */
+  /** Weights are about to matter: sweeps once, in a moment. */
   soon(): void {
-    this.pauseMs = FIRST_PAUSE_MS;
     this.dueBy(Math.max(this.restedAt, monotonicNow() + FIRST_PAUSE_MS));
+  }
+
+  /** Weights are about to change: sweeps in a moment, and then ever more rarely. */
+  often(): void {
+    this.pauseMs = FIRST_PAUSE_MS;
+    this.soon();
   }
 
   /** From within a sweep that left work behind: the next one comes early too. */
