@@ -55,6 +55,15 @@ export async function countWrites({ controlPlane }: LocalCluster): Promise<() =>
   };
 }
 
+/** Resolves with a function that tells how many pages of Secrets and ConfigMaps have been listed since. */
+export async function countLists({ controlPlane }: LocalCluster): Promise<() => Promise<number>> {
+  const isList = ({ labels }: Sample) => labels.verb === 'LIST' && ['secrets', 'configmaps'].includes(labels.resource);
+  const read = async () =>
+    total(samplesOf(await controlPlane.text('/metrics'), 'apiserver_request_total').filter(isList));
+  const before = await read();
+  return async () => (await read()) - before;
+}
+
 function procFile({ name, pid, exitCodes }: LocalPod, file: string): string {
   if (exitCodes.length > 0) throw new Error(`${name} ended with ${exitCodes[0]} while it was being measured`);
   return readFileSync(`/proc/${pid}/${file}`, 'utf8');

@@ -8,7 +8,7 @@ import { eventually } from '../../test/support/eventually';
 import { RING, numbered } from '../../test/support/paas';
 import { SHARD_NAMESPACE } from '../../test/support/stack';
 import { millisecondsOf } from '../rig/load';
-import { countWrites, cpuSeconds, peakMebibytes } from '../rig/meters';
+import { countLists, countWrites, peakMebibytes } from '../rig/meters';
 import { populate } from '../rig/populate';
 import { PATIENCE_MS, Rig } from '../rig/rig';
 import { atMost, count, figure, scenario } from '../scenario';
@@ -58,13 +58,29 @@ async function untilForgotten({ client }: Rig): Promise<void> {
   });
 }
 
+/** Second looks and a sweep follow a failover. They are over when nothing has been listed for a while. */
+async function untilListsEnd({ cluster }: Rig, lullSeconds: number): Promise<void> {
+  const deadline = performance.now() + PATIENCE_MS;
+  for (;;) {
+    const listsSince = await countLists(cluster);
+    await sleep(lullSeconds * 1000);
+    if ((await listsSince()) === 0) return;
+    assert.ok(performance.now() < deadline, 'the sharder does not come to rest');
+  }
+}
+
 async function idle(rig: Rig, seconds: number) {
+  const aftermathCpuMs = rig.meterCpu();
   await untilForgotten(rig);
-  const writesSince = await countWrites(rig.cluster);
-  const before = cpuSeconds(rig.sharder);
+  await untilListsEnd(rig, seconds / 10);
+  const aftermath = aftermathCpuMs(1000);
+
+  const [writesSince, listsSince] = await Promise.all([countWrites(rig.cluster), countLists(rig.cluster)]);
+  const cpuMs = rig.meterCpu();
   await sleep(seconds * 1000);
-  const idleCpu = (100 * (cpuSeconds(rig.sharder) - before)) / seconds;
-  return { idleCpu, idleWrites: (await writesSince()).allButLeases };
+  // Ten milliseconds in each second are 1%.
+  const idleCpu = cpuMs(10 * seconds);
+  return { aftermath, idleCpu, idleLists: await listsSince(), idleWrites: (await writesSince()).allButLeases };
 }
 
 export function footprint({ footprint: { idleSeconds, ...large } }: Size) {
@@ -79,7 +95,9 @@ export function footprint({ footprint: { idleSeconds, ...large } }: Size) {
       growth: figure('growth from one to the other', '×', atMost(1.15)),
       install: figure(`install over ${count(large.objects)} objects`, 's'),
       wait: figure("longest wait for the sharder's thread in the failover", 'ms'),
+      aftermath: figure('CPU time of the second looks and the sweep after it', 's'),
       idleCpu: figure(`CPU, idle for ${idleSeconds} s`, '% of a core', atMost(1)),
+      idleLists: figure('pages of 500 objects that sweeps listed then', ''),
       idleWrites: figure('writes then, other than to Leases', '', atMost(0)),
     },
     async measure(contender) {
