@@ -1,6 +1,7 @@
 import { existsSync, readFileSync } from 'node:fs';
 import { homedir } from 'node:os';
-import { delimiter, dirname, join } from 'node:path';
+import { delimiter, dirname, join, resolve } from 'node:path';
+import type { User } from '@kubernetes/client-node';
 // The package's index would bring every generated API client into the bundle.
 import { KubeConfig } from '@kubernetes/client-node/dist/config.js';
 import { load } from 'js-yaml';
@@ -9,6 +10,10 @@ import { messageOf } from './errors';
 export interface KubeconfigOptions {
   readonly kubeconfig?: string;
   readonly context?: string;
+}
+
+interface KubeconfigFile {
+  readonly users?: readonly { readonly name: string; readonly user?: { readonly tokenFile?: string } }[];
 }
 
 /** Finds the cluster as kubectl does, then as a pod does. It never falls back to localhost. */
@@ -48,9 +53,11 @@ function merge(config: KubeConfig, file: string): void {
   const next = new KubeConfig();
   try {
     const text = readFileSync(file, 'utf8');
-    if (!load(text)) return;
+    const written = load(text) as KubeconfigFile | undefined;
+    if (!written) return;
     next.loadFromString(text);
     next.makePathsAbsolute(dirname(file));
+    next.users = next.users.map((user) => withTokenFile(user, written, dirname(file)));
   } catch (error) {
     // eslint-disable-next-line preserve-caught-error -- a YAML error quotes the file, credentials included
     throw new Error(`cannot read kubeconfig ${file}: ${messageOf(error).split('\n')[0]}`);
@@ -59,4 +66,17 @@ function merge(config: KubeConfig, file: string): void {
   config.users.push(...next.users);
   config.contexts.push(...next.contexts);
   config.currentContext ||= next.currentContext;
+}
+
+/** The library overlooks `tokenFile`. Tokens rotate, so it is read at each use. */
+function withTokenFile(user: User, { users }: KubeconfigFile, folder: string): User {
+  const tokenFile = users?.find(({ name }) => name === user.name)?.user?.tokenFile;
+  if (!tokenFile) return user;
+  const path = resolve(folder, tokenFile);
+  return {
+    ...user,
+    get token() {
+      return readFileSync(path, 'utf8').trim();
+    },
+  };
 }

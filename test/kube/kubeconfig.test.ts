@@ -61,6 +61,37 @@ test.each([
   expect(() => serverOf({ kubeconfig: file(content) })).toThrow(message);
 });
 
+describe('a tokenFile', () => {
+  const config = (folder) => {
+    const content = {
+      'current-context': 'c',
+      contexts: [{ name: 'c', context: { cluster: 'c', user: 'me' } }],
+      clusters: [{ name: 'c', cluster: { server: 'https://a.invalid' } }],
+      users: ['other', 'me'].map((name) => ({ name, user: { tokenFile: `${name}.token` } })),
+    };
+    return loadKubeconfig({ kubeconfig: scratchFile('kubeconfig', JSON.stringify(content), folder) });
+  };
+  const authorization = async (loaded) => {
+    const options: any = {};
+    await loaded.applyToHTTPSOptions(options);
+    return options.headers.Authorization;
+  };
+
+  test('is found beside the kubeconfig, and followed as it rotates', async () => {
+    const folder = scratchFolder();
+    const loaded = config(folder);
+    for (const token of ['first', 'second']) {
+      scratchFile('me.token', `${token}\r\n`, folder);
+      expect(await authorization(loaded)).toBe(`Bearer ${token}`);
+    }
+  });
+
+  test('that is missing is named', async () => {
+    const folder = scratchFolder();
+    await expect(authorization(config(folder))).rejects.toThrow(join(folder, 'me.token'));
+  });
+});
+
 test('a syntax error gives its place, and prints no credentials even if nobody catches it', async () => {
   const kubeconfig = file('users:\n- user:\n    token: hunter2\n   name: [\n');
   const error = await Promise.resolve({ kubeconfig })
