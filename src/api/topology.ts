@@ -1,6 +1,6 @@
-import { NAMESPACE_NAME_LABEL } from './labels';
+import { type Labels, NAMESPACE_NAME_LABEL } from './labels';
 import { type GroupResource, type RingSpec, type Sharding, resourceId, shardingOf } from './ring';
-import type { LabelSelector } from './selector';
+import { type LabelSelector, matchesSelector } from './selector';
 
 export interface RingResource extends GroupResource {
   /** The shard reconciles it, and acknowledges drains on it. */
@@ -65,6 +65,10 @@ export function selectorOf(spec: RingSpec, sharderNamespace: string): LabelSelec
   const standsAlone = namespaceSelector && shardingOf(spec).key === 'Object';
   return standsAlone ? namespaceSelector : coveredNamespaces(namespaceSelector, sharderNamespace);
 }
+
+/** A webhook's selector judges a Namespace by its own labels. It excludes no other object for the labels it has. */
+export const isExcludedNamespace = (selector: LabelSelector, resource: GroupResource, labels?: Labels): boolean =>
+  resourceId(resource) === 'namespaces' && !matchesSelector(selector, labels);
 
 /** The Object key hashes a main object by its own name, so one that is also controlled is parted from its owner. */
 export function chainSplits(spec: RingSpec): GroupResource[] {

@@ -1,13 +1,13 @@
 import { RING_LABEL, webhookConfigurationName } from '../api/labels';
 import { RING_RESOURCE, type StoredRing, resourceId } from '../api/ring';
-import { type RingResource, ringResources } from '../api/topology';
+import { type RingResource, isExcludedNamespace, ringResources } from '../api/topology';
 import { quote } from '../api/validation';
 import { KubeClient } from '../kube/client';
 import { type ServedResource, discover } from '../kube/discovery';
 import { hasCode, messageOf, unlessNotFound } from '../kube/errors';
 import type { KubeconfigOptions } from '../kube/kubeconfig';
 import { type Lease, type Resource, leases, namespaces, webhookConfigurations } from '../kube/resource';
-import { type Ring, Survey, covers, parseRing } from './survey';
+import { type Ring, Survey, parseRing } from './survey';
 import { note } from './terminal';
 
 const controllerRings: Resource<StoredRing> = RING_RESOURCE;
@@ -106,8 +106,7 @@ export class Cluster {
     for (const resource of await this.resourcesOf(ring)) {
       for await (const { items } of client.pages(resource, { metadataOnly: true })) {
         for (const { metadata } of items) {
-          if (resourceId(resource) !== 'namespaces' || covers(ring, metadata.labels))
-            survey.count(metadata, resource.main);
+          if (!isExcludedNamespace(ring.covered, resource, metadata.labels)) survey.count(metadata, resource.main);
         }
       }
     }

@@ -1,6 +1,6 @@
 import { shardLabel } from '../../api/labels';
 import { resourceId } from '../../api/ring';
-import { matchesSelector } from '../../api/selector';
+import { isExcludedNamespace } from '../../api/topology';
 import { admitObject, objectKey } from '../../core/by-object';
 import { hasCode } from '../../kube/errors';
 import { WorkQueue } from '../../kube/queue';
@@ -62,8 +62,7 @@ export class NamelessObjects {
   private async label({ ring, resource, namespace }: Place): Promise<void> {
     const { client, metrics } = this.context;
     const query = { namespace, labelSelector: `!${shardLabel(ring.name)}`, metadataOnly: true };
-    const isCovered = ({ labels }: ObjectMeta) =>
-      resourceId(resource) !== 'namespaces' || matchesSelector(ring.namespaceSelector, labels);
+    const isCovered = ({ labels }: ObjectMeta) => !isExcludedNamespace(ring.namespaceSelector, resource, labels);
     for await (const { items } of client.pages(resource, query)) {
       for (const { metadata } of items.filter((object) => object.metadata.generateName && isCovered(object.metadata))) {
         const target = this.shards.shardFor(ring, objectKey(ring.resources, resource, metadata) ?? '');

@@ -1,5 +1,6 @@
 import { assignmentOf, shardLabel } from '../../api/labels';
 import { matchesSelector } from '../../api/selector';
+import { isExcludedNamespace } from '../../api/topology';
 import type { ObjectMove } from '../../core/by-object';
 import type { Loads } from '../../core/loads';
 import type { Membership } from '../../core/membership';
@@ -26,6 +27,8 @@ interface Tally {
   /** The drains that wait for an acknowledgement, by uid. */
   readonly drains: Map<string, { readonly since: number; readonly description: string }>;
 }
+
+type Visit = (object: ObjectMeta, move: ObjectMove | undefined) => Promise<void>;
 
 const emptyTally = (): Tally => ({
   startedAt: monotonicNow(),
@@ -117,10 +120,8 @@ export class ObjectSharding implements Sharding {
     return namespace !== undefined && !this.selects(namespace);
   }
 
-  /** As a webhook's selector does: it judges a Namespace by its own labels, and lets other cluster-scoped kinds pass. */
-  private async covers({ group, resource }: ShardedResource, metadata: ObjectMeta): Promise<boolean> {
-    const { namespace: name } = metadata;
-    if (name === undefined) return group !== '' || resource !== namespaces.resource || this.selects({ metadata });
+  private async covers(resource: ShardedResource, { namespace: name, labels }: ObjectMeta): Promise<boolean> {
+    if (name === undefined) return !isExcludedNamespace(this.options.ring.namespaceSelector, resource, labels);
     return this.selects(
       this.term.namespaces.get(name) ?? (await unlessNotFound(this.context.client.get(namespaces, { name }))),
     );
@@ -140,22 +141,10 @@ export class ObjectSharding implements Sharding {
    * listed does not hold up the others: its error comes last.
    */
   private async mendAll(tally: Tally, labelSelector?: string): Promise<void> {
-    const { context, mover, options } = this;
+    const { mover, options } = this;
     const errors: unknown[] = [];
-    const visitAll = async (
-      resource: ShardedResource,
-      visit: (object: ObjectMeta, move?: ObjectMove) => Promise<void>,
-    ) => {
-      try {
-        for await (const { objects } of pagesOf(context.client, [resource], labelSelector)) {
-          await inParallel(objects, context.config.maxConcurrentWrites, async ({ metadata }) => {
-            if (await this.covers(resource, metadata)) await visit(metadata, mover.moveOf(resource, metadata));
-          });
-        }
-      } catch (error) {
-        errors.push(error);
-      }
-    };
+    const visitAll = (resource: ShardedResource, visit: Visit) =>
+      this.visitCovered(resource, labelSelector, visit).catch((error: unknown) => errors.push(error));
     const mend = async (resource: ShardedResource, object: ObjectMeta) => {
       if (await mover.mend(resource, object)) tally.wrote = true;
     };
@@ -173,6 +162,15 @@ export class ObjectSharding implements Sharding {
       await visitAll(resource, async (object, move) => move?.write && mend(resource, object));
     }
     if (errors.length > 0) throw errors[0];
+  }
+
+  private async visitCovered(resource: ShardedResource, selector: string | undefined, visit: Visit): Promise<void> {
+    const { client, config } = this.context;
+    for await (const { objects } of pagesOf(client, [resource], selector)) {
+      await inParallel(objects, config.maxConcurrentWrites, async ({ metadata }) => {
+        if (await this.covers(resource, metadata)) await visit(metadata, this.mover.moveOf(resource, metadata));
+      });
+    }
   }
 
   private count(tally: Tally, resource: ShardedResource, object: ObjectMeta, move: ObjectMove | undefined): void {
