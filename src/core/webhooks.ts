@@ -1,4 +1,4 @@
-import type { V1MutatingWebhook, V1RuleWithOperations } from '@kubernetes/client-node';
+import type { V1MatchCondition, V1MutatingWebhook, V1RuleWithOperations } from '@kubernetes/client-node';
 import { drainLabel, shardLabel } from '../api/labels';
 import { serviceAccountUser } from '../api/names';
 import type { GroupResource, RingMembers, Sharding } from '../api/ring';
@@ -12,7 +12,7 @@ export interface WebhookEndpoint {
   readonly port: number;
   /** PEM. */
   readonly caBundle: string;
-  /** The sharder's own user: its writes never call the webhook. */
+  /** The sharder's own user: the labels that it writes never call the webhook. */
   readonly username: string;
 }
 
@@ -22,12 +22,6 @@ export interface WebhookRing {
   readonly namespaceSelector: LabelSelector;
   readonly sharding: Pick<Sharding, 'key'>;
   readonly members: RingMembers | undefined;
-}
-
-/** In CEL, which creates and which updates a webhook is called for. */
-interface Concern {
-  readonly create: string;
-  readonly update: string;
 }
 
 /** JSON's string escapes are valid in CEL. */
@@ -58,8 +52,10 @@ export function ringWebhooks(ring: WebhookRing, endpoint: WebhookEndpoint): V1Mu
   const changesLabels = keys.map((key) => `${celLabel('object', key)} != ${celLabel('oldObject', key)}`).join(' || ');
   const hasLabels = keys.map((key) => celHas('object', key)).join(' || ');
   const isOther = `request.userInfo.username != ${celString(endpoint.username)}`;
+  // The API server evaluates every condition in full, so with two of them each of our own writes would pay for both.
+  const byOthers = (when: string) => ({ name: 'others-touch-the-labels', expression: `${isOther} && ${when}` });
 
-  const webhook = (name: string, rules: V1RuleWithOperations[], when?: Concern): V1MutatingWebhook => ({
+  const webhook = (name: string, rules: V1RuleWithOperations[], condition?: V1MatchCondition): V1MutatingWebhook => ({
     name: `${name}.sharding.timebertt.dev`,
     clientConfig: {
       caBundle: Buffer.from(endpoint.caBundle).toString('base64'),
@@ -73,15 +69,7 @@ export function ringWebhooks(ring: WebhookRing, endpoint: WebhookEndpoint): V1Mu
     rules,
     namespaceSelector: ring.namespaceSelector,
     objectSelector: {},
-    // The API server evaluates every condition in full, so with two of them each of our own writes would pay for both.
-    matchConditions: [
-      when
-        ? {
-            name: 'others-touch-the-labels',
-            expression: `${isOther} && (request.operation == "CREATE" ? ${when.create} : ${when.update})`,
-          }
-        : { name: 'not-the-sharder', expression: isOther },
-    ],
+    ...(condition && { matchConditions: [condition] }),
     failurePolicy: 'Ignore',
     timeoutSeconds: 5,
     sideEffects: 'None',
@@ -91,20 +79,33 @@ export function ringWebhooks(ring: WebhookRing, endpoint: WebhookEndpoint): V1Mu
   });
 
   if (ring.sharding.key === 'Object') {
-    const rules = ring.resources.map((resource) => rule(resource, '*'));
+    const rules = rulesFor(ring.resources, '*', ['CREATE', 'UPDATE']);
     const objectSelector = { matchExpressions: [{ key: shardLabel(ring.name), operator: 'DoesNotExist' }] };
-    return [Object.assign(webhook('sharder', rules), { objectSelector })];
+    const notTheSharder = { name: 'not-the-sharder', expression: isOther };
+    return [Object.assign(webhook('sharder', rules, notTheSharder), { objectSelector })];
   }
-  const objectRules = ring.resources.map((resource) => rule(resource, 'Namespaced'));
   return [
-    webhook('sharder', objectRules, { create: 'true', update: `(${changesLabels}) && !(${celIsAck(ring)})` }),
-    webhook('namespaces', [rule({ group: '', resource: 'namespaces' }, 'Cluster')], {
-      create: hasLabels,
-      update: changesLabels,
-    }),
+    // Creates go without a condition: for any at all, the API server first converts the object for CEL.
+    webhook('creates', rulesFor(ring.resources, 'Namespaced', ['CREATE'])),
+    webhook(
+      'updates',
+      rulesFor(ring.resources, 'Namespaced', ['UPDATE']),
+      byOthers(`(${changesLabels}) && !(${celIsAck(ring)})`),
+    ),
+    webhook(
+      'namespaces',
+      rulesFor([{ group: '', resource: 'namespaces' }], 'Cluster', ['CREATE', 'UPDATE']),
+      byOthers(`(request.operation == "CREATE" ? ${hasLabels} : ${changesLabels})`),
+    ),
   ];
 }
 
-function rule({ group, resource }: GroupResource, scope: string): V1RuleWithOperations {
-  return { operations: ['CREATE', 'UPDATE'], apiGroups: [group], apiVersions: ['*'], resources: [resource], scope };
+function rulesFor(resources: readonly GroupResource[], scope: string, operations: string[]): V1RuleWithOperations[] {
+  return resources.map(({ group, resource }) => ({
+    operations,
+    apiGroups: [group],
+    apiVersions: ['*'],
+    resources: [resource],
+    scope,
+  }));
 }

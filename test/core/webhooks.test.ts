@@ -18,7 +18,7 @@ const ring = {
 const endpoint = { namespace: 'sharding', serviceName: 'sharder', port: 9443, caBundle: 'PEM', username: SHARDER };
 const webhooks = ringWebhooks(ring, endpoint);
 
-test("both webhooks fail open, keep to the ring's namespaces and call the ring's own path", () => {
+test("all webhooks fail open, keep to the ring's namespaces and call the ring's own path", () => {
   const common = {
     failurePolicy: 'Ignore',
     timeoutSeconds: 5,
@@ -29,21 +29,26 @@ test("both webhooks fail open, keep to the ring's namespaces and call the ring's
       service: { namespace: 'sharding', name: 'sharder', port: 9443, path: '/webhooks/sharder/controllerring/paas' },
     },
   };
-  expect(webhooks).toMatchObject([common, common]);
+  expect(webhooks).toMatchObject([common, common, common]);
 });
 
-test("one is for the ring's resources in every version, and one for Namespaces", () => {
-  const rule = (group: string, resource: string, scope: string) => ({
-    operations: ['CREATE', 'UPDATE'],
+test("two are for the ring's resources in every version, and one is for Namespaces", () => {
+  const rule = (group: string, resource: string, scope: string, ...operations: string[]) => ({
+    operations,
     apiGroups: [group],
     apiVersions: ['*'],
     resources: [resource],
     scope,
   });
   expect(webhooks.map(({ rules }) => rules)).toEqual([
-    [rule('paas.example.com', 'apps', 'Namespaced'), rule('', 'secrets', 'Namespaced')],
-    [rule('', 'namespaces', 'Cluster')],
+    [rule('paas.example.com', 'apps', 'Namespaced', 'CREATE'), rule('', 'secrets', 'Namespaced', 'CREATE')],
+    [rule('paas.example.com', 'apps', 'Namespaced', 'UPDATE'), rule('', 'secrets', 'Namespaced', 'UPDATE')],
+    [rule('', 'namespaces', 'Cluster', 'CREATE', 'UPDATE')],
   ]);
+});
+
+test('a new object costs the API server no CEL', () => {
+  expect(webhooks[0]).not.toHaveProperty('matchConditions');
 });
 
 describe('the match conditions', () => {
@@ -54,14 +59,18 @@ describe('the match conditions', () => {
     return new Function(...Object.keys(scope), `return ${script}`)(...Object.values(scope));
   }
 
-  /** Whether the webhook for objects is called, and whether that for Namespaces is. */
+  /** Whether a webhook is called for an object, and whether one is for a Namespace. */
   function called(operation: string, oldLabels?: object, labels?: object, username = 'alice', hooks = webhooks) {
     const variables = {
       request: { operation, userInfo: { username } },
       object: { metadata: { labels } },
       oldObject: operation === 'CREATE' ? null : { metadata: { labels: oldLabels } },
     };
-    return hooks.map((hook) => hook.matchConditions!.every(({ expression }) => holds(expression, variables)));
+    return ['Namespaced', 'Cluster'].map((scope) =>
+      hooks
+        .filter(({ rules }) => rules!.some((rule) => rule.scope === scope && rule.operations!.includes(operation)))
+        .some(({ matchConditions = [] }) => matchConditions.every(({ expression }) => holds(expression, variables))),
+    );
   }
 
   const on = (shard: string) => ({ [shardLabel('paas')]: shard });
@@ -107,7 +116,7 @@ describe('the match conditions', () => {
     },
   );
 
-  test("never let the sharder's own writes through", () => {
+  test("never let the sharder's own updates through", () => {
     expect(called('UPDATE', on('a'), on('b'), SHARDER)).toEqual([false, false]);
   });
 });

@@ -83,7 +83,7 @@ async function keepCertificate(name: string): Promise<string> {
 const webhookTrusts = (ca: string) =>
   eventually(async () => {
     const { webhooks } = await cluster.client.get(webhookConfigurations, CONFIGURATION);
-    expect(webhooks!.map(({ clientConfig }) => clientConfig.caBundle)).toEqual([ca, ca]);
+    expect(webhooks!.map(({ clientConfig }) => clientConfig.caBundle)).toEqual([ca, ca, ca]);
     const probe = await cluster.client.create(
       configMaps,
       { metadata: { namespace: 'team-0', name: 'probe' } },
