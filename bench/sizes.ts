@@ -5,6 +5,8 @@ export interface Population {
 
 export interface Size {
   readonly rounds: number;
+  /** For times of milliseconds, which drift with the machine by more than the contenders differ. */
+  readonly noisyRounds: number;
   /** Undefined: the product's default. */
   readonly settleSeconds?: number;
   readonly creates: {
@@ -29,6 +31,7 @@ export const SIZES = {
   /** Too small to mean anything: it shows that the benchmark works. */
   smoke: {
     rounds: 1,
+    noisyRounds: 1,
     settleSeconds: 2,
     creates: { namespaces: 10, oneByOne: 20, sparse: 1, sideBySide: 100 },
     failover: { namespaces: 5, objects: 100 },
@@ -42,6 +45,7 @@ export const SIZES = {
   },
   quick: {
     rounds: 1,
+    noisyRounds: 1,
     creates: { namespaces: 1000, oneByOne: 1000, sparse: 5, sideBySide: 2000 },
     failover: { namespaces: 100, objects: 3000 },
     rollout: { namespaces: 100, objects: 1000, shards: [3] },
@@ -54,6 +58,7 @@ export const SIZES = {
   },
   full: {
     rounds: 3,
+    noisyRounds: 9,
     creates: { namespaces: 1000, oneByOne: 2000, sparse: 7, sideBySide: 4000 },
     failover: { namespaces: 300, objects: 10_000 },
     rollout: { namespaces: 200, objects: 2000, shards: [3, 10] },

@@ -15,10 +15,11 @@ import type { Size } from '../sizes';
 const SPARSE_MS = 1050;
 const SHARDS = numbered('shard', 3);
 
-export const creates = ({ creates: size }: Size) =>
+export const creates = ({ creates: size, noisyRounds }: Size) =>
   scenario({
     title: `Creates, spread over ${count(size.namespaces)} namespaces`,
     contenders: ['ours', 'reference', 'bare'],
+    rounds: noisyRounds,
     figures: {
       p50: figure('latency of one after another, p50', 'ms', atMost(1, 'reference')),
       p99: figure('latency of one after another, p99', 'ms', atMost(1, 'reference')),

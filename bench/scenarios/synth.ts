@@ -50,10 +50,11 @@ async function timeAndGrowth(contender: Contender, rings: number, chartEach: boo
   return [smallMs, largeMs / smallMs / 3];
 }
 
-export const synth = ({ rings }: Size) =>
+export const synth = ({ rings, noisyRounds }: Size) =>
   scenario({
     title: 'Synthesis of rings with their controllers (bare: the same manifests as raw ApiObjects)',
     contenders: ['ours', 'bare'],
+    rounds: noisyRounds,
     figures: {
       together: figure(`${count(rings)} rings in one chart`, 'ms', atMost(1.5, 'bare')),
       togetherGrowth: figure(`growth of the time for each, at ${count(3 * rings)}`, '×', atMost(1.1)),
