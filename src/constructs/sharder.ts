@@ -203,7 +203,7 @@ export class Sharder extends Construct implements ISharder {
       defaultResources: {
         // More CPU than it needs at rest, so that a failover does not starve: see docs/performance.md.
         cpu: { request: Cpu.millis(250) },
-        memory: { request: Size.mebibytes(128), limit: Size.mebibytes(512) },
+        memory: { request: Size.mebibytes(160), limit: Size.mebibytes(512) },
       },
       container: {
         ...HEALTH,

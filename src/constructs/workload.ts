@@ -26,7 +26,7 @@ export interface WorkloadProps {
   readonly createNamespace?: boolean;
   /**
    * Requests and limits. Each of `cpu`, `memory` and `ephemeralStorage` that you give replaces its default.
-   * @default - 250m of CPU requested for the sharder and 100m for a controller; 128 MiB of memory, limited to 512 MiB
+   * @default - requests of 250m and 160 MiB for the sharder, 100m and 128 MiB for a controller; a limit of 512 MiB
    */
   readonly resources?: ContainerResources;
   /**
