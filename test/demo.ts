@@ -3,7 +3,7 @@ import assert from 'node:assert/strict';
 import { execFile } from 'node:child_process';
 import { parseArgs, promisify } from 'node:util';
 import { shardLabel } from '../src/api/labels';
-import { whenAborted } from '../src/kube/signals';
+import { whenAborted } from '../src/runtime/signals';
 import { LocalCluster } from './cluster/cluster';
 import { ROOT } from './support/build-runtime';
 import { runCommand, unlessStopped } from './support/command';

@@ -1,8 +1,8 @@
 /** The objects of a scenario: half are Secrets, and each of those controls a ConfigMap of its name. */
 import { shardLabel } from '../../src/api/labels';
-import { HashRing, loadHash } from '../../src/core/hash-ring';
+import { HashRing, loadHash } from '../../src/placement/hash-ring';
 import type { KubeClient } from '../../src/kube/client';
-import { inParallel } from '../../src/kube/limiter';
+import { inParallel } from '../../src/runtime/limiter';
 import { type ObjectRef, configMaps, namespaces, secrets } from '../../src/kube/resource';
 import { RING, numbered } from '../../test/support/paas';
 import type { Population } from '../sizes';

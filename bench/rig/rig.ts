@@ -1,7 +1,7 @@
 import assert from 'node:assert/strict';
 import { RING_LABEL, assignmentOf, webhookConfigurationName } from '../../src/api/labels';
 import { RING_RESOURCE, type StoredRing } from '../../src/api/ring';
-import { HashRing, loadHash } from '../../src/core/hash-ring';
+import { HashRing, loadHash } from '../../src/placement/hash-ring';
 import type { KubeClient } from '../../src/kube/client';
 import { type Tenure, acquireLease } from '../../src/kube/election';
 import { Informer } from '../../src/kube/informer';

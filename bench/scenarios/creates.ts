@@ -1,7 +1,7 @@
 import assert from 'node:assert/strict';
-import { inParallel } from '../../src/kube/limiter';
+import { inParallel } from '../../src/runtime/limiter';
 import { secrets } from '../../src/kube/resource';
-import { sleep } from '../../src/kube/time';
+import { sleep } from '../../src/runtime/clock';
 import { eventually } from '../../test/support/eventually';
 import { numbered, shardOf } from '../../test/support/paas';
 import { percentile } from '../../test/support/statistics';

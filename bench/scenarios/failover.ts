@@ -1,5 +1,5 @@
 import { shardLabel } from '../../src/api/labels';
-import { inParallel } from '../../src/kube/limiter';
+import { inParallel } from '../../src/runtime/limiter';
 import { RING, shardOf } from '../../test/support/paas';
 import { sharderAccount } from '../rig/install';
 import { countWrites } from '../rig/meters';

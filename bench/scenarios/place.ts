@@ -1,4 +1,4 @@
-import { type WeighedNamespace, place } from '../../src/core/place';
+import { type WeighedNamespace, place } from '../../src/placement/balanced';
 import { numbered } from '../../test/support/paas';
 import { median } from '../../test/support/statistics';
 import { millisecondsOf, shuffled } from '../rig/load';

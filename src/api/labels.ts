@@ -45,6 +45,10 @@ export function assignmentPatch(ring: string, { shard, draining }: Assignment): 
 
 export const UNASSIGNED: Assignment = { shard: undefined, draining: false };
 
+/** Whether an object is anywhere but at rest on the shard that its Namespace records. */
+export const isStray = (object: Assignment, record: Assignment): boolean =>
+  object.shard === undefined || object.shard !== record.shard || object.draining;
+
 /** The environment in which a shard's container finds out who it is. */
 export const SHARD_ENV = {
   ring: 'SHARD_RING',

@@ -11,6 +11,14 @@ export function quote(value: unknown): string {
   return text.length > 100 ? `${text.slice(0, 100)}…` : text;
 }
 
+const MAX_LISTED = 5;
+
+/** Keeps a message short however much goes wrong at once. */
+export function listSome(items: readonly string[], separator = ', '): string {
+  const rest = items.length - MAX_LISTED;
+  return items.toSorted().slice(0, MAX_LISTED).join(separator) + (rest > 0 ? `${separator}and ${rest} more` : '');
+}
+
 /** JSON has no NaN, functions or cycles, and every construct is a cycle. */
 function asJson(value: unknown): string | undefined {
   try {

@@ -1,8 +1,8 @@
 /** What scaling a ring would bring under each placement. Nothing here reads or writes. */
-import type { Hash } from '../core/hash-ring';
-import { loadsOf } from '../core/loads';
-import { type Targets, type WeighedNamespace, place } from '../core/place';
-import { placeByHash } from '../core/place-by-hash';
+import type { Hash } from '../placement/hash-ring';
+import { loadsOf } from '../placement/loads';
+import { type Targets, type WeighedNamespace, place } from '../placement/balanced';
+import { placeByHash } from '../placement/by-hash';
 
 type Placer = (namespaces: readonly WeighedNamespace[], ready: readonly string[]) => Targets;
 

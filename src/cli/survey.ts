@@ -1,11 +1,10 @@
-import { type Assignment, type Labels, STATE_LABEL, assignmentOf } from '../api/labels';
+import { type Assignment, type Labels, STATE_LABEL, assignmentOf, isStray } from '../api/labels';
 import { type RingSpec, type RingStatus, type Sharding, ringSpec, shardingOf } from '../api/ring';
 import { type LabelSelector, matchesSelector } from '../api/selector';
 import { selectorOf } from '../api/topology';
 import { validate } from '../api/validation';
-import { isStray } from '../core/next-step';
-import type { WeighedNamespace } from '../core/place';
-import { type Steering, steeringOf } from '../core/steering';
+import type { WeighedNamespace } from '../placement/balanced';
+import { type Steering, steeringOf } from '../placement/steering';
 import { messageOf } from '../kube/errors';
 import type { Lease, ObjectMeta } from '../kube/resource';
 

@@ -4,7 +4,7 @@ import { createSecureContext } from 'node:tls';
 import { urlToHttpOptions } from 'node:url';
 import { isDeepStrictEqual } from 'node:util';
 import type { KubeConfig } from '@kubernetes/client-node/dist/config.js';
-import { monotonicNow } from './time';
+import { monotonicNow } from '../runtime/clock';
 
 /** Starts a request that bears the current credentials. */
 export type Route = (method: string, path: string) => http.ClientRequest;

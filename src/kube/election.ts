@@ -2,8 +2,8 @@ import type { KubeClient } from './client';
 import { isConflict, isNotFound, unlessNotFound } from './errors';
 import { heldSpec, releasedSpec } from './lease';
 import { type Lease, leases } from './resource';
-import { childController } from './signals';
-import { monotonicNow, sleep } from './time';
+import { childController } from '../runtime/signals';
+import { monotonicNow, sleep } from '../runtime/clock';
 
 export interface ElectionOptions {
   readonly namespace: string;

@@ -1,6 +1,6 @@
 import type { KubeClient, Query } from './client';
 import { type KubeObject, type Resource, keyOf } from './resource';
-import { childController, onAbort } from './signals';
+import { childController, onAbort } from '../runtime/signals';
 import { type WatchListener, type WatchTiming, listAndWatch } from './watch';
 
 export interface InformerOptions<T> extends Query {

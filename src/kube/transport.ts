@@ -3,8 +3,8 @@ import type { V1Status } from '@kubernetes/client-node';
 import type { KubeConfig } from '@kubernetes/client-node/dist/config.js';
 import { Connections, type Route } from './connections';
 import { ApiError } from './errors';
-import { onAbort } from './signals';
-import { backoffMs, sleep } from './time';
+import { onAbort } from '../runtime/signals';
+import { backoffMs, sleep } from '../runtime/clock';
 
 export interface ApiRequest {
   readonly method: 'GET' | 'POST' | 'PUT' | 'PATCH' | 'DELETE';

@@ -1,7 +1,7 @@
 import type { KubeClient, Page, Query, WatchEvent } from './client';
 import { hasCode } from './errors';
 import type { KubeObject, Resource } from './resource';
-import { type Backoff, backoffMs, monotonicNow, sleep } from './time';
+import { type Backoff, backoffMs, monotonicNow, sleep } from '../runtime/clock';
 
 export interface WatchTiming {
   /** The server is asked to end each watch after between this and twice this. */

@@ -1,6 +1,6 @@
 import type { KubeClient } from '../kube/client';
 import { unlessNotFound } from '../kube/errors';
-import type { Logger } from '../kube/log';
+import type { Logger } from '../runtime/log';
 import { type KubeObject, type ObjectMeta, type OwnerReference, type Resource, apiVersionOf } from '../kube/resource';
 
 /** An object to write. Its namespace defaults to that of the object being reconciled. */

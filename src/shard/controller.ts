@@ -4,11 +4,11 @@ import type { KubeClient } from '../kube/client';
 import type { Tenure } from '../kube/election';
 import { isConflict, messageOf, unlessNotFound } from '../kube/errors';
 import type { Informer } from '../kube/informer';
-import type { Logger } from '../kube/log';
-import type { Metrics } from '../kube/metrics';
-import { WorkQueue } from '../kube/queue';
+import type { Logger } from '../runtime/log';
+import type { Metrics } from '../runtime/metrics';
+import { WorkQueue } from '../runtime/queue';
 import { type KubeObject, type Resource, controllerOf, groupOf, keyOf } from '../kube/resource';
-import { childController } from '../kube/signals';
+import { childController } from '../runtime/signals';
 import { type ReconcileContext, reconcileContext } from './context';
 
 export interface ReconcileResult {

@@ -7,13 +7,13 @@ import { quote, validate } from '../api/validation';
 import { KubeClient } from '../kube/client';
 import { type Tenure, acquireLease } from '../kube/election';
 import { messageOf } from '../kube/errors';
-import { serveHealth } from '../kube/health';
+import { serveHealth } from '../runtime/health';
 import { Informer } from '../kube/informer';
-import { type Logger, jsonLogger } from '../kube/log';
-import { createMetrics } from '../kube/metrics';
+import { type Logger, jsonLogger } from '../runtime/log';
+import { createMetrics } from '../runtime/metrics';
 import type { KubeObject, Resource } from '../kube/resource';
-import { childController, terminationSignal, whenAborted } from '../kube/signals';
-import { sleep } from '../kube/time';
+import { childController, terminationSignal, whenAborted } from '../runtime/signals';
+import { sleep } from '../runtime/clock';
 import { Controller, type ControllerOptions, type Session } from './controller';
 
 export interface ShardOptions {

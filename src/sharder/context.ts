@@ -2,9 +2,9 @@ import type { SHARDER_METRICS } from '../api/metrics';
 import type { SharderConfig } from '../api/sharder-config';
 import type { KubeClient } from '../kube/client';
 import { messageOf } from '../kube/errors';
-import type { Logger } from '../kube/log';
-import type { Metrics } from '../kube/metrics';
-import { childController } from '../kube/signals';
+import type { Logger } from '../runtime/log';
+import type { Metrics } from '../runtime/metrics';
+import { childController } from '../runtime/signals';
 
 export type SharderMetrics = Metrics<typeof SHARDER_METRICS>;
 

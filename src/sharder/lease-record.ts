@@ -1,5 +1,5 @@
 import { RING_LABEL, STATE_LABEL } from '../api/labels';
-import { DEFAULT_LEASE_MS, type LeaseRecord } from '../core/lease-state';
+import { DEFAULT_LEASE_MS, type LeaseRecord } from '../membership/lease-state';
 import type { Lease } from '../kube/resource';
 
 export function leaseRecord({ metadata: { namespace = '', name, labels }, spec }: Lease): LeaseRecord {

@@ -2,10 +2,10 @@ import { parseArgs } from 'node:util';
 import { setFlagsFromString } from 'node:v8';
 import { KubeClient } from '../kube/client';
 import { messageOf } from '../kube/errors';
-import { jsonLogger } from '../kube/log';
-import { terminationSignal } from '../kube/signals';
+import { jsonLogger } from '../runtime/log';
+import { terminationSignal } from '../runtime/signals';
 import { readConfig } from './config';
-import { runSharder } from './sharder';
+import { runSharder } from './manager';
 
 const USAGE = 'usage: sharder --config FILE [--kubeconfig FILE]';
 

@@ -2,7 +2,7 @@
 import assert from 'node:assert/strict';
 import { SHARDER_HOLDER, pinAnnotation } from '../../src/api/labels';
 import { namespaces } from '../../src/kube/resource';
-import { sleep } from '../../src/kube/time';
+import { sleep } from '../../src/runtime/clock';
 import type { LocalCluster } from '../cluster/cluster';
 import type { LocalPod } from '../cluster/pod';
 import { eventually } from '../support/eventually';

@@ -4,7 +4,7 @@ import type { IncomingMessage, ServerResponse } from 'node:http';
 import { Agent, type Server, createServer, request as send } from 'node:https';
 import type { AddressInfo } from 'node:net';
 import { pipeline } from 'node:stream/promises';
-import { onAbort } from '../../src/kube/signals';
+import { onAbort } from '../../src/runtime/signals';
 import { machineNow } from '../support/clock';
 import type { ControlPlane } from './control-plane';
 

@@ -4,7 +4,7 @@ import { tmpdir } from 'node:os';
 import { join, resolve } from 'node:path';
 import { KubeClient } from '../../src/kube/client';
 import { messageOf } from '../../src/kube/errors';
-import { childController, onAbort } from '../../src/kube/signals';
+import { childController, onAbort } from '../../src/runtime/signals';
 import { eventually } from '../support/eventually';
 import { ApiProxy } from './api-proxy';
 import { type Binaries, findBinaries, findImageNode } from './binaries';

@@ -1,7 +1,7 @@
 /** `npm run cluster`: an empty local cluster, until SIGINT or SIGTERM. */
 import { resolve } from 'node:path';
 import { parseArgs } from 'node:util';
-import { whenAborted } from '../../src/kube/signals';
+import { whenAborted } from '../../src/runtime/signals';
 import { runCommand } from '../support/command';
 import { LocalCluster } from './cluster';
 

@@ -2,7 +2,7 @@ import { once } from 'node:events';
 import { get } from 'node:http';
 import { connect } from 'node:net';
 import type { V1Container, V1Probe } from '@kubernetes/client-node';
-import { sleep } from '../../src/kube/time';
+import { sleep } from '../../src/runtime/clock';
 
 /** Faster than a kubelet, which would only make every test wait. */
 const FIRST_SUCCESS_POLL_MS = 100;

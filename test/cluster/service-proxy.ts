@@ -4,7 +4,7 @@ import { matchesSelector } from '../../src/api/selector';
 import type { KubeClient } from '../../src/kube/client';
 import { Informer } from '../../src/kube/informer';
 import type { Resource } from '../../src/kube/resource';
-import { onAbort } from '../../src/kube/signals';
+import { onAbort } from '../../src/runtime/signals';
 import type { LocalPod } from './pod';
 import { portOf } from './probes';
 

@@ -2,7 +2,7 @@ import { Duration } from 'cdk8s';
 import { pinAnnotation, weightAnnotation } from '../../src/api/labels';
 import { SHARDER_METRICS, SHARD_METRICS } from '../../src/api/metrics';
 import { RING_RESOURCE } from '../../src/api/ring';
-import { HashRing, loadHash } from '../../src/core/hash-ring';
+import { HashRing, loadHash } from '../../src/placement/hash-ring';
 import { namespaces } from '../../src/kube/resource';
 import { namespaceOverlaps, seizures } from '../chaos/audit';
 import { type Change, recordHistory } from '../chaos/history';

@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import { loadAll } from 'js-yaml';
 import { Code } from '../../src/index';
 import { configMaps, webhookConfigurations } from '../../src/kube/resource';
-import { sleep } from '../../src/kube/time';
+import { sleep } from '../../src/runtime/clock';
 import { recordHistory } from '../chaos/history';
 import { ROOT } from '../support/build-runtime';
 import { eventually } from '../support/eventually';

@@ -1,6 +1,6 @@
 import { RING_LABEL, assignmentOf, shardLabel } from '../../src/api/labels';
 import { RING_RESOURCE } from '../../src/api/ring';
-import { HashRing, loadHash } from '../../src/core/hash-ring';
+import { HashRing, loadHash } from '../../src/placement/hash-ring';
 import { apps } from '../../src/example/app';
 import { ShardingKey } from '../../src/index';
 import { heldSpec, releasedSpec } from '../../src/kube/lease';

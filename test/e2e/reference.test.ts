@@ -7,7 +7,7 @@ import { RING_LABEL } from '../../src/api/labels';
 import { RING_RESOURCE } from '../../src/api/ring';
 import { Code, ShardingKey } from '../../src/index';
 import { configMaps, keyOf, secrets, webhookConfigurations } from '../../src/kube/resource';
-import { sleep } from '../../src/kube/time';
+import { sleep } from '../../src/runtime/clock';
 import { seizures } from '../chaos/audit';
 import { type Change, recordHistory } from '../chaos/history';
 import * as reference from '../reference/install';

@@ -1,8 +1,8 @@
 import { RING_LABEL, weightAnnotation } from '../../src/api/labels';
-import { fairShare } from '../../src/core/fair-share';
-import { loadsOf } from '../../src/core/loads';
+import { fairShare } from '../../src/placement/fair-share';
+import { loadsOf } from '../../src/placement/loads';
 import { heldSpec } from '../../src/kube/lease';
-import { inParallel } from '../../src/kube/limiter';
+import { inParallel } from '../../src/runtime/limiter';
 import { leases, namespaces } from '../../src/kube/resource';
 import { eventually } from '../support/eventually';
 import { RING, conditionsOf, numbered, placements } from '../support/paas';

@@ -8,7 +8,7 @@ import { selfSigned } from '../support/certificate';
 import { scratchFile } from '../support/scratch';
 
 let mockNow = 0;
-jest.mock('../../src/kube/time', () => ({ ...jest.requireActual('../../src/kube/time'), monotonicNow: () => mockNow }));
+jest.mock('../../src/runtime/clock', () => ({ ...jest.requireActual('../../src/runtime/clock'), monotonicNow: () => mockNow }));
 
 const pem = ({ crt, key }: { crt: string; key: string }) => ({ cert: atob(crt), key: atob(key) });
 

@@ -3,7 +3,7 @@ import { KubeClient } from '../../src/kube/client';
 import { LeaseLostError, type Tenure, acquireLease } from '../../src/kube/election';
 import { ApiError } from '../../src/kube/errors';
 import { secrets } from '../../src/kube/resource';
-import { whenAborted } from '../../src/kube/signals';
+import { whenAborted } from '../../src/runtime/signals';
 import type { ApiRequest } from '../../src/kube/transport';
 
 /** The API server is a variable here, so that whole lease durations pass on virtual time. */

@@ -1,14 +1,14 @@
 import { Informer } from '../../src/kube/informer';
 import { secrets } from '../../src/kube/resource';
-import { sleep } from '../../src/kube/time';
+import { sleep } from '../../src/runtime/clock';
 import type { WatchTiming } from '../../src/kube/watch';
 import { eventually } from '../support/eventually';
 import { type Call, fakeServer, object } from './fake-server';
 
 // Pauses are recorded, not waited for, and the clock moves only when a test moves it.
 let mockNow = 0;
-jest.mock('../../src/kube/time', () => ({
-  ...jest.requireActual('../../src/kube/time'),
+jest.mock('../../src/runtime/clock', () => ({
+  ...jest.requireActual('../../src/runtime/clock'),
   sleep: jest.fn(),
   monotonicNow: () => mockNow,
 }));

@@ -1,10 +1,10 @@
 import { secrets } from '../../src/kube/resource';
-import { sleep } from '../../src/kube/time';
+import { sleep } from '../../src/runtime/clock';
 import { eventually } from '../support/eventually';
 import { type Call, fakeServer, object } from './fake-server';
 
 // Pauses are recorded, not waited for.
-jest.mock('../../src/kube/time', () => ({ ...jest.requireActual('../../src/kube/time'), sleep: jest.fn() }));
+jest.mock('../../src/runtime/clock', () => ({ ...jest.requireActual('../../src/runtime/clock'), sleep: jest.fn() }));
 const pauses = () => jest.mocked(sleep).mock.calls.map(([ms]) => ms);
 beforeEach(() => {
   jest.mocked(sleep).mockReset();

@@ -1,6 +1,6 @@
 import type { Assignment } from '../../src/api/labels';
-import type { LeaseRecord } from '../../src/core/lease-state';
-import type { ListedObject } from '../../src/core/next-step';
+import type { LeaseRecord } from '../../src/membership/lease-state';
+import type { ListedObject } from '../../src/sharder/namespaces/step';
 import type { Process, Steps } from './clock';
 import type { World } from './world';
 

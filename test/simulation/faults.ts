@@ -1,4 +1,4 @@
-import { isHeldByShard } from '../../src/core/lease-state';
+import { isHeldByShard } from '../../src/membership/lease-state';
 import { APPS } from './api-server';
 import { SHARD_NAMES } from './ring';
 import type { Shard } from './shard';

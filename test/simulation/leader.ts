@@ -1,5 +1,5 @@
-import { isLive } from '../../src/core/membership';
-import { isStray } from '../../src/core/next-step';
+import { isLive } from '../../src/membership/membership';
+import { isStray } from '../../src/api/labels';
 import { type Namespace, RESOURCES, type RingObject } from './api-server';
 import { Process, type Steps, Watch } from './clock';
 import { LeaseKeeper } from './lease-keeper';

@@ -6,9 +6,9 @@ import {
   isTaken,
   leaseState,
   observeLease,
-} from '../../src/core/lease-state';
-import { Membership, type VanishedLease, isLive } from '../../src/core/membership';
-import { CONFIRM_AFTER_MS } from '../../src/core/next-step';
+} from '../../src/membership/lease-state';
+import { Membership, type VanishedLease, isLive } from '../../src/membership/membership';
+import { CONFIRM_AFTER_MS } from '../../src/sharder/namespaces/step';
 import { type Failure, type Lease, failed } from './api-server';
 import { type Process, type Steps, Watch } from './clock';
 import { HOLD_MS } from './provisos';

@@ -1,5 +1,6 @@
 import type { Assignment } from '../../src/api/labels';
-import { type MoveMemory, type Step, type Write, isStray, needsListsInOrder } from '../../src/core/next-step';
+import { type MoveMemory, type Step, type Write, needsListsInOrder } from '../../src/sharder/namespaces/step';
+import { isStray } from '../../src/api/labels';
 import { APPS, CONFIG_MAPS, type Namespace, type RingObject, SECRETS, failed } from './api-server';
 import type { Steps } from './clock';
 import type { Leader } from './leader';

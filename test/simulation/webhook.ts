@@ -1,5 +1,5 @@
 import { type Assignment, UNASSIGNED, assignmentOf, assignmentPatch } from '../../src/api/labels';
-import { isHeldByShard, isLabelledLapsed } from '../../src/core/lease-state';
+import { isHeldByShard, isLabelledLapsed } from '../../src/membership/lease-state';
 import { type Failure, RESOURCES, type RingObject } from './api-server';
 import { type Steps, Watch } from './clock';
 import { LEASE_NAMESPACE, RING, SERVICE_ACCOUNT } from './ring';

@@ -1,7 +1,7 @@
 import type { Assignment } from '../../src/api/labels';
-import { admitCreate, admitUpdate, isSteady, placementShelfLifeMs } from '../../src/core/admit';
-import { nextLeaseWrite } from '../../src/core/lease-state';
-import { nextStep } from '../../src/core/next-step';
+import { admitCreate, admitUpdate, isSteady, placementShelfLifeMs } from '../../src/sharder/namespaces/admission';
+import { nextLeaseWrite } from '../../src/membership/lease-state';
+import { nextStep } from '../../src/sharder/namespaces/step';
 import { ApiServer } from './api-server';
 import { Auditor } from './auditor';
 import { Clock, Process } from './clock';

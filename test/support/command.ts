@@ -1,5 +1,5 @@
 import { messageOf } from '../../src/kube/errors';
-import { childController, onAbort } from '../../src/kube/signals';
+import { childController, onAbort } from '../../src/runtime/signals';
 
 /** Runs the body of an `npm run` command. `stop` aborts on SIGINT or SIGTERM, and an error is printed as one message. */
 export function runCommand(body: (stop: AbortSignal) => Promise<void>): void {

@@ -3,7 +3,7 @@ import assert from 'node:assert/strict';
 import { RING_LABEL, assignmentOf } from '../../src/api/labels';
 import { RING_RESOURCE } from '../../src/api/ring';
 import { apps } from '../../src/example/app';
-import { inParallel } from '../../src/kube/limiter';
+import { inParallel } from '../../src/runtime/limiter';
 import {
   type KubeObject,
   type ObjectRef,

@@ -8,7 +8,7 @@ import { type SharderConfig, sharderConfig } from '../../api/sharder-config';
 import { validate } from '../../api/validation';
 import { unlessNotFound } from '../../kube/errors';
 import { configMaps, leases, secrets, webhookConfigurations } from '../../kube/resource';
-import { monotonicNow, sleep } from '../../kube/time';
+import { monotonicNow, sleep } from '../../runtime/clock';
 import type { Cluster } from '../cluster';
 import type { Ring } from '../survey';
 

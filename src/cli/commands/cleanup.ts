@@ -6,7 +6,7 @@ import { ringResources } from '../../api/topology';
 import { validate } from '../../api/validation';
 import { discoverAll } from '../../kube/discovery';
 import { unlessNotFound } from '../../kube/errors';
-import { inParallel } from '../../kube/limiter';
+import { inParallel } from '../../runtime/limiter';
 import { type ObjectMeta, type Resource, namespaces } from '../../kube/resource';
 import type { Cluster } from '../cluster';
 import { type Definition, print, withCluster } from '../command';

@@ -1,7 +1,7 @@
 import { Command } from 'commander';
 import { type Assignment, assignmentOf } from '../../api/labels';
 import { quote } from '../../api/validation';
-import { HashRing, loadHash } from '../../core/hash-ring';
+import { HashRing, loadHash } from '../../placement/hash-ring';
 import { unlessNotFound } from '../../kube/errors';
 import { type ObjectMeta, controllerOf, namespaces } from '../../kube/resource';
 import type { Cluster } from '../cluster';

@@ -1,9 +1,8 @@
 import { Command, Option } from 'commander';
-import { assignmentOf, pinAnnotation } from '../../api/labels';
+import { assignmentOf, isStray, pinAnnotation } from '../../api/labels';
 import { quote } from '../../api/validation';
-import { isStray } from '../../core/next-step';
 import { namespaces } from '../../kube/resource';
-import { monotonicNow, sleep } from '../../kube/time';
+import { monotonicNow, sleep } from '../../runtime/clock';
 import type { Cluster } from '../cluster';
 import { type Definition, durationMs, print, withCluster } from '../command';
 import { type Ring, covers, shardsOf } from '../survey';

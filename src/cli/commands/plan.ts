@@ -1,6 +1,6 @@
 import { Command } from 'commander';
-import { loadHash } from '../../core/hash-ring';
-import { listSome } from '../../core/ring-status';
+import { loadHash } from '../../placement/hash-ring';
+import { listSome } from '../../api/validation';
 import { type Definition, globalsOf, print, shardCount, withCluster } from '../command';
 import { surveyFiles } from '../dump';
 import { type Forecast, forecast } from '../forecast';

@@ -1,7 +1,7 @@
 import { Command } from 'commander';
-import { loadsOf } from '../../core/loads';
-import { listSome } from '../../core/ring-status';
-import { sleep } from '../../kube/time';
+import { loadsOf } from '../../placement/loads';
+import { listSome } from '../../api/validation';
+import { sleep } from '../../runtime/clock';
 import type { Cluster } from '../cluster';
 import { type Definition, format, globalsOf, print, withCluster } from '../command';
 import { explainError } from '../errors';

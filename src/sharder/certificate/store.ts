@@ -1,9 +1,9 @@
 import { isDeepStrictEqual } from 'node:util';
 import { isConflict } from '../../kube/errors';
 import { Informer } from '../../kube/informer';
-import { WorkQueue } from '../../kube/queue';
+import { WorkQueue } from '../../runtime/queue';
 import { type Secret, keyOf, secrets } from '../../kube/resource';
-import { onAbort } from '../../kube/signals';
+import { onAbort } from '../../runtime/signals';
 import type { KubeClient } from '../../kube/client';
 import { type Context, warnOnError } from '../context';
 import { type Issued, issueCertificate } from './issue';

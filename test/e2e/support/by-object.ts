@@ -1,5 +1,5 @@
 import { assignmentOf } from '../../../src/api/labels';
-import { HashRing, loadHash } from '../../../src/core/hash-ring';
+import { HashRing, loadHash } from '../../../src/placement/hash-ring';
 import { type Resource, controllerOf, groupOf, keyOf } from '../../../src/kube/resource';
 import { eventually } from '../../support/eventually';
 import { RING, readyShards } from '../../support/paas';

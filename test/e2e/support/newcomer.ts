@@ -1,4 +1,4 @@
-import { HashRing, loadHash } from '../../../src/core/hash-ring';
+import { HashRing, loadHash } from '../../../src/placement/hash-ring';
 import { eventually } from '../../support/eventually';
 import { RING, chainsAtRest, createApps, createNamespaces, numbered } from '../../support/paas';
 import { SHARD_NAMESPACE } from '../../support/stack';

@@ -1,0 +1,51 @@
+import type { RingStatus } from '../../api/ring';
+import { LEASE_STATES, leaseState } from '../../membership/lease-state';
+import type { Loads } from '../../placement/loads';
+import type { Membership } from '../../membership/membership';
+import type { Progress } from './status';
+import type { SharderMetrics } from '../context';
+import type { Ring } from './catalog';
+import type { LeaseLedger } from '../leases/tracker';
+
+export interface RingState {
+  readonly ring: Ring;
+  readonly status: RingStatus | undefined;
+  readonly membership: Membership;
+  readonly progress: Progress | undefined;
+  readonly loads: Loads | undefined;
+}
+
+export function setRingGauges(metrics: SharderMetrics, ledger: LeaseLedger, state: RingState): void {
+  const { ring, status, membership, progress, loads } = state;
+  const labels = { controllerring: ring.name };
+  const identity = { ...labels, uid: ring.uid };
+  metrics.generation.set(identity, ring.generation);
+  metrics.observedGeneration.set(identity, status?.observedGeneration ?? 0);
+  metrics.shards.set(identity, membership.leases.length);
+  metrics.availableShards.set(identity, membership.available);
+  for (const { type, reason, status: truth } of status?.conditions ?? []) {
+    metrics.condition.set({ ...labels, type, reason }, Number(truth === 'True'));
+  }
+
+  for (const lease of membership.leases) {
+    const shard = { ...labels, namespace: lease.namespace, shard: lease.name };
+    metrics.shardInfo.set({ ...shard, uid: ledger.stored(lease)?.metadata.uid }, 1);
+    const actual = leaseState(lease, ledger.view);
+    for (const candidate of LEASE_STATES)
+      metrics.shardState.set({ ...shard, state: candidate }, Number(candidate === actual));
+  }
+
+  if (progress) {
+    metrics.strays.set(labels, progress.unassignedObjects);
+    metrics.stuckDrains.set(labels, progress.stuck.length);
+  }
+  if (!loads) return;
+  metrics.imbalance.set(labels, loads.imbalance);
+  metrics.oversized.set(labels, loads.oversized.length);
+  for (const [shard, { load, namespaces }] of loads.shards) {
+    // Any other name comes from labels, which anybody may have written.
+    if (!membership.leaseOf(shard)) continue;
+    metrics.load.set({ ...labels, shard }, load);
+    metrics.namespaces.set({ ...labels, shard }, namespaces);
+  }
+}

@@ -1,0 +1,116 @@
+import { CONDITIONS, type Condition, type ConditionType, type Fault } from '../../api/conditions';
+import type { RingStatus } from '../../api/ring';
+import { listSome } from '../../api/validation';
+import type { Membership } from '../../membership/membership';
+
+/** What the mover has to say about a ring. */
+export interface Progress {
+  /** Namespaces that are not yet where they should be. */
+  readonly moving: number;
+  readonly unassignedObjects: number;
+  /** Until every object has been listed once, the counts may be too low. */
+  readonly swept: boolean;
+  /** One sentence for each namespace with a drain that was not acknowledged. */
+  readonly stuck: readonly string[];
+  /** One sentence for each namespace in which a request keeps failing. */
+  readonly failing: readonly string[];
+  /** Resources that the sharder may not watch. */
+  readonly unwatched: readonly string[];
+}
+
+export interface RingFacts {
+  readonly generation: number;
+  readonly fault: Fault<'Ready'> | undefined;
+  readonly membership: Membership;
+  /** The resources at which the ring's ownership chains come apart. */
+  readonly splitAt: readonly string[];
+  /** Undefined while a fault keeps the mover from running. */
+  readonly progress: Progress | undefined;
+}
+
+const leaseNames = (leases: Membership['leases']) =>
+  listSome(leases.map(({ namespace, name }) => `${namespace}/${name}`));
+
+const STOPPED = { reason: 'Stopped', message: 'Nothing moves until the ring is Ready.' } as const;
+
+function readyFault({ fault, membership: { clashes } }: RingFacts): Fault<'Ready'> | undefined {
+  if (fault || clashes.length === 0) return fault;
+  return {
+    reason: 'LeaseNameClash',
+    message: `Nothing moves while Leases share a name: ${leaseNames(clashes.flat())}. Delete the wrong one, or set spec.members.`,
+  };
+}
+
+function convergedFault(progress: Progress | undefined): Fault<'Converged'> | undefined {
+  if (!progress) return STOPPED;
+  const { stuck, failing, moving, unassignedObjects } = progress;
+  if (stuck.length > 0) return { reason: 'DrainNotAcknowledged', message: `${listSome(stuck, '; ')}.` };
+  if (failing.length > 0) return { reason: 'WriteFailed', message: `${listSome(failing, '; ')}.` };
+  if (moving + unassignedObjects === 0) {
+    return progress.swept ? undefined : { reason: 'Moving', message: "Listing the ring's objects." };
+  }
+  return {
+    reason: 'Moving',
+    message: `${moving > 0 ? `Namespaces to move: ${moving}. ` : ''}Objects to assign: ${unassignedObjects}.`,
+  };
+}
+
+function watchFault(progress: Progress | undefined): Fault<'StraysWatched'> | undefined {
+  if (!progress) return STOPPED;
+  if (progress.unwatched.length === 0) return undefined;
+  return {
+    reason: 'WatchForbidden',
+    message: `The sharder may not watch ${listSome(progress.unwatched)}, so only its sweep finds strays. Grant it "watch".`,
+  };
+}
+
+function chainFault({ splitAt }: RingFacts): Fault<'ChainsTogether'> | undefined {
+  if (splitAt.length === 0) return undefined;
+  return {
+    reason: 'ChainsSplit',
+    message: `Under key Object, ${listSome(splitAt)} go to other shards than their owners. Set spec.sharding.key to Namespace.`,
+  };
+}
+
+/** The status of a ring. A condition keeps its transition time for as long as it keeps its status. */
+export function ringStatus(facts: RingFacts, previous: RingStatus | undefined, timestamp: string): RingStatus {
+  const { generation, membership, progress } = facts;
+  const condition = <T extends ConditionType>(type: T, fault: Fault<T> | undefined, allWell: string): Condition => {
+    const status = fault ? 'False' : 'True';
+    const before = previous?.conditions?.find((old) => old.type === type && old.status === status);
+    return {
+      type,
+      status,
+      reason: fault?.reason ?? CONDITIONS[type].healthy,
+      message: fault?.message ?? allWell,
+      lastTransitionTime: before?.lastTransitionTime ?? timestamp,
+      observedGeneration: generation,
+    };
+  };
+
+  const ignored =
+    membership.ignored.length > 0 ? ` Ignored, as they cannot be members: ${leaseNames(membership.ignored)}.` : '';
+  const noShards = { reason: 'NoShards', message: `No shard holds a current Lease.${ignored}` } as const;
+  return {
+    observedGeneration: generation,
+    shards: membership.leases.length,
+    availableShards: membership.available,
+    unassignedObjects: progress?.unassignedObjects ?? 0,
+    conditions: [
+      condition('Ready', readyFault(facts), 'The sharder serves this ring.'),
+      condition(
+        'ShardsAvailable',
+        membership.ready.length > 0 ? undefined : noShards,
+        `Shards are ready for work.${ignored}`,
+      ),
+      condition('Converged', convergedFault(progress), 'Every object is on its shard.'),
+      condition('StraysWatched', watchFault(progress), 'Strays are reported as they appear.'),
+      condition('ChainsTogether', chainFault(facts), 'Every object goes to the shard of its owner.'),
+    ],
+  };
+}
+
+/** The conditions that deserve a warning Event: faults, but not work in progress or the echo of another fault. */
+export function warningsOf({ conditions = [] }: RingStatus): Condition[] {
+  return conditions.filter(({ status, reason }) => status === 'False' && reason !== 'Moving' && reason !== 'Stopped');
+}

@@ -1,0 +1,102 @@
+import fc from 'fast-check';
+import { UNASSIGNED, drainLabel, shardLabel } from '../../../src/api/labels';
+import type { RingMembers } from '../../../src/api/ring';
+import { type Update, admitCreate, admitUpdate, isSteady, placementShelfLifeMs } from '../../../src/sharder/namespaces/admission';
+
+const [SHARD, DRAIN] = [shardLabel('paas'), drainLabel('paas')];
+const on = (shard: string) => ({ [SHARD]: shard });
+const leaving = (shard: string) => ({ [SHARD]: shard, [DRAIN]: 'true' });
+const settled = { shard: 'a', draining: false };
+const inTransit = { shard: 'a', draining: true };
+
+/** The labels that the API server stores. */
+const after = (labels: object | undefined, changes: object) =>
+  Object.fromEntries(Object.entries({ ...labels, ...changes }).filter(([, value]) => value !== null));
+
+describe('CREATE', () => {
+  test.each([
+    ["gets its namespace's shard", undefined, false, settled, on('a')],
+    ['loses the labels that it was copied with', leaving('old'), true, settled, on('a')],
+    ['gets no shard in an unplaced namespace', leaving('old'), true, UNASSIGNED, {}],
+    ['of a Namespace loses both labels', leaving('old'), false, undefined, {}],
+    ['in transit gets no shard', on('a'), false, inTransit, {}],
+    ['in transit joins its owner if that is of the ring, without the drain', leaving('a'), true, inTransit, on('a')],
+  ])('%s', (_, labels, ownedByRingKind, placement, stored) => {
+    expect(after(labels, admitCreate('paas', { labels, ownedByRingKind }, placement))).toEqual(stored);
+  });
+
+  test("changes nothing that is right already, and no other ring's labels", () => {
+    const labels = { ...on('a'), app: 'web', [shardLabel('other')]: 'x', [drainLabel('other')]: 'true' };
+    expect(admitCreate('paas', { labels, ownedByRingKind: false }, settled)).toEqual({});
+  });
+});
+
+describe('UPDATE', () => {
+  const MEMBER = 'system:serviceaccount:paas-system:controller';
+  const MEMBERS = { namespace: 'paas-system', serviceAccountNames: ['controller'] };
+  const ACK = { username: MEMBER, isNamespace: false, oldLabels: leaving('a'), labels: undefined };
+  function stored(fields: Partial<Update>, ring: { members?: RingMembers } = { members: MEMBERS }) {
+    const update = { ...ACK, ...fields };
+    return after(update.labels, admitUpdate({ name: 'paas', members: ring.members }, update));
+  }
+
+  test.each(['true', ''])('lets a member acknowledge a drain whose value is %j', (value) => {
+    expect(stored({ oldLabels: { ...on('a'), [DRAIN]: value } })).toEqual({});
+  });
+
+  test.each([undefined, { namespace: 'paas-system' }])('lets anyone acknowledge when members is %j', (members) => {
+    expect(stored({ username: 'alice' }, { members })).toEqual({});
+  });
+
+  test.each([
+    'alice',
+    'controller',
+    'system:serviceaccount:elsewhere:controller',
+    'system:serviceaccount:paas-system:controller-2',
+  ])('undoes an acknowledgement by %s, who is no member', (username) => {
+    expect(stored({ username })).toEqual(leaving('a'));
+  });
+
+  test('knows no acknowledgement on a Namespace', () => expect(stored({ isNamespace: true })).toEqual(leaving('a')));
+
+  test.each([
+    ['a replacement that lacks the label', on('a'), undefined],
+    ['a move', on('a'), on('b')],
+    ['an assignment', {}, on('a')],
+    ['a drain of its own', on('a'), leaving('a')],
+    ['dropping only the drain', leaving('a'), on('a')],
+    ['dropping only the shard', leaving('a'), { [DRAIN]: 'true' }],
+    ['an acknowledgement that names a successor', leaving('a'), on('b')],
+  ])('undoes %s, even by a member', (_, oldLabels, labels) => expect(stored({ oldLabels, labels })).toEqual(oldLabels));
+
+  test('never gives an object a shard that it did not have, and leaves its other labels alone', () => {
+    const labels = fc.dictionary(fc.constantFrom(SHARD, DRAIN, 'app'), fc.constantFrom('a', 'b'));
+    const username = fc.constantFrom(MEMBER, 'alice');
+    const updates = fc.record({ labels, oldLabels: labels, username, isNamespace: fc.boolean() });
+
+    const property = fc.property(updates, (update) => {
+      const result = stored(update);
+      expect([update.oldLabels[SHARD], undefined]).toContain(result[SHARD]);
+      if (!update.oldLabels[DRAIN]) expect(result[SHARD]).toBe(update.oldLabels[SHARD]);
+      expect(result.app).toBe(update.labels.app);
+    });
+    fc.assert(property, { seed: 1, numRuns: 500 });
+  });
+});
+
+describe('a placement that was read', () => {
+  test.each([
+    [1, 500],
+    [2, 1000],
+    [60, 1000],
+  ])('with a quiet period of %i s is shared for %i ms', (quietSeconds, ms) => {
+    expect(placementShelfLifeMs(quietSeconds)).toBe(ms);
+  });
+
+  test.each([
+    ['may be shared if it is on a ready shard', settled, true],
+    ['is read again if it was in transit', inTransit, false],
+    ['is read again if its shard is not ready', { shard: 'b', draining: false }, false],
+    ['is read again if it was missing', UNASSIGNED, false],
+  ])('%s', (_, placement, steady) => expect(isSteady(placement, (shard) => shard !== 'b')).toBe(steady));
+});
