@@ -20,6 +20,9 @@ jobs:
           - { node: 24, kubernetes: 1.34.3 }
     steps:
       - uses: actions/checkout@v4
+        with:
+          # The upgrade and compatibility tests build released commits from the history.
+          fetch-depth: 0
       - uses: actions/setup-node@v4
         with:
           node-version: ${{ matrix.node }}

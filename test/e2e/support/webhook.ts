@@ -2,6 +2,8 @@ import { once } from 'node:events';
 import { request } from 'node:https';
 import { secrets } from '../../../src/kube/resource';
 import { readBody } from '../../../src/kube/transport';
+import type { LocalPod } from '../../cluster/pod';
+import { eventually } from '../../support/eventually';
 import { RING } from '../../support/paas';
 import { SHARDER_NAMESPACE } from '../../support/stack';
 import { cluster } from './suite';
@@ -27,3 +29,20 @@ export async function callWebhook(
   outgoing.destroy();
   return answer;
 }
+
+/** The shard that one replica would give a new ConfigMap. */
+export async function shardGivenBy(pod: LocalPod, namespace: string): Promise<string | undefined> {
+  const resource = { group: '', resource: 'configmaps' };
+  const request = { uid: 'x', operation: 'CREATE', resource, namespace, object: { metadata: { labels: {} } } };
+  const { patch } = JSON.parse((await callWebhook(JSON.stringify({ request }), { pod })).body).response;
+  return patch && JSON.parse(atob(patch))[0].value;
+}
+
+/** In a proxied cluster: waits until the replica answers for all these namespaces without reading any of them. */
+export const answersFromCache = (pod: LocalPod, namespaces: string[]) =>
+  eventually(async () => {
+    const from = cluster.proxy.requests.length;
+    for (const name of namespaces) expect(await shardGivenBy(pod, name)).toBeDefined();
+    const requests = cluster.proxy.requests.slice(from).filter((request) => request.pod === pod.name);
+    expect(requests.filter(({ path }) => path.startsWith('/api/v1/namespaces/'))).toEqual([]);
+  });

@@ -8,39 +8,23 @@ import { eventually } from '../support/eventually';
 import * as paas from '../support/paas';
 import { SHARDER_NAMESPACE, UNSEEN_USER, deploy, leader } from '../support/stack';
 import { cluster, onCluster } from './support/suite';
-import { callWebhook } from './support/webhook';
+import { answersFromCache, shardGivenBy } from './support/webhook';
 
 const TEAMS = paas.numbered('team', 30);
 
-/** The shard that one replica would give a new ConfigMap. */
-async function answerOf(pod: LocalPod, namespace: string): Promise<string | undefined> {
-  const resource = { group: '', resource: 'configmaps' };
-  const request = { uid: 'x', operation: 'CREATE', resource, namespace, object: { metadata: { labels: {} } } };
-  const { patch } = JSON.parse((await callWebhook(JSON.stringify({ request }), { pod })).body).response;
-  return patch && JSON.parse(atob(patch))[0].value;
-}
-
-const answersFromCache = (pod: LocalPod) =>
-  eventually(async () => {
-    const from = cluster.proxy.requests.length;
-    for (const name of TEAMS) expect(await answerOf(pod, name)).toBeDefined();
-    const requests = cluster.proxy.requests.slice(from).filter((request) => request.pod === pod.name);
-    expect(requests.filter(({ path }) => path.startsWith('/api/v1/namespaces/'))).toEqual([]);
-  });
-
 /**
  * Stalls the replica's watches, and keeps asking it while `move` takes the namespace to another shard.
- * Resolves with what it said once the leader had sent the new record.
+ * Resolves with the answers that it gave after the leader had written the new shard on the Namespace.
  */
 async function answersAfterMove(pod: LocalPod, name: string, move: (pin: object) => Promise<unknown>) {
   const homes = await paas.converged(cluster, TEAMS);
   const target = (await paas.readyShards(cluster)).find((shard) => shard !== homes[name])!;
-  await answersFromCache(pod);
+  await answersFromCache(pod, TEAMS);
   const resume = cluster.proxy.stallWatches(pod.name);
   const answers: { askedAt: number; shard?: string }[] = [];
   let asking = true;
   const asked = (async () => {
-    for (; asking; await sleep(20)) answers.push({ askedAt: machineNow(), shard: await answerOf(pod, name) });
+    for (; asking; await sleep(20)) answers.push({ askedAt: machineNow(), shard: await shardGivenBy(pod, name) });
   })();
   try {
     await move({ annotations: { [pinAnnotation(paas.RING)]: target } });
@@ -58,7 +42,7 @@ async function answersAfterMove(pod: LocalPod, name: string, move: (pin: object)
 }
 
 onCluster(
-  'admission from a cache of Namespaces',
+  "admission from a cache of Namespaces that has reached the leader's watermark",
   () => {
     const follower = async () => {
       const leading = await leader(cluster);
@@ -93,7 +77,7 @@ onCluster(
       const old = await leader(cluster);
       await cluster.kubectl(['delete', 'pod', `--namespace=${old.namespace}`, old.name]);
       await eventually(async () => expect((await follower()).ready).toBe(true));
-      await answersFromCache(await follower());
+      await answersFromCache(await follower(), TEAMS);
     });
   },
   { proxied: true, admins: [UNSEEN_USER] },

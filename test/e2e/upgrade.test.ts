@@ -1,0 +1,227 @@
+/** Installs each release from its own manifests, fills the cluster, and upgrades it to this checkout's dist/. */
+import { join } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { pinAnnotation, webhookConfigurationName } from '../../src/api/labels';
+import { SHARDER_METRICS } from '../../src/api/metrics';
+import { configMaps, namespaces, secrets, webhookConfigurations } from '../../src/kube/resource';
+import { deaths, seizures } from '../chaos/audit';
+import { type Change, recordHistory } from '../chaos/history';
+import type { LocalPod } from '../cluster/pod';
+import { eventually } from '../support/eventually';
+import { DIST, applyFolder, rolledOut } from '../support/install';
+import { manifestsIn } from '../support/manifests';
+import * as paas from '../support/paas';
+import { RELEASES, abbreviated, buildRelease } from '../support/releases';
+import { samplesOf, total } from '../support/samples';
+import { SHARDER_NAMESPACE, SHARD_NAMESPACE, UNSEEN_USER, leader, scale } from '../support/stack';
+import { scrape } from './support/scrape';
+import { cluster, onCluster } from './support/suite';
+import { answersFromCache, shardGivenBy } from './support/webhook';
+
+/** Many namespaces of one weight, so that the ring is well inside the balance at which it moves nothing. */
+const TEAMS = paas.numbered('team', 36);
+const APPS = ['web', 'worker'];
+/** Each App has a Secret, and both are main objects. */
+const TOTAL_WEIGHT = TEAMS.length * APPS.length * 2;
+/** The default of `settleSeconds`, for which a new leader holds handovers back, and a margin. */
+const SETTLE_MS = 15_000 + 3000;
+const NEW_OBJECT_PREFIX = 'created-meanwhile-';
+
+type Version = 'released' | 'new';
+const VERSION_LABEL = 'example.com/version';
+const versionOf = (pod: LocalPod) => (pod.labels[VERSION_LABEL] ?? 'released') as Version;
+const sharders = () => cluster.pods(SHARDER_NAMESPACE);
+const isDeployment = (name: string) => (object: any) => object.kind === 'Deployment' && object.metadata.name === name;
+
+const objectsIn = (folder: string) => Object.values(manifestsIn(folder)).flat();
+const apply = (items: object[]) =>
+  cluster.kubectl(['apply', '-f', '-'], JSON.stringify({ apiVersion: 'v1', kind: 'List', items }));
+
+/** This checkout's objects. A label on the pods tells them apart, and rolls them even if a bundle has not changed. */
+function newObjects(): any[] {
+  const objects = objectsIn(DIST);
+  for (const { kind, spec } of objects) if (kind === 'Deployment') spec.template.metadata.labels[VERSION_LABEL] = 'new';
+  return objects;
+}
+
+/** Waits until a replica of this version leads, has counted every object, and wants to move nothing. */
+function leaderAtRest(version: Version): Promise<LocalPod> {
+  return eventually(async () => {
+    const pod = await leader(cluster);
+    expect(versionOf(pod)).toBe(version);
+    const metrics = await scrape(pod);
+    const load = total(samplesOf(metrics, SHARDER_METRICS.load.name));
+    expect(load).toBeGreaterThanOrEqual(TOTAL_WEIGHT);
+    const conditions = samplesOf(metrics, SHARDER_METRICS.condition.name);
+    expect(conditions.find(({ labels }) => labels.type === 'Converged')?.value).toBe(1);
+    return pod;
+  }, 90_000);
+}
+
+/** Creates ConfigMaps, which have no weight, for as long as the work takes. */
+async function whileCreating(work: () => Promise<unknown>): Promise<void> {
+  let working = true;
+  const keepCreating = async () => {
+    for (let index = 0; working; index++) {
+      const metadata = { namespace: TEAMS[index % TEAMS.length], generateName: NEW_OBJECT_PREFIX };
+      await cluster.client.create(configMaps, { metadata });
+      await sleep(200);
+    }
+  };
+  await Promise.all([keepCreating(), work().finally(() => (working = false))]);
+}
+
+/** Any write to either object changes its resourceVersion, also one that is undone later. */
+async function webhookState() {
+  const secret = await cluster.client.get(secrets, { namespace: SHARDER_NAMESPACE, name: 'sharder-webhook-tls' });
+  const configuration = await cluster.client.get(webhookConfigurations, { name: webhookConfigurationName(paas.RING) });
+  return { certificateVersion: secret.metadata.resourceVersion, configuration };
+}
+
+function upgradeFrom(release: string): void {
+  let releasedDist: string;
+  /** Every change of a shard or drain label since before the upgrade, after the labels as they were then. */
+  let history: Change[];
+  /** The shard of each of the ring's namespaces before the upgrade. */
+  let homes: Record<string, string>;
+  let webhookBefore: Awaited<ReturnType<typeof webhookState>>;
+
+  /** Each time that an object or a Namespace was seen anywhere but at rest on its original shard. */
+  const moves = () =>
+    history.filter(({ kind, namespace, name, shard, draining, previous }) => {
+      // The webhook fails open, so a new object may have to wait for its first label.
+      const awaitsLabel = name.startsWith(NEW_OBJECT_PREFIX) && !previous && !shard;
+      return kind !== 'Lease' && namespace in homes && !awaitsLabel && (draining || shard !== homes[namespace]);
+    });
+
+  async function expectNothingChanged(): Promise<void> {
+    expect(moves()).toEqual([]);
+    expect(await paas.converged(cluster, Object.keys(homes))).toEqual(homes);
+    expect(deaths(history)).toEqual([]);
+    expect(await webhookState()).toEqual(webhookBefore);
+  }
+
+  beforeAll(async () => {
+    releasedDist = join(buildRelease(release), 'dist');
+    await applyFolder(cluster, releasedDist);
+    await rolledOut(cluster, SHARDER_NAMESPACE, 'deployment/sharder');
+    await rolledOut(cluster, SHARD_NAMESPACE, `deployment/${paas.RING}`);
+    await paas.converged(cluster, ['default']);
+    await paas.createNamespaces(cluster, TEAMS);
+    await paas.createApps(cluster, TEAMS, APPS);
+    await paas.chainsAtRest(cluster, TEAMS);
+    await leaderAtRest('released');
+
+    const placed = (await cluster.client.list(namespaces)).filter((namespace) => paas.shardOf(namespace));
+    homes = await paas.converged(cluster, [...new Set([...TEAMS, ...placed.map(({ metadata }) => metadata.name)])]);
+    history = await recordHistory(cluster);
+    webhookBefore = await webhookState();
+  }, 300_000);
+
+  test('no object moves when the CRDs, the sharder and the ring are upgraded under released shards', async () => {
+    expect(new Set(Object.values(homes)).size).toBe(3);
+    expect(history.filter(({ kind }) => kind === 'App')).toHaveLength(TEAMS.length * APPS.length);
+    const released = sharders();
+
+    await whileCreating(async () => {
+      await apply(newObjects().filter((object) => !isDeployment(paas.RING)(object)));
+      await rolledOut(cluster, SHARDER_NAMESPACE, 'deployment/sharder');
+      await leaderAtRest('new');
+      await sleep(SETTLE_MS);
+    });
+
+    await expectNothingChanged();
+    expect(released.map(({ exitCodes }) => exitCodes)).toEqual([[0], [0]]);
+    expect(sharders().map(versionOf)).toEqual(['new', 'new']);
+    expect(cluster.pods(SHARD_NAMESPACE).map(versionOf)).toEqual(['released', 'released', 'released']);
+  });
+
+  describe('a released and a new replica side by side', () => {
+    const DEPLOYMENTS: Record<Version, string> = { released: 'released-sharder', new: 'sharder' };
+    const scaleSharder = (version: Version, replicas: number) =>
+      scale(cluster, replicas, DEPLOYMENTS[version], SHARDER_NAMESPACE);
+
+    beforeAll(async () => {
+      // A second Deployment behind the same Service. The release's ConfigMaps are still there, as nothing prunes.
+      const { metadata, spec, ...deployment } = objectsIn(releasedDist).find(isDeployment('sharder'));
+      for (const labels of [spec.selector.matchLabels, spec.template.metadata.labels]) {
+        labels[VERSION_LABEL] = 'released';
+      }
+      await apply([
+        { ...deployment, metadata: { ...metadata, name: DEPLOYMENTS.released }, spec: { ...spec, replicas: 1 } },
+      ]);
+      await rolledOut(cluster, SHARDER_NAMESPACE, `deployment/${DEPLOYMENTS.released}`);
+    });
+    afterAll(() => scaleSharder('released', 0));
+
+    test.each<[Version, Version]>([
+      ['released', 'new'],
+      ['new', 'released'],
+    ])('agree while the %s one leads', async (leading, following) => {
+      await whileCreating(async () => {
+        await scaleSharder(following, 0);
+        await leaderAtRest(leading);
+        await scaleSharder(following, 1);
+      });
+      await leaderAtRest(leading);
+      expect(sharders().map(versionOf).sort()).toEqual(['new', 'released']);
+
+      const added = `placed-by-${leading}`;
+      await paas.createNamespaces(cluster, [added]);
+      await cluster.clientOf(UNSEEN_USER).create(configMaps, { metadata: { namespace: added, name: 'stray' } });
+      const expected = { ...homes, ...(await paas.converged(cluster, [added])) };
+      for (const pod of sharders()) {
+        // A replica uses its cache only if it understands the leader's watermark.
+        await answersFromCache(pod, TEAMS);
+        const given: Record<string, string | undefined> = {};
+        for (const name of Object.keys(expected)) given[name] = await shardGivenBy(pod, name);
+        expect(given).toEqual(expected);
+      }
+      await expectNothingChanged();
+    });
+  });
+
+  test('the new sharder hands a pinned namespace over between released shards, and the watch sees only that move', async () => {
+    await leaderAtRest('new');
+    // From the fullest shard to the emptiest, so that the balance asks for no other move.
+    const teamsOn = (shard: string) => TEAMS.filter((name) => homes[name] === shard);
+    const [emptiest, , fullest] = (await paas.readyShards(cluster)).sort(
+      (a, b) => teamsOn(a).length - teamsOn(b).length,
+    );
+    const [name] = teamsOn(fullest);
+
+    const annotations = { [pinAnnotation(paas.RING)]: emptiest };
+    await cluster.client.patch(namespaces, { name }, { metadata: { annotations } });
+
+    await eventually(() => {
+      const arrived = moves().filter(({ shard }) => shard === emptiest);
+      expect(new Set(arrived.map(({ kind }) => kind))).toEqual(new Set(['Namespace', 'App', 'Secret', 'ConfigMap']));
+    });
+    expect((await paas.chainsAtRest(cluster, TEAMS))[name]).toBe(emptiest);
+    expect(moves().filter(({ namespace }) => namespace !== name)).toEqual([]);
+  });
+
+  test("when the controller is upgraded too, every object ends on its namespace's shard", async () => {
+    await whileCreating(async () => {
+      await apply(newObjects());
+      await rolledOut(cluster, SHARD_NAMESPACE, `deployment/${paas.RING}`);
+    });
+    const shards = cluster.pods(SHARD_NAMESPACE);
+    expect(shards.map(versionOf)).toEqual(['new', 'new', 'new']);
+
+    await eventually(async () => {
+      await paas.converged(cluster, Object.keys(homes));
+      const placed = Object.values(await paas.chainsAtRest(cluster, TEAMS));
+      expect(new Set(placed)).toEqual(new Set(shards.map(({ name }) => name)));
+    });
+    expect(seizures(history, ['App', 'Secret'])).toEqual([]);
+    expect(cluster.allPods.flatMap(({ exitCodes }) => exitCodes).filter((code) => code !== 0)).toEqual([]);
+  });
+}
+
+for (const release of RELEASES) {
+  onCluster(`an upgrade from ${abbreviated(release)}`, () => upgradeFrom(release), {
+    proxied: true,
+    admins: [UNSEEN_USER],
+  });
+}
