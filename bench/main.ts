@@ -1,4 +1,7 @@
-/** `npm run bench`: measures the sharder on local clusters, beside the reference if REFERENCE_BIN_DIR has it. */
+/**
+ * `npm run bench`: measures the sharder on local clusters. In the same run it measures the commit that `--baseline`
+ * names, and the reference if REFERENCE_BIN_DIR has it.
+ */
 import { execFileSync, spawnSync } from 'node:child_process';
 import { accessSync, constants, writeFileSync } from 'node:fs';
 import { cpus, networkInterfaces, totalmem } from 'node:os';
@@ -7,6 +10,7 @@ import { parseArgs } from 'node:util';
 import { findBinaries, findImageNode } from '../test/cluster/binaries';
 import { NO_REFERENCE, REFERENCE_IMAGES } from '../test/reference/install';
 import { runCommand, unlessStopped, wholeNumber } from '../test/support/command';
+import { abbreviated, resolveCommit } from '../test/support/releases';
 import { type Results, type ScenarioResult, summarize } from './results';
 import type { Contender, Scenario } from './scenario';
 import { capacity } from './scenarios/capacity';
@@ -20,6 +24,7 @@ import { strays } from './scenarios/strays';
 import { synth } from './scenarios/synth';
 import { SIZES, type Size } from './sizes';
 import { shown, tables } from './table';
+import { setBaseline } from './trees';
 
 /** Those without a cluster come first, while this process's heap is small. */
 const SCENARIOS: Record<string, (size: Size) => Scenario | Scenario[]> = {
@@ -36,7 +41,9 @@ const SCENARIOS: Record<string, (size: Size) => Scenario | Scenario[]> = {
 
 function readOptions() {
   const [flag, text] = [{ type: 'boolean' }, { type: 'string' }] as const;
-  const { values } = parseArgs({ options: { full: flag, smoke: flag, json: text, only: text, rounds: text } });
+  const { values } = parseArgs({
+    options: { full: flag, smoke: flag, json: text, only: text, rounds: text, baseline: text },
+  });
   if (values.full && values.smoke) throw new Error('choose either --full or --smoke');
   const ids = values.only?.split(',') ?? Object.keys(SCENARIOS);
   const unknown = ids.find((id) => !Object.hasOwn(SCENARIOS, id));
@@ -50,7 +57,8 @@ function readOptions() {
   // Found out now, and not when the run is over.
   if (values.json !== undefined) accessSync(dirname(values.json), constants.W_OK);
   const size: keyof typeof SIZES = values.full ? 'full' : values.smoke ? 'smoke' : 'quick';
-  return { size, ids, rounds, json: values.json };
+  const baseline = values.baseline === undefined ? undefined : abbreviated(resolveCommit(values.baseline));
+  return { size, ids, rounds, baseline, json: values.json };
 }
 
 function describeMachine(): Results['machine'] {
@@ -75,12 +83,14 @@ function confineToLoopback(): void {
   process.exit(status ?? 1);
 }
 
-async function run(id: string, scenario: Scenario, rounds: number): Promise<ScenarioResult> {
-  const contenders = scenario.contenders.filter((contender) => contender !== 'reference' || !NO_REFERENCE);
+async function run(id: string, scenario: Scenario, rounds: number, withBaseline: boolean): Promise<ScenarioResult> {
+  const contenders = scenario.contenders
+    .filter((contender) => contender !== 'reference' || !NO_REFERENCE)
+    .flatMap((contender): Contender[] => (contender === 'ours' && withBaseline ? ['ours', 'baseline'] : [contender]));
   const trials: { contender: Contender; values: Partial<Record<string, number>> }[] = [];
   console.error(scenario.title);
   for (let round = 1; round <= rounds; round++) {
-    // Nobody is always first.
+    // The order alternates, so that a drift in the machine's speed favours no contender.
     for (const contender of round % 2 ? contenders : contenders.toReversed()) {
       const values = await scenario.measure(contender);
       trials.push({ contender, values });
@@ -102,16 +112,18 @@ async function run(id: string, scenario: Scenario, rounds: number): Promise<Scen
 }
 
 runCommand(async (stop) => {
-  const { size, ids, rounds, json } = readOptions();
+  const { size, ids, rounds, baseline, json } = readOptions();
   const scenarios: ScenarioResult[] = [];
-  const results = { size, machine: describeMachine(), scenarios };
+  const results = { size, baseline, machine: describeMachine(), scenarios };
   if (!NO_REFERENCE) {
     accessSync(REFERENCE_IMAGES['reference/sharder'][0], constants.X_OK);
     confineToLoopback();
   }
+  if (baseline !== undefined) setBaseline(baseline);
   for (const id of ids) {
     for (const scenario of [SCENARIOS[id](SIZES[size])].flat()) {
-      scenarios.push(await unlessStopped(stop, run(id, scenario, rounds ?? scenario.rounds ?? SIZES[size].rounds)));
+      const result = run(id, scenario, rounds ?? scenario.rounds ?? SIZES[size].rounds, baseline !== undefined);
+      scenarios.push(await unlessStopped(stop, result));
       // After each, so that a run that is cut short loses little.
       if (json !== undefined) writeFileSync(json, `${JSON.stringify(results, undefined, 2)}\n`);
     }

@@ -29,6 +29,8 @@ export interface ScenarioResult {
 
 export interface Results {
   readonly size: string;
+  /** The commit that ran as `baseline`, if one did. */
+  readonly baseline?: string;
   readonly machine: Readonly<Record<'cpu' | 'memory' | 'node' | 'kubernetes' | 'etcd', string>>;
   readonly scenarios: readonly ScenarioResult[];
 }

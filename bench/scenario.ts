@@ -1,5 +1,13 @@
-/** `bare` is a cluster without a sharder: no webhook, and a plain loop where labels have to be written. */
-export type Contender = 'ours' | 'reference' | 'bare';
+/**
+ * - `ours` is this checkout.
+ * - `baseline` is another commit of this project. With `--baseline`, it runs wherever `ours` does.
+ * - `reference` is kubernetes-controller-sharding.
+ * - `bare` is a cluster without a sharder: no webhook, and a plain loop where labels have to be written.
+ */
+export type Contender = 'ours' | 'baseline' | 'reference' | 'bare';
+
+export const isThisProject = (contender: Contender): contender is 'ours' | 'baseline' =>
+  contender === 'ours' || contender === 'baseline';
 
 export interface Target {
   readonly is: 'at most' | 'at least';

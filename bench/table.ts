@@ -2,7 +2,12 @@
 import type { FigureResult, Results, ScenarioResult, Spread, Verdict } from './results';
 import type { Contender } from './scenario';
 
-const CONTENDERS: Record<Contender, string> = { ours: 'Ours', reference: 'Reference', bare: 'Bare' };
+const CONTENDERS: Record<Contender, string> = {
+  ours: 'Ours',
+  baseline: 'Baseline',
+  reference: 'Reference',
+  bare: 'Bare',
+};
 
 export const shown = (value: number): string =>
   value.toLocaleString('en-US', value < 100 ? { maximumSignificantDigits: 3 } : { maximumFractionDigits: 0 });
@@ -19,8 +24,15 @@ function verdictText({ is, limit, of, actual, met }: Verdict): string {
   return `${target}: ${met ? 'met' : 'MISSED'}${of ? `, ${shown(actual)}` : ''}`;
 }
 
-function ratioCell({ values: { ours, reference } }: FigureResult): string {
-  return ours && reference?.median ? shown(ours.median / reference.median) : '';
+/** The contenders that get a column of ratios. */
+const COMPARED = ['baseline', 'reference'] as const;
+
+function ratioCell({ values }: FigureResult, contender: Contender): string {
+  const [ours, theirs] = [values.ours?.median, values[contender]?.median];
+  if (ours === undefined || theirs === undefined) return '';
+  // Against the baseline, a count that was 0 and no longer is must not go unnoticed.
+  if (theirs === 0) return contender === 'baseline' ? shown(ours === 0 ? 1 : Infinity) : '';
+  return shown(ours / theirs);
 }
 
 function aligned(rows: string[][]): string {
@@ -36,14 +48,16 @@ export function scenarioTable({ title, figures }: ScenarioResult): string {
   const rows = Object.values(figures).map((figure) => [
     figure.unit ? `${figure.name} (${figure.unit})` : figure.name,
     ...contenders.map((contender) => spreadCell(figure.values[contender])),
-    ratioCell(figure),
+    ...COMPARED.map((contender) => ratioCell(figure, contender)),
     figure.targets.map(verdictText).join('; '),
   ]);
-  return `**${title}**\n\n${aligned([['', ...Object.values(CONTENDERS), 'Ours ÷ reference', 'Target'], ...rows])}`;
+  const head = ['', ...Object.values(CONTENDERS), ...COMPARED.map((contender) => `Ours ÷ ${contender}`), 'Target'];
+  return `**${title}**\n\n${aligned([head, ...rows])}`;
 }
 
-export function tables({ size, machine, scenarios }: Results): string {
+export function tables({ size, baseline, machine, scenarios }: Results): string {
   const { cpu, memory, node, kubernetes, etcd } = machine;
   const setting = `Size ${size}, on ${cpu} with ${memory}: Kubernetes ${kubernetes}, etcd ${etcd}, the sharder on Node ${node}.`;
-  return [setting, ...scenarios.map(scenarioTable)].join('\n\n');
+  const compared = baseline === undefined ? '' : ` The baseline is commit ${baseline}.`;
+  return [setting + compared, ...scenarios.map(scenarioTable)].join('\n\n');
 }

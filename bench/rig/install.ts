@@ -4,13 +4,14 @@ import { join } from 'node:path';
 import { Duration } from 'cdk8s';
 import { ApiResource, EnvValue, Probe } from 'cdk8s-plus-28';
 import { buildSync } from 'esbuild';
-import { Code, ShardingKey } from '../../src/index';
 import { KubeClient } from '../../src/kube/client';
 import type { LocalCluster } from '../../test/cluster/cluster';
 import { applyObjects, grantToSharder, installReference } from '../../test/reference/install';
 import { applyFolder, rolledOut } from '../../test/support/install';
 import { RING } from '../../test/support/paas';
 import { SHARDER_NAMESPACE, SHARD_NAMESPACE, synthesize } from '../../test/support/stack';
+import type { Contender } from '../scenario';
+import { constructsOf, treeOf } from '../trees';
 import { TEAM_LABELS } from './populate';
 
 export const WORKERS = 5;
@@ -22,13 +23,18 @@ export interface InstallOptions {
   readonly settleSeconds?: number;
 }
 
-function manifests(cluster: LocalCluster, key: ShardingKey, options: InstallOptions): string {
+function manifests(cluster: LocalCluster, contender: Contender, options: InstallOptions): string {
   const { replicas = 0, reconcileMs = 0, settleSeconds } = options;
+  const constructs = constructsOf(contender);
+  const { Code, ShardingKey } = constructs;
+  const key = contender === 'reference' ? ShardingKey.OBJECT : ShardingKey.NAMESPACE;
   const outfile = join(cluster.dir, 'controller.js');
-  buildSync({ entryPoints: [join(__dirname, 'controller.ts')], outfile, bundle: true, platform: 'node' });
+  // Its `paths` decide whose `./shard` the controller is built on.
+  const tsconfig = join(treeOf(contender), 'tsconfig.json');
+  buildSync({ entryPoints: [join(__dirname, 'controller.ts')], outfile, tsconfig, bundle: true, platform: 'node' });
   cluster.images.controller = [process.execPath, outfile];
   const settles = key === ShardingKey.NAMESPACE && settleSeconds !== undefined;
-  return synthesize(cluster, {
+  const stack = {
     // The reference can have only one replica on one machine.
     sharder: { replicas: 1, leaseDuration: undefined },
     ring: {
@@ -43,7 +49,8 @@ function manifests(cluster: LocalCluster, key: ShardingKey, options: InstallOpti
       readiness: Probe.fromHttpGet('/readyz'),
       env: { WORKERS: EnvValue.fromValue(`${WORKERS}`), RECONCILE_MS: EnvValue.fromValue(`${reconcileMs}`) },
     },
-  });
+  };
+  return synthesize(cluster, stack, constructs);
 }
 
 /** For a cluster without a sharder. An administrator would be spared RBAC and the API server's queues. */
@@ -59,20 +66,17 @@ export async function sharderAccount(cluster: LocalCluster): Promise<KubeClient>
   return KubeClient.connect('bare', { kubeconfig });
 }
 
-export const INSTALLERS = {
-  async ours(cluster: LocalCluster, options: InstallOptions): Promise<void> {
-    await applyFolder(cluster, manifests(cluster, ShardingKey.NAMESPACE, options));
-    await rolledOut(cluster, SHARDER_NAMESPACE, 'deployment/sharder');
-    await rolledOut(cluster, SHARD_NAMESPACE, `deployment/${RING}`);
-  },
-
-  async reference(cluster: LocalCluster, options: InstallOptions): Promise<void> {
-    const folder = manifests(cluster, ShardingKey.OBJECT, options);
+export async function install(cluster: LocalCluster, contender: Contender, options: InstallOptions): Promise<void> {
+  const folder = manifests(cluster, contender, options);
+  if (contender === 'reference') {
     const [crds, , ring] = readdirSync(folder).sort();
     await cluster.kubectl(['apply', '-f', join(folder, crds)]);
     await cluster.kubectl(['wait', '--for=condition=Established', 'crd', '--all']);
     await installReference(cluster);
     await cluster.kubectl(['apply', '-f', join(folder, ring)]);
-    await rolledOut(cluster, SHARD_NAMESPACE, `deployment/${RING}`);
-  },
-};
+  } else {
+    await applyFolder(cluster, folder);
+    await rolledOut(cluster, SHARDER_NAMESPACE, 'deployment/sharder');
+  }
+  await rolledOut(cluster, SHARD_NAMESPACE, `deployment/${RING}`);
+}

@@ -12,8 +12,8 @@ import { REFERENCE_IMAGES } from '../../test/reference/install';
 import { eventually } from '../../test/support/eventually';
 import { RING, conditionsOf, readyShards } from '../../test/support/paas';
 import { SHARDER_NAMESPACE, SHARD_NAMESPACE, UNSEEN_USER } from '../../test/support/stack';
-import type { Contender } from '../scenario';
-import { INSTALLERS, type InstallOptions } from './install';
+import { type Contender, isThisProject } from '../scenario';
+import { type InstallOptions, install } from './install';
 import { cpuSeconds } from './meters';
 import { hashKey } from './populate';
 
@@ -99,7 +99,7 @@ export class Rig {
 
   async install(options: InstallOptions = {}): Promise<void> {
     if (this.contender === 'bare') return;
-    await INSTALLERS[this.contender](this.cluster, options);
+    await install(this.cluster, this.contender, options);
     await eventually(() => this.client.get(webhookConfigurations, { name: webhookConfigurationName(RING) }));
   }
 
@@ -110,7 +110,7 @@ export class Rig {
       assert.ok(performance.now() - this.lastLabelAt > LULL_MS, 'labels are still being written');
       const ready = await readyShards(this.cluster);
       assert.equal(ready.length, shards, `the shards are ${ready}`);
-      if (this.contender === 'ours') await this.assertConverged(shards);
+      if (isThisProject(this.contender)) await this.assertConverged(shards);
 
       const hashRing = this.contender === 'reference' ? new HashRing(ready, hash) : undefined;
       for (const { metadata } of this.objects()) {

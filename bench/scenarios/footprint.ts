@@ -11,7 +11,7 @@ import { millisecondsOf } from '../rig/load';
 import { countLists, countWrites, peakMebibytes } from '../rig/meters';
 import { populate } from '../rig/populate';
 import { PATIENCE_MS, Rig } from '../rig/rig';
-import { atMost, count, figure, scenario } from '../scenario';
+import { atMost, count, figure, isThisProject, scenario } from '../scenario';
 import type { Population, Size } from '../sizes';
 
 const SHARDS = numbered('shard', 3);
@@ -42,7 +42,7 @@ async function installAndFailOver(rig: Rig, size: Population) {
     await dying?.release();
     await rig.atRest(SHARDS.length - 1);
   };
-  const wait = rig.contender === 'ours' ? await longestWaitMs(rig.sharder, failOver) : void (await failOver());
+  const wait = isThisProject(rig.contender) ? await longestWaitMs(rig.sharder, failOver) : void (await failOver());
   return { install, wait };
 }
 
@@ -95,7 +95,7 @@ export function footprint({ footprint: { idleSeconds, ...large } }: Size) {
       growth: figure('growth from one to the other', '×', atMost(1.15)),
       install: figure(`install over ${count(large.objects)} objects`, 's'),
       wait: figure("longest wait for the sharder's thread in the failover", 'ms'),
-      aftermath: figure('CPU time of the second looks and the sweep after it', 's'),
+      aftermath: figure('CPU time of the re-checks and the sweep after it', 's'),
       idleCpu: figure(`CPU, idle for ${idleSeconds} s`, '% of a core', atMost(1)),
       idleLists: figure('pages of 500 objects that sweeps listed then', ''),
       idleWrites: figure('writes then, other than to Leases', '', atMost(0)),
@@ -107,7 +107,7 @@ export function footprint({ footprint: { idleSeconds, ...large } }: Size) {
       });
       return Rig.during(contender, async (rig) => {
         const busy = await installAndFailOver(rig, large);
-        const resting = contender === 'ours' ? await idle(rig, idleSeconds) : {};
+        const resting = isThisProject(contender) ? await idle(rig, idleSeconds) : {};
         const largePeak = peakMebibytes(rig.sharder);
         return { ...busy, ...resting, smallPeak, largePeak, growth: largePeak / smallPeak };
       });

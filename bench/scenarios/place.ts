@@ -2,8 +2,9 @@ import { type WeighedNamespace, place } from '../../src/placement/balanced';
 import { numbered } from '../../test/support/paas';
 import { median } from '../../test/support/statistics';
 import { millisecondsOf, shuffled } from '../rig/load';
-import { atMost, count, figure, scenario } from '../scenario';
+import { type Scenario, atMost, count, figure, scenario } from '../scenario';
 import type { Size } from '../sizes';
+import { importFrom } from '../trees';
 
 const REPEATS = 5;
 
@@ -36,8 +37,13 @@ async function slowestCaseMs(namespaces: number, shardCount: number): Promise<nu
   return Math.max(...times);
 }
 
-export const placement = ({ place: { namespaces, shards } }: Size) =>
-  scenario({
+/** Placement is not public API, so the baseline is timed by its own copy of this file. */
+const measureBaseline = (size: Size) =>
+  importFrom<{ placement: typeof placement }>('baseline', 'bench/scenarios/place.ts').placement(size).measure('ours');
+
+export function placement(size: Size): Scenario {
+  const { namespaces, shards } = size.place;
+  return scenario({
     title: 'Balanced placement, in its slowest case',
     contenders: ['ours'],
     figures: {
@@ -45,9 +51,11 @@ export const placement = ({ place: { namespaces, shards } }: Size) =>
       tenfold: figure(`${count(10 * namespaces)} on ${count(10 * shards)}`, 'ms'),
       growth: figure('growth of the time for each namespace', '×', atMost(2)),
     },
-    async measure() {
+    async measure(contender) {
+      if (contender === 'baseline') return measureBaseline(size);
       const base = await slowestCaseMs(namespaces, shards);
       const tenfold = await slowestCaseMs(10 * namespaces, 10 * shards);
       return { base, tenfold, growth: tenfold / base / 10 };
     },
   });
+}

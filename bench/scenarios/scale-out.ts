@@ -9,7 +9,7 @@ import { atPace, shuffled, update } from '../rig/load';
 import { countWrites } from '../rig/meters';
 import { populate } from '../rig/populate';
 import { Rig } from '../rig/rig';
-import { atMost, count, figure, scenario } from '../scenario';
+import { atMost, count, figure, isThisProject, scenario } from '../scenario';
 import type { Size } from '../sizes';
 
 /** The reference pauses no namespace, but each object from its drain to its new label. */
@@ -56,7 +56,7 @@ export const scaleOut = ({ scaleOut: size, settleSeconds }: Size) =>
 
         const moved = [...homesOf(rig)].filter(([key, shard]) => shard !== before.get(key)).length;
         assert.ok(moved > 0, 'the new shard got nothing');
-        const pauses = contender === 'ours' ? handoverPauses(history, () => true) : objectPauses(history);
+        const pauses = isThisProject(contender) ? handoverPauses(history, () => true) : objectPauses(history);
         return {
           pause: percentile(pauses, 99) / 1000,
           moved,

@@ -1,15 +1,16 @@
 import assert from 'node:assert/strict';
 import { ApiObject, type ApiObjectProps, App, Chart } from 'cdk8s';
-import { Code, ControllerRing, ShardedController, Sharder } from '../../src/index';
 import { numbered } from '../../test/support/paas';
-import { THREE_GENERATIONS } from '../../test/support/stack';
+import { type Constructs, THREE_GENERATIONS } from '../../test/support/stack';
 import { millisecondsOf } from '../rig/load';
 import { type Contender, atMost, count, figure, scenario } from '../scenario';
 import type { Size } from '../sizes';
+import { constructsOf } from '../trees';
 
 const REPEATS = 3;
 
-function fromConstructs(rings: number, chartEach: boolean): App {
+function fromConstructs(constructs: Constructs, rings: number, chartEach: boolean): App {
+  const { Code, ControllerRing, ShardedController, Sharder } = constructs;
   const app = new App();
   const sharder = new Sharder(new Chart(app, 'sharder', { namespace: 'sharding-system' }), 'Sharder');
   const shared = new Chart(app, 'teams');
@@ -32,7 +33,8 @@ function fromRawObjects(charts: ApiObjectProps[][]): App {
 }
 
 function builder(contender: Contender, rings: number, chartEach: boolean): () => App {
-  const build = () => fromConstructs(rings, chartEach);
+  const constructs = constructsOf(contender);
+  const build = () => fromConstructs(constructs, rings, chartEach);
   if (contender !== 'bare') return build;
   const charts = build().charts.map((chart) => chart.toJson());
   assert.equal(fromRawObjects(charts).synthYaml().length, build().synthYaml().length, 'the manifests differ');

@@ -35,6 +35,19 @@ test('a table has the spread, the ratio and each verdict, and no empty column', 
   ]);
 });
 
+test('every figure has its ratio to the baseline, also where the baseline measured 0', () => {
+  const compared = (name: string, ours: number, baseline: number) =>
+    summarize(figure(name, ''), { ours: [ours], baseline: [baseline] });
+  const figures = { a: compared('time', 6, 8), b: compared('same', 0, 0), c: compared('more', 2, 0) };
+  expect(scenarioTable({ id: 'x', title: 'Title', rounds: 1, figures }).split('\n').slice(2)).toEqual([
+    '|      | Ours | Baseline | Ours ÷ baseline |',
+    '| ---- | ---- | -------- | --------------- |',
+    '| time | 6    | 8        | 0.75            |',
+    '| same | 0    | 0        | 1               |',
+    '| more | 2    | 0        | ∞               |',
+  ]);
+});
+
 test('writes are counted whatever the answer, but not reads, dry runs or reviews', () => {
   const line = (verb: string, resource: string, value: string, code = 200, dryRun = '') =>
     `apiserver_request_total{code="${code}",dry_run="${dryRun}",resource="${resource}",verb="${verb}"} ${value}`;

@@ -7,17 +7,8 @@ import { buildSync } from 'esbuild';
 import { LEADER_LEASE } from '../../src/api/labels';
 import { apps } from '../../src/example/app';
 import { AppCrd } from '../../src/example/app-crd';
-import {
-  Code,
-  ControllerRing,
-  ControllerRingCrd,
-  type ControllerRingProps,
-  ShardedController,
-  type ShardedControllerProps,
-  Sharder,
-  type SharderProps,
-  ShardingKey,
-} from '../../src/index';
+import * as ownConstructs from '../../src/index';
+import type { ControllerRing, ControllerRingProps, ShardedControllerProps, SharderProps } from '../../src/index';
 import { leases } from '../../src/kube/resource';
 import type { LocalCluster } from '../cluster/cluster';
 import type { LocalPod } from '../cluster/pod';
@@ -45,7 +36,7 @@ export function recordingController(cluster: LocalCluster, env: StackOptions['en
   cluster.images.recording = [process.execPath, outfile];
   const variables = Object.entries({ LEASE_SECONDS, ...env });
   return {
-    code: Code.fromImage('recording'),
+    code: ownConstructs.Code.fromImage('recording'),
     readiness: Probe.fromHttpGet('/readyz'),
     env: Object.fromEntries(variables.map(([name, value]) => [name, EnvValue.fromValue(`${value}`)])),
   };
@@ -61,8 +52,12 @@ export interface StackOptions {
   readonly extend?: (chart: Chart, ring: ControllerRing) => void;
 }
 
+/** The package's main entry point, of this checkout or of another commit. */
+export type Constructs = typeof ownConstructs;
+
 /** Returns the folder with the manifests. */
-export function synthesize(cluster: LocalCluster, options: StackOptions = {}): string {
+export function synthesize(cluster: LocalCluster, options: StackOptions = {}, constructs = ownConstructs): string {
+  const { ControllerRing, ControllerRingCrd, ShardedController, Sharder, ShardingKey } = constructs;
   const app = new App({ outdir: mkdtempSync(join(cluster.dir, 'dist-')) });
   const crds = new Chart(app, 'crds');
   new ControllerRingCrd(crds, 'ControllerRing');
