@@ -1,4 +1,4 @@
-/** Readings that do not rest on what a sharder says of itself. */
+/** Measurements from the API server and /proc, which do not depend on a sharder's own metrics. */
 import { readFileSync } from 'node:fs';
 import type { LocalCluster } from '../../test/cluster/cluster';
 import type { LocalPod } from '../../test/cluster/pod';

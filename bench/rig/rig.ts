@@ -3,7 +3,7 @@ import { RING_LABEL, assignmentOf, webhookConfigurationName } from '../../src/ap
 import { RING_RESOURCE, type StoredRing } from '../../src/api/ring';
 import { HashRing, loadHash } from '../../src/placement/hash-ring';
 import type { KubeClient } from '../../src/kube/client';
-import { type Tenure, acquireLease } from '../../src/kube/election';
+import { acquireLease } from '../../src/kube/election';
 import { Informer } from '../../src/kube/informer';
 import { type KubeObject, configMaps, namespaces, secrets, webhookConfigurations } from '../../src/kube/resource';
 import { LocalCluster } from '../../test/cluster/cluster';
@@ -17,9 +17,9 @@ import { type InstallOptions, install } from './install';
 import { cpuSeconds } from './meters';
 import { hashKey } from './populate';
 
-export const PATIENCE_MS = 900_000;
-/** Going through all objects takes from the sharder's CPU, so it waits for a lull. */
-const LULL_MS = 300;
+export const TIMEOUT_MS = 900_000;
+/** Checking all objects competes with the sharder for CPU, so it waits until no label has changed for this long. */
+const QUIET_MS = 300;
 
 const ignore = () => undefined;
 const isSharded = ({ metadata }: KubeObject) => metadata.namespace?.startsWith('team-');
@@ -86,15 +86,15 @@ export class Rig {
   }
 
   /** A shard that holds and renews its Lease, and does nothing else. */
-  async join(name: string): Promise<Tenure> {
+  async join(name: string) {
     const lease = { namespace: SHARD_NAMESPACE, name, identity: name, labels: { [RING_LABEL]: RING } };
-    const tenure = await acquireLease(
+    const held = await acquireLease(
       this.client,
       { ...lease, durationSeconds: 15, onError: ignore },
       this.cluster.signal,
     );
-    assert.ok(tenure, `${name} did not get its Lease`);
-    return tenure;
+    assert.ok(held, `${name} did not get its Lease`);
+    return held;
   }
 
   async install(options: InstallOptions = {}): Promise<void> {
@@ -107,7 +107,7 @@ export class Rig {
   async atRest(shards: number): Promise<void> {
     const hash = await loadHash();
     await eventually(async () => {
-      assert.ok(performance.now() - this.lastLabelAt > LULL_MS, 'labels are still being written');
+      assert.ok(performance.now() - this.lastLabelAt > QUIET_MS, 'labels are still being written');
       const ready = await readyShards(this.cluster);
       assert.equal(ready.length, shards, `the shards are ${ready}`);
       if (isThisProject(this.contender)) await this.assertConverged(shards);
@@ -118,7 +118,7 @@ export class Rig {
         const isHome = hashRing ? shard === hashRing.shardFor(hashKey(metadata)) : ready.includes(shard);
         if (!isHome || draining) assert.fail(`${metadata.namespace}/${metadata.name} is not at rest, on ${shard}`);
       }
-    }, PATIENCE_MS);
+    }, TIMEOUT_MS);
   }
 
   private async assertConverged(shards: number): Promise<void> {

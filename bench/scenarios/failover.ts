@@ -8,15 +8,15 @@ import { Rig } from '../rig/rig';
 import { atMost, count, figure, scenario } from '../scenario';
 import type { Size } from '../sizes';
 
-const [DYING, HEIR] = ['shard-0', 'shard-1'];
+const [DYING, SURVIVOR] = ['shard-0', 'shard-1'];
 
 /** The least that a failover can cost a service account: it knows the objects beforehand, and keeps no order. */
 async function bareLoop(rig: Rig): Promise<() => Promise<void>> {
   const client = await sharderAccount(rig.cluster);
-  const orphans = [...rig.objects()].filter((object) => shardOf(object) === DYING);
+  const objects = [...rig.objects()].filter((object) => shardOf(object) === DYING);
   return () =>
-    inParallel(orphans, IN_FLIGHT, async ({ resource, metadata }) => {
-      await client.patchLabels(resource, metadata, { [shardLabel(RING)]: HEIR });
+    inParallel(objects, IN_FLIGHT, async ({ resource, metadata }) => {
+      await client.patchLabels(resource, metadata, { [shardLabel(RING)]: SURVIVOR });
     });
 }
 
@@ -32,8 +32,8 @@ export const failover = ({ failover: { namespaces, objects } }: Size) =>
     },
     measure: (contender) =>
       Rig.during(contender, async (rig) => {
-        await populate(rig.client, { namespaces: 2 * namespaces, objects: 2 * objects }, [DYING, HEIR]);
-        const [dying] = await Promise.all([rig.join(DYING), rig.join(HEIR), rig.watch()]);
+        await populate(rig.client, { namespaces: 2 * namespaces, objects: 2 * objects }, [DYING, SURVIVOR]);
+        const [dying] = await Promise.all([rig.join(DYING), rig.join(SURVIVOR), rig.watch()]);
         await rig.install();
         await rig.atRest(2);
 

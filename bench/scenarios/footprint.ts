@@ -10,7 +10,7 @@ import { SHARD_NAMESPACE } from '../../test/support/stack';
 import { millisecondsOf } from '../rig/load';
 import { countLists, countWrites, peakMebibytes } from '../rig/meters';
 import { populate } from '../rig/populate';
-import { PATIENCE_MS, Rig } from '../rig/rig';
+import { TIMEOUT_MS, Rig } from '../rig/rig';
 import { atMost, count, figure, isThisProject, scenario } from '../scenario';
 import type { Population, Size } from '../sizes';
 
@@ -47,9 +47,9 @@ async function installAndFailOver(rig: Rig, size: Population) {
 }
 
 /** The failover is over when the dead shard's Lease is gone, and the ring's status has said so. */
-async function untilForgotten({ client }: Rig): Promise<void> {
+async function untilLeaseIsGone({ client }: Rig): Promise<void> {
   const dead = { namespace: SHARD_NAMESPACE, name: SHARDS[0] };
-  await eventually(async () => assert.equal((await client.get(leases, dead)).spec?.holderIdentity, ''), PATIENCE_MS);
+  await eventually(async () => assert.equal((await client.get(leases, dead)).spec?.holderIdentity, ''), TIMEOUT_MS);
   // The sharder would delete it after a minute.
   await client.delete(leases, dead);
   await eventually(async () => {
@@ -58,12 +58,12 @@ async function untilForgotten({ client }: Rig): Promise<void> {
   });
 }
 
-/** Second looks and a sweep follow a failover. They are over when nothing has been listed for a while. */
-async function untilListsEnd({ cluster }: Rig, lullSeconds: number): Promise<void> {
-  const deadline = performance.now() + PATIENCE_MS;
+/** Re-checks and a sweep follow a failover. They are over when nothing has been listed for a while. */
+async function untilListsEnd({ cluster }: Rig, quietSeconds: number): Promise<void> {
+  const deadline = performance.now() + TIMEOUT_MS;
   for (;;) {
     const listsSince = await countLists(cluster);
-    await sleep(lullSeconds * 1000);
+    await sleep(quietSeconds * 1000);
     if ((await listsSince()) === 0) return;
     assert.ok(performance.now() < deadline, 'the sharder does not come to rest');
   }
@@ -71,7 +71,7 @@ async function untilListsEnd({ cluster }: Rig, lullSeconds: number): Promise<voi
 
 async function idle(rig: Rig, seconds: number) {
   const aftermathCpuMs = rig.meterCpu();
-  await untilForgotten(rig);
+  await untilLeaseIsGone(rig);
   await untilListsEnd(rig, seconds / 10);
   const aftermath = aftermathCpuMs(1000);
 

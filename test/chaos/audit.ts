@@ -15,28 +15,30 @@ function overlaps(reconciles: Reconcile[], scopeOf: (reconcile: Reconcile) => st
       running.set(scope, [...others, next]);
       return others
         .filter(({ shard }) => shard !== next.shard)
-        .map((other) => `${next.shard} began ${describe(next)} while ${other.shard} was at ${describe(other)}`);
+        .map(
+          (other) => `${next.shard} began ${describe(next)} while ${other.shard} was reconciling ${describe(other)}`,
+        );
     });
 }
 
 export const objectOverlaps = (reconciles: Reconcile[]) => overlaps(reconciles, describe);
 export const namespaceOverlaps = (reconciles: Reconcile[]) => overlaps(reconciles, ({ namespace }) => namespace);
 
-/** Every freeze outlasts the Lease, so the process that thaws must start nothing. */
-export function actsAfterThaw(records: ShardRecord[]): string[] {
-  const thawed = new Set<number>();
+/** Every freeze outlasts the Lease, so a process that resumes must start nothing. */
+export function workAfterResume(records: ShardRecord[]): string[] {
+  const resumed = new Set<number>();
   return records.flatMap((act) => {
-    if (act.record === 'thaw') thawed.add(act.pid);
+    if (act.record === 'thaw') resumed.add(act.pid);
     const isNew = act.record === 'begin' || act.record === 'write';
-    return isNew && thawed.has(act.pid) ? [`${act.shard} thawed, and began on ${act.path ?? describe(act)}`] : [];
+    return isNew && resumed.has(act.pid) ? [`${act.shard} resumed, and began on ${act.path ?? describe(act)}`] : [];
   });
 }
 
 /**
- * A main object leaves its shard by an acknowledged drain, or while the sharder holds that shard's Lease.
+ * A main object may leave its shard only by an acknowledged drain, or while the sharder holds that shard's Lease.
  * Under the Object key, the webhook gives it its next shard in the very write that acknowledges.
  */
-export function seizures(history: Change[], mainKinds: string[], key = 'Namespace'): string[] {
+export function unsafeMoves(history: Change[], mainKinds: string[], key = 'Namespace'): string[] {
   const holders = new Map<string, string | undefined>();
   return history
     .toSorted((a, b) => a.version - b.version)
@@ -45,19 +47,24 @@ export function seizures(history: Change[], mainKinds: string[], key = 'Namespac
       if (kind === 'Lease') holders.set(name, change.holder);
       if (!mainKinds.includes(kind) || !previous?.shard || previous.shard === shard) return [];
       const isAck = previous.draining && (shard === undefined || key === 'Object');
-      const isLawful = isAck || (shard !== undefined && holders.get(previous.shard) === SHARDER_HOLDER);
-      return isLawful ? [] : [`${describe(change)} went from ${previous.shard} to ${shard} unasked`];
+      const isSafe = isAck || (shard !== undefined && holders.get(previous.shard) === SHARDER_HOLDER);
+      return isSafe
+        ? []
+        : [`${describe(change)} went from ${previous.shard} to ${shard} without a drain or a failover`];
     });
 }
 
-/** The times at which a shard's Lease stopped being its own. */
-export const deaths = (history: Change[]) =>
+/** The changes in which a shard stopped holding its own Lease. */
+export const leaseLosses = (history: Change[]) =>
   history.filter(
     ({ kind, name, holder, previous }) => kind === 'Lease' && holder !== name && previous?.holder === name,
   );
 
-export function wrongfulDeaths(history: Change[], wasHarmed: (shard: string, at: number) => boolean): string[] {
-  return deaths(history)
-    .filter(({ name, seenAt }) => !wasHarmed(name, seenAt))
+export function healthyShardsDeclaredDead(
+  history: Change[],
+  wasDisrupted: (shard: string, at: number) => boolean,
+): string[] {
+  return leaseLosses(history)
+    .filter(({ name, seenAt }) => !wasDisrupted(name, seenAt))
     .map(({ name }) => `${name} was healthy, and lost its Lease`);
 }

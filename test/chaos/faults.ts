@@ -16,59 +16,60 @@ import type { Users } from './users';
 /** Users leave it alone, so that its handovers are all of one size. */
 export const LARGE = 'large';
 
-export interface Stage {
+export interface FaultContext {
   readonly cluster: LocalCluster;
   readonly random: Random;
   readonly history: Change[];
   readonly users: Users;
   /** The shards that may lose their Leases to this fault, beside those whose pods are deleted. */
-  readonly harmed: Set<string>;
-  /** Waits until every namespace rests where it belongs. */
+  readonly disrupted: Set<string>;
+  /** Waits until every namespace is on its shard, and no move is planned. */
   readonly converged: () => Promise<void>;
 }
 
-export type Fault = (stage: Stage) => Promise<void>;
+export type Fault = (context: FaultContext) => Promise<void>;
 
-/** Call it before the cause. */
-function nextChange({ history }: Stage, matches: (change: Change) => boolean): () => Promise<void> {
+/** Returns a function that waits for a matching change made after this call. */
+function nextChange({ history }: FaultContext, matches: (change: Change) => boolean): () => Promise<void> {
   const from = history.length;
   return () => eventually(() => assert.ok(history.slice(from).some(matches), `no change was like ${matches}`));
 }
 
-const handoverBegins = (stage: Stage) => nextChange(stage, ({ kind, draining }) => kind === 'Namespace' && draining);
-const leaseIsTaken = (stage: Stage, pod: LocalPod) =>
-  nextChange(stage, ({ name, holder }) => name === pod.name && holder === SHARDER_HOLDER);
+const handoverBegins = (context: FaultContext) =>
+  nextChange(context, ({ kind, draining }) => kind === 'Namespace' && draining);
+const leaseIsTaken = (context: FaultContext, pod: LocalPod) =>
+  nextChange(context, ({ name, holder }) => name === pod.name && holder === SHARDER_HOLDER);
 
-function pickShard({ cluster, random, harmed }: Stage): LocalPod {
+function pickShard({ cluster, random, disrupted }: FaultContext): LocalPod {
   const pod = random.pick(cluster.pods(SHARD_NAMESPACE));
-  harmed.add(pod.name);
+  disrupted.add(pod.name);
   return pod;
 }
 
-async function untilRestarted(pod: LocalPod, harm: () => void): Promise<void> {
+async function untilRestarted(pod: LocalPod, disrupt: () => void): Promise<void> {
   const runs = pod.exitCodes.length;
-  harm();
+  disrupt();
   await eventually(() => assert.ok(pod.exitCodes.length > runs && pod.ready, `${pod.name} has not come back`));
 }
 
-async function killLeader({ cluster }: Stage, pod: LocalPod): Promise<void> {
+async function killLeader({ cluster }: FaultContext, pod: LocalPod): Promise<void> {
   await untilRestarted(pod, () => pod.signal('SIGKILL'));
   await leader(cluster);
 }
 
-const deletePod = ({ cluster }: Stage, { namespace, name }: LocalPod) =>
+const deletePod = ({ cluster }: FaultContext, { namespace, name }: LocalPod) =>
   cluster.kubectl(['delete', 'pod', `--namespace=${namespace}`, name, '--wait=false']);
 
-const shardsAreBack = ({ cluster }: Stage) => rolledOut(cluster, SHARD_NAMESPACE, `deployment/${RING}`);
+const shardsAreBack = ({ cluster }: FaultContext) => rolledOut(cluster, SHARD_NAMESPACE, `deployment/${RING}`);
 
 /** These leave the sharder alone, so they show how fast it is. */
 export const SHARD_FAULTS: Record<string, Fault> = {
-  async 'scale 3 → 6 → 2'(stage) {
-    await scale(stage.cluster, 6);
-    await stage.converged();
-    await scale(stage.cluster, 2);
-    await stage.converged();
-    await scale(stage.cluster, 3);
+  async 'scale 3 → 6 → 2'(context) {
+    await scale(context.cluster, 6);
+    await context.converged();
+    await scale(context.cluster, 2);
+    await context.converged();
+    await scale(context.cluster, 3);
   },
 
   async 'the largest namespace is pinned to another shard'({ cluster, random, converged }) {
@@ -89,49 +90,49 @@ export const SHARD_FAULTS: Record<string, Fault> = {
 
   'rolling update': ({ cluster }) => restart(cluster),
 
-  async 'SIGKILL of a shard, which restarts'(stage) {
-    const pod = pickShard(stage);
+  async 'SIGKILL of a shard, which restarts'(context) {
+    const pod = pickShard(context);
     await untilRestarted(pod, () => pod.signal('SIGKILL'));
   },
 
-  async 'SIGKILL of a shard, for good'(stage) {
-    const pod = pickShard(stage);
-    const taken = leaseIsTaken(stage, pod);
+  async 'SIGKILL of a shard, for good'(context) {
+    const pod = pickShard(context);
+    const taken = leaseIsTaken(context, pod);
     pod.signal('SIGKILL');
     pod.terminate(0);
     await taken();
-    await shardsAreBack(stage);
+    await shardsAreBack(context);
   },
 
-  async 'SIGSTOP of a shard past its Lease, then SIGCONT'(stage) {
-    const pod = pickShard(stage);
-    const taken = leaseIsTaken(stage, pod);
+  async 'SIGSTOP of a shard past its Lease, then SIGCONT'(context) {
+    const pod = pickShard(context);
+    const taken = leaseIsTaken(context, pod);
     // The recording controller notes the time, and sends itself the SIGSTOP.
     pod.signal('SIGUSR2');
     await taken();
-    await sleep(stage.random.between(0, 1000));
+    await sleep(context.random.between(0, 1000));
     await untilRestarted(pod, () => pod.signal('SIGCONT'));
   },
 };
 
 const SHARDER_FAULTS: Record<string, Fault> = {
-  async 'SIGKILL of the leader in mid-handover'(stage) {
-    const pod = await leader(stage.cluster);
-    const begun = handoverBegins(stage);
+  async 'SIGKILL of the leader in mid-handover'(context) {
+    const pod = await leader(context.cluster);
+    const begun = handoverBegins(context);
     const killed = begun()
-      .then(() => sleep(stage.random.between(0, 2500)))
-      .then(() => killLeader(stage, pod));
-    await Promise.all([scale(stage.cluster, 4), killed]);
-    await stage.converged();
-    await scale(stage.cluster, 3);
+      .then(() => sleep(context.random.between(0, 2500)))
+      .then(() => killLeader(context, pod));
+    await Promise.all([scale(context.cluster, 4), killed]);
+    await context.converged();
+    await scale(context.cluster, 3);
   },
 
-  async 'SIGKILL of the leader in mid-failover'(stage) {
-    const pod = await leader(stage.cluster);
-    const shard = pickShard(stage);
-    const killed = leaseIsTaken(stage, shard)().then(() => killLeader(stage, pod));
-    await Promise.all([deletePod(stage, shard), killed]);
-    await shardsAreBack(stage);
+  async 'SIGKILL of the leader in mid-failover'(context) {
+    const pod = await leader(context.cluster);
+    const shard = pickShard(context);
+    const killed = leaseIsTaken(context, shard)().then(() => killLeader(context, pod));
+    await Promise.all([deletePod(context, shard), killed]);
+    await shardsAreBack(context);
   },
 
   async 'rolling update of the sharder'({ cluster }) {
@@ -141,16 +142,16 @@ const SHARDER_FAULTS: Record<string, Fault> = {
     await Promise.all(old.map(({ ended }) => ended));
   },
 
-  async 'both sharders down, while a shard is replaced'(stage) {
-    const { cluster, users } = stage;
+  async 'both sharders down, while a shard is replaced'(context) {
+    const { cluster, users } = context;
     const sharders = cluster.pods(SHARDER_NAMESPACE);
     await scale(cluster, 0, 'sharder', SHARDER_NAMESPACE);
     await Promise.all(sharders.map(({ ended }) => ended));
     const enough = users.done.create + 20;
-    await deletePod(stage, pickShard(stage));
+    await deletePod(context, pickShard(context));
     await eventually(() => assert.ok(users.done.create >= enough, 'creates have stopped'));
     await scale(cluster, 2, 'sharder', SHARDER_NAMESPACE);
-    await shardsAreBack(stage);
+    await shardsAreBack(context);
   },
 
   async 'API server down for longer than a Lease'({ cluster, users, random }) {
@@ -170,7 +171,7 @@ export const FAULTS: Record<string, Fault> = {
   ...Object.fromEntries(
     Object.entries(SHARDER_FAULTS).map(([name, fault]) => [
       name,
-      (stage: Stage) => stage.users.whileCareful(() => fault(stage).then(stage.converged)),
+      (context: FaultContext) => context.users.withoutLabelMistakes(() => fault(context).then(context.converged)),
     ]),
   ),
 };

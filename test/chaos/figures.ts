@@ -1,9 +1,9 @@
 /** How long things took, in milliseconds, as an outside watch saw them. */
 import type { Reconcile } from '../support/records';
-import { deaths } from './audit';
+import { leaseLosses } from './audit';
 import type { Change } from './history';
 
-/** From the birth of a ConfigMap without a label to its label. */
+/** From the creation of a ConfigMap without a label to its label. */
 export const labellingDelays = (history: Change[], isSample: (change: Change) => boolean): number[] =>
   history.flatMap((change) => {
     const { kind, previous, seenAt } = change;
@@ -12,7 +12,7 @@ export const labellingDelays = (history: Change[], isSample: (change: Change) =>
 
 /** From a shard's release of its Lease to the first reconcile elsewhere in a namespace that it had. */
 export function failoverDelays(history: Change[], reconciles: Reconcile[], isSample: (change: Change) => boolean) {
-  return deaths(history)
+  return leaseLosses(history)
     .filter((release) => release.holder === '' && isSample(release))
     .flatMap(({ name, version, seenAt }) => {
       const moves = history.filter(({ kind, previous }) => kind === 'Namespace' && previous?.shard === name);
@@ -22,7 +22,7 @@ export function failoverDelays(history: Change[], reconciles: Reconcile[], isSam
     });
 }
 
-/** From the flag on a Namespace to the last of its objects getting the new shard. */
+/** From the drain label on a Namespace to the last of its objects getting the new shard. */
 export function handoverPauses(history: Change[], isSample: (change: Change) => boolean): number[] {
   return history.flatMap((record) => {
     const { kind, namespace, shard, previous: flag, version } = record;

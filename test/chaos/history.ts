@@ -6,7 +6,7 @@ import type { LocalCluster } from '../cluster/cluster';
 import { machineNow } from '../support/clock';
 import { CHAIN, RING } from '../support/paas';
 
-/** An object was born, or its labels changed, or a Lease changed hands. */
+/** An object was created, or its labels changed, or a Lease's holder did. */
 export interface Change extends Assignment {
   readonly kind: string;
   /** Of a Namespace, its own name. */

@@ -17,7 +17,7 @@ async function run(cluster: LocalCluster, seed: number, minutes: number): Promis
     if (deck.length === 0) deck = Object.keys(FAULTS);
     const [fault] = deck.splice(chaos.random.between(0, deck.length - 1), 1);
     console.error(`${elapsedMinutes().toFixed(1).padStart(5)} min  ${fault}`);
-    await chaos.inflict(fault);
+    await chaos.inject(fault);
   }
 
   const verdict = Object.entries(await chaos.verdict());

@@ -8,7 +8,7 @@ import { Random } from '../support/random';
 import { allReconciles, recordsOf } from '../support/records';
 import { UNSEEN_USER, podNamed } from '../support/stack';
 import { median } from '../support/statistics';
-import { actsAfterThaw, namespaceOverlaps, objectOverlaps, seizures, wrongfulDeaths } from './audit';
+import { workAfterResume, namespaceOverlaps, objectOverlaps, unsafeMoves, healthyShardsDeclaredDead } from './audit';
 import { FAULTS, LARGE, SHARD_FAULTS } from './faults';
 import { failoverDelays, handoverPauses, labellingDelays } from './figures';
 import { type Change, recordHistory } from './history';
@@ -21,7 +21,7 @@ interface Episode {
   readonly fault: string;
   readonly from: number;
   until: number;
-  readonly harmed: Set<string>;
+  readonly disrupted: Set<string>;
 }
 
 /** Faults under steady load, on a cluster that runs a recording controller and has UNSEEN_USER as an admin. */
@@ -50,13 +50,20 @@ export class Chaos {
   }
 
   /** Resolves when the ring has recovered. */
-  async inflict(fault: string): Promise<void> {
+  async inject(fault: string): Promise<void> {
     const { cluster, random, history, users } = this;
-    const episode = { fault, from: machineNow(), until: Infinity, harmed: new Set<string>() };
+    const episode = { fault, from: machineNow(), until: Infinity, disrupted: new Set<string>() };
     this.episodes.push(episode);
-    const stage = { cluster, random, history, users, harmed: episode.harmed, converged: () => converged(cluster, ALL) };
-    await FAULTS[fault](stage);
-    await stage.converged();
+    const context = {
+      cluster,
+      random,
+      history,
+      users,
+      disrupted: episode.disrupted,
+      converged: () => converged(cluster, ALL),
+    };
+    await FAULTS[fault](context);
+    await context.converged();
     await this.missTheWebhook();
     episode.until = machineNow();
   }
@@ -72,16 +79,16 @@ export class Chaos {
     }).catch((error) => [error.message]);
 
     const reconciles = allReconciles(cluster);
-    const wasHarmed = (shard: string, at: number) =>
-      at > podNamed(cluster, shard).terminatedAt || this.episodeAt(at)?.harmed.has(shard) === true;
+    const wasDisrupted = (shard: string, at: number) =>
+      at > podNamed(cluster, shard).terminatedAt || this.episodeAt(at)?.disrupted.has(shard) === true;
     return {
       'no overlap on an object': objectOverlaps(reconciles),
       'no overlap in a namespace': namespaceOverlaps(reconciles),
-      'no label taken without a drain or the Lease': seizures(history, ['App', 'Secret']),
+      'no label taken without a drain or the Lease': unsafeMoves(history, ['App', 'Secret']),
       'no object lost or left stray': unfinished,
       'no request refused': users.refusals,
-      'no healthy shard declared dead': wrongfulDeaths(history, wasHarmed),
-      'nothing begun by a thawed shard': actsAfterThaw(cluster.allPods.flatMap(recordsOf)),
+      'no healthy shard declared dead': healthyShardsDeclaredDead(history, wasDisrupted),
+      'nothing begun by a shard that was frozen past its Lease': workAfterResume(cluster.allPods.flatMap(recordsOf)),
     };
   }
 
@@ -89,15 +96,15 @@ export class Chaos {
   summary(): string {
     const { history } = this;
     const reconciles = allReconciles(this.cluster);
-    const isCalm = ({ seenAt }: Change) => (this.episodeAt(seenAt)?.fault ?? '') in SHARD_FAULTS;
+    const sharderWasUp = ({ seenAt }: Change) => (this.episodeAt(seenAt)?.fault ?? '') in SHARD_FAULTS;
     const figures = {
       'an object that missed the webhook is labelled': labellingDelays(history, ({ name }) =>
         name.startsWith('missed'),
       ),
-      "a released shard's first namespace runs elsewhere": failoverDelays(history, reconciles, isCalm),
+      "a released shard's first namespace runs elsewhere": failoverDelays(history, reconciles, sharderWasUp),
       [`a handover pauses ${this.largeObjects} objects`]: handoverPauses(
         history,
-        (move) => move.namespace === LARGE && isCalm(move),
+        (move) => move.namespace === LARGE && sharderWasUp(move),
       ),
     };
     const moves = history.filter(

@@ -20,7 +20,7 @@ export class Users {
   /** While this is set, failures are expected. */
   outage = false;
   /** Copied and dropped labels are harmless only while the webhook answers. */
-  private careless = true;
+  private makesLabelMistakes = true;
   private readonly owned: ObjectRef[][] = [];
   private readonly inFlight = new Set<Promise<unknown>>();
   private readonly working: Promise<unknown>;
@@ -36,11 +36,11 @@ export class Users {
   }
 
   /** Runs a fault that may interrupt the webhook. */
-  async whileCareful(fault: () => Promise<void>): Promise<void> {
-    this.careless = false;
+  async withoutLabelMistakes(fault: () => Promise<void>): Promise<void> {
+    this.makesLabelMistakes = false;
     await Promise.all(this.inFlight);
     await fault();
-    this.careless = true;
+    this.makesLabelMistakes = true;
   }
 
   async stop(): Promise<void> {
@@ -80,23 +80,23 @@ export class Users {
   private act(mine: ObjectRef[]): Promise<void> {
     const { random } = this;
     const { client } = this.cluster;
-    const careless = this.careless && random.chance(0.3);
+    const makesLabelMistakes = this.makesLabelMistakes && random.chance(0.3);
     const spec = { greeting: `${random.next()}` };
 
     if (!random.chance(mine.length / APPS_A_USER)) {
       const ref = { namespace: random.pick(this.namespaces), name: `made-${this.names++}` };
       const other = random.pick(this.cluster.allPods).name;
-      const labels = careless ? { [shardLabel(RING)]: other, [drainLabel(RING)]: 'true' } : undefined;
+      const labels = makesLabelMistakes ? { [shardLabel(RING)]: other, [drainLabel(RING)]: 'true' } : undefined;
       mine.push(ref);
-      return this.insist('create', () => client.create(apps, { metadata: { ...ref, labels }, spec }));
+      return this.retryThroughOutage('create', () => client.create(apps, { metadata: { ...ref, labels }, spec }));
     }
     const ref = random.pick(mine);
     if (random.chance(0.3)) {
       mine.splice(mine.indexOf(ref), 1);
-      return this.insist('delete', () => client.delete(apps, ref));
+      return this.retryThroughOutage('delete', () => client.delete(apps, ref));
     }
-    if (!careless) return this.insist('update', () => client.patch(apps, ref, { spec }));
-    return this.insist('replace', async () => {
+    if (!makesLabelMistakes) return this.retryThroughOutage('update', () => client.patch(apps, ref, { spec }));
+    return this.retryThroughOutage('replace', async () => {
       const { resourceVersion } = (await client.get(apps, ref)).metadata;
       const copy = { metadata: { ...ref, resourceVersion }, spec };
       await client.replace(apps, copy).catch((error) => hasCode(error, 409) || Promise.reject(error));
@@ -104,7 +104,7 @@ export class Users {
   }
 
   /** Repeats a request through an outage. One that was cut off may have been carried out all the same. */
-  private async insist(verb: keyof Users['done'], request: () => Promise<unknown>): Promise<void> {
+  private async retryThroughOutage(verb: keyof Users['done'], request: () => Promise<unknown>): Promise<void> {
     for (let repeated = false; !this.cluster.signal.aborted; repeated = true) {
       const startedInOutage = this.outage;
       try {

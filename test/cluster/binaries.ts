@@ -43,7 +43,7 @@ export function installed(name: string, packages: string[], env = process.env): 
   if (!installer) throw new Error(`none of ${INSTALLERS.join(', ')} is on PATH`);
   process.stderr.write(`Installing ${packages.join(', ')} into ${prefix}\n`);
   mkdirSync(cache, { recursive: true });
-  // Moved into place whole, so that an interrupted or a concurrent install leaves no half.
+  // Moved into place whole, so that an interrupted or a concurrent install leaves no partial folder.
   const scratch = mkdtempSync(`${prefix}.`);
   try {
     const options = ['--yes', '--quiet', '--override-channels', '--channel=conda-forge', `--prefix=${scratch}/env`];

@@ -29,7 +29,7 @@ async function passes({ httpGet, tcpSocket, timeoutSeconds = 1 }: V1Probe, conta
   }
 }
 
-/** Reports the probe's verdict after each try, until the signal aborts. A few failures in a row are not yet one. */
+/** Reports the probe's verdict after each try, until the signal aborts. It takes several failures in a row to fail. */
 export async function keepProbing(
   probe: V1Probe,
   target: { container: V1Container; host: string; eager: boolean },

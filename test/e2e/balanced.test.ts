@@ -4,7 +4,7 @@ import { SHARDER_METRICS, SHARD_METRICS } from '../../src/api/metrics';
 import { RING_RESOURCE } from '../../src/api/ring';
 import { HashRing, loadHash } from '../../src/placement/hash-ring';
 import { namespaces } from '../../src/kube/resource';
-import { namespaceOverlaps, seizures } from '../chaos/audit';
+import { namespaceOverlaps, unsafeMoves } from '../chaos/audit';
 import { type Change, recordHistory } from '../chaos/history';
 import { MONITORED_METRICS } from '../constructs/monitored-metrics';
 import { eventually } from '../support/eventually';
@@ -37,7 +37,7 @@ onCluster('Balanced placement', () => {
 
   afterEach(() => {
     expect(namespaceOverlaps(allReconciles(cluster))).toEqual([]);
-    expect(seizures(history, ['App', 'Secret'])).toEqual([]);
+    expect(unsafeMoves(history, ['App', 'Secret'])).toEqual([]);
   });
 
   test('4 namespaces with work leave none of 3 shards idle, from the start', async () => {

@@ -13,7 +13,7 @@ onCluster(
       chaos = await Chaos.start(cluster, 1, 10);
     });
 
-    test.each(Object.keys(FAULTS))('the ring recovers from: %s', (fault) => chaos.inflict(fault));
+    test.each(Object.keys(FAULTS))('the ring recovers from: %s', (fault) => chaos.inject(fault));
 
     test('every promise held throughout', async () => {
       const verdict = await chaos.verdict();

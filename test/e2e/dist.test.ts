@@ -32,7 +32,7 @@ for (const flags of [[], ['--server-side']]) {
       });
     });
 
-    test('three generations share a shard, and namespaces spread over the shards', async () => {
+    test('an App, its Secret and its ConfigMap share a shard, and namespaces spread over the shards', async () => {
       await createNamespaces(cluster, TEAMS);
       await createApps(cluster, TEAMS, ['web', 'worker']);
 
@@ -46,7 +46,7 @@ for (const flags of [[], ['--server-side']]) {
       expect(ownerless.metadata.labels).toEqual({ [shardLabel(RING)]: old });
     });
 
-    test('an App made with generateName is born with its label', async () => {
+    test('an App made with generateName is admitted with its label', async () => {
       const draft = { metadata: { namespace: 'team-0', generateName: 'web-' }, spec: { greeting: PRIVATE } };
       const app = await cluster.client.create(apps, draft);
       const shards = await chainsAtRest(cluster, ['team-0']);

@@ -5,7 +5,7 @@ import { heldSpec } from '../../src/kube/lease';
 import { inParallel } from '../../src/runtime/limiter';
 import { configMaps, leases } from '../../src/kube/resource';
 import { sleep } from '../../src/runtime/clock';
-import { seizures } from '../chaos/audit';
+import { unsafeMoves } from '../chaos/audit';
 import { type Change, recordHistory } from '../chaos/history';
 import { eventually } from '../support/eventually';
 import { applyFolder } from '../support/install';
@@ -31,7 +31,7 @@ onCluster(
       history.slice(from).filter(({ kind, previous }) => kind !== 'Lease' && previous);
     const busyShard = async () => podNamed(cluster, (await paas.converged(cluster, TEAMS))['team-0']);
 
-    afterEach(() => expect(seizures(history, ['App', 'Secret'])).toEqual([]));
+    afterEach(() => expect(unsafeMoves(history, ['App', 'Secret'])).toEqual([]));
 
     test('chains that are older than the ring are labelled, descendants before their owners', async () => {
       const idle = { controller: { replicas: 0 } };
@@ -99,7 +99,7 @@ onCluster(
       await cluster.client.delete(leases, { namespace: 'default', name: stayer.name });
     });
 
-    test('a Lease is timed on the clock of the sharder, whatever its own says', async () => {
+    test('a Lease is timed on the clock of the sharder, whatever its renewTime says', async () => {
       await patchRing({ sharding: { settleSeconds: 600 } });
       const ref = { namespace: SHARD_NAMESPACE, name: 'skewed' };
       const renewal = (count: number) => ({ renewTime: `2001-01-01T00:00:00.${`${count}`.padStart(6, '0')}Z` });
@@ -172,15 +172,15 @@ onCluster(
       await patchRing({ sharding: { rejoinSeconds: 0 } });
     });
 
-    test('1,000 objects move side by side, under the bound, when each request takes 50 ms', async () => {
+    test('1,000 objects move side by side, within maxConcurrentWrites, when each request takes 50 ms', async () => {
       const pod = await busyShard();
       await inParallel(paas.numbered('bulk', 1000), 16, async (name) => {
         await cluster.client.create(configMaps, { metadata: { namespace: 'team-0', name } });
       });
-      const mend = cluster.proxy.inject(() => sleep(50));
+      const removeFault = cluster.proxy.inject(() => sleep(50));
       await cluster.kubectl(['delete', 'pod', `--namespace=${SHARD_NAMESPACE}`, pod.name]);
       await paas.chainsAtRest(cluster, TEAMS);
-      mend();
+      removeFault();
 
       const writes = cluster.proxy.requests.filter(({ method, path }) => method === 'PATCH' && path.includes('/bulk-'));
       const inFlight = writes.map(({ at }) => writes.filter((other) => other.at <= at && at < other.endedAt!).length);
@@ -190,21 +190,23 @@ onCluster(
     });
 
     test('a namespace whose writes fail holds up no other, and the ring names it', async () => {
-      const mend = cluster.proxy.inject(({ method, path }) => method === 'PATCH' && path.includes('/team-1/') && 403);
+      const removeFault = cluster.proxy.inject(
+        ({ method, path }) => method === 'PATCH' && path.includes('/team-1/') && 403,
+      );
       await cluster.kubectl(['delete', 'pods', `--namespace=${SHARD_NAMESPACE}`, '--all']);
       await paas.chainsAtRest(cluster, TEAMS.slice(2));
       expect(await paas.conditionBecomes(cluster, 'Converged', 'WriteFailed')).toContain('In namespace team-1');
-      mend();
+      removeFault();
       await paas.chainsAtRest(cluster, TEAMS);
     });
 
     test('a ring whose objects cannot be listed says so', async () => {
-      const mend = cluster.proxy.inject(
+      const removeFault = cluster.proxy.inject(
         ({ pod, path }) => pod.startsWith('sharder') && path === '/api/v1/configmaps' && 500,
       );
       await patchRing({ sharding: { drainTimeoutSeconds: 59 } });
       expect(await paas.conditionBecomes(cluster, 'Converged', 'WriteFailed')).toContain('Cannot list the objects');
-      mend();
+      removeFault();
       await paas.converged(cluster, TEAMS);
     });
 
@@ -220,7 +222,7 @@ onCluster(
       await eventually(() => expect(holders()).toEqual(['', pod.name]));
     });
 
-    test('without any shard, the ring counts the main objects that nobody looks after', async () => {
+    test('without any shard, the ring counts the main objects that have no shard', async () => {
       await scale(cluster, 0);
       await eventually(async () => {
         const { status } = await cluster.client.get<any>(RING_RESOURCE, { name: paas.RING });

@@ -28,14 +28,14 @@ describeUnless(GO_CONTROLLER ? undefined : 'npm run test:go builds and runs it',
         chaos = await Chaos.start(cluster, 1, 10);
       });
 
-      test.each(FAULTS)('a ring of Go shards recovers from: %s', (fault) => chaos.inflict(fault));
+      test.each(FAULTS)('a ring of Go shards recovers from: %s', (fault) => chaos.inject(fault));
 
       test('TypeScript shards join it', async () => {
         await deploy(cluster, { controller, extend: addTypeScriptShards });
         await eventually(async () => expect(await readyShards(cluster)).toHaveLength(5));
       });
 
-      test.each(FAULTS)('the mixed ring recovers from: %s', (fault) => chaos.inflict(fault));
+      test.each(FAULTS)('the mixed ring recovers from: %s', (fault) => chaos.inject(fault));
 
       test('every promise held throughout, by the records of both kinds of shard', async () => {
         expect(Object.entries(await chaos.verdict()).filter(([, violations]) => violations.length > 0)).toEqual([]);

@@ -4,7 +4,7 @@ import { drainLabel, shardLabel } from '../../src/api/labels';
 import { apps } from '../../src/example/app';
 import { Placement } from '../../src/index';
 import { configMaps, secrets } from '../../src/kube/resource';
-import { namespaceOverlaps, seizures } from '../chaos/audit';
+import { namespaceOverlaps, unsafeMoves } from '../chaos/audit';
 import { type Change, recordHistory } from '../chaos/history';
 import { eventually } from '../support/eventually';
 import * as paas from '../support/paas';
@@ -33,7 +33,7 @@ async function createApp(namespace: string, name: string, annotations: Record<st
 }
 
 onCluster(
-  'handing a namespace over, four generations deep',
+  'handing a namespace over, with an ownership chain of four resources',
   () => {
     let history: Change[];
     const flagged = (namespace: string) =>
@@ -54,10 +54,10 @@ onCluster(
 
     afterEach(() => {
       expect(namespaceOverlaps(allReconciles(cluster))).toEqual([]);
-      expect(seizures(history, MAIN_KINDS)).toEqual([]);
+      expect(unsafeMoves(history, MAIN_KINDS)).toEqual([]);
     });
 
-    test('labels are taken top generation first and, after a quiet period, given deepest first', async () => {
+    test('owners are drained first and, after a quiet period, the deepest resource is relabelled first', async () => {
       const { shard, moving, join } = await newcomer('deep');
       await eventually(() => cluster.client.get(serviceAccounts, { namespace: moving[0], name: 'web' }));
       await paas.placements(cluster, moving, paas.RING, FOUR);
@@ -99,7 +99,7 @@ onCluster(
       await cluster.kubectl(['delete', 'apps', `--namespace=${namespace}`, 'ticking', 'failing']);
     });
 
-    test('in transit, only the children of ring objects are born with a label, and only members may ack', async () => {
+    test('in transit, only the children of ring objects are admitted with a label, and only members may acknowledge', async () => {
       const { shard, moving, homes, join } = await newcomer('transit');
       const [namespace] = moving;
       const slow = await createApp(namespace, 'slow', { 'test/hang': 'yes' });
@@ -126,7 +126,7 @@ onCluster(
       await arrivedOn(shard, moving);
     });
 
-    test('without an ack the namespace keeps running where it is, the ring says why, and others move', async () => {
+    test('without an acknowledgement the namespace keeps running where it is, the ring says why, and others move', async () => {
       const { shard, moving, homes, join } = await newcomer('stuck', 2);
       const [stuck, free] = moving;
       const deaf = await createApp(stuck, 'deaf', { 'test/hang': 'yes' });

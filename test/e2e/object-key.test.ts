@@ -5,7 +5,7 @@ import { apps } from '../../src/example/app';
 import { ShardingKey } from '../../src/index';
 import { heldSpec, releasedSpec } from '../../src/kube/lease';
 import { type Resource, configMaps, leases } from '../../src/kube/resource';
-import { objectOverlaps, seizures } from '../chaos/audit';
+import { objectOverlaps, unsafeMoves } from '../chaos/audit';
 import { type Change, recordHistory } from '../chaos/history';
 import { Users } from '../chaos/users';
 import { eventually } from '../support/eventually';
@@ -48,14 +48,14 @@ onCluster(
 
     afterEach(() => expect(objectOverlaps(allReconciles(cluster))).toEqual([]));
 
-    test('is what a ring without spec.sharding gets, and with three generations the ring warns', async () => {
+    test('is what a ring without spec.sharding gets, and the ring warns of a chain of three resources', async () => {
       await atRest();
       const message = await paas.conditionBecomes(cluster, 'ChainsTogether', 'ChainsSplit');
       expect(message).toMatch(/secrets.*Set spec.sharding.key to Namespace/);
       expect(await paas.warningEvents(cluster, 'ChainsSplit')).toEqual([message]);
     });
 
-    test('admission assigns on a create and on an update, never touches a label, and leaves the ownerless', async () => {
+    test('admission assigns on a create and on an update, never touches a label, and skips controlled objects without an owner', async () => {
       const dryRun = { dryRun: 'All' };
       const ref = { namespace: 'team-0', name: 'app-0' };
       const ring = new HashRing(await paas.readyShards(cluster), await loadHash());
@@ -92,14 +92,14 @@ onCluster(
         );
       expect(kindsThat(({ draining }) => draining)).toEqual(new Set(['App', 'Secret']));
       expect(kindsThat(({ previous }) => previous?.shard)).toEqual(new Set(['App', 'Secret', 'ConfigMap']));
-      expect(seizures(history, ['App', 'Secret'], 'Object')).toEqual([]);
+      expect(unsafeMoves(history, ['App', 'Secret'], 'Object')).toEqual([]);
     });
 
     test("a departed shard's objects move once the sharder has its Lease", async () => {
       await scale(cluster, 3);
       await eventually(async () => expect(await paas.readyShards(cluster)).toHaveLength(3));
       await atRest();
-      expect(seizures(history, ['App', 'Secret'], 'Object')).toEqual([]);
+      expect(unsafeMoves(history, ['App', 'Secret'], 'Object')).toEqual([]);
       expect(
         paas.shardOf(await cluster.client.get(configMaps, { namespace: 'team-0', name: 'ownerless' })),
       ).toBeUndefined();
@@ -107,7 +107,7 @@ onCluster(
 
     test('switching the key both ways, under load, never has two shards on one object', async () => {
       const users = new Users(cluster, TEAMS, new Random(1));
-      await users.whileCareful(async () => {
+      await users.withoutLabelMistakes(async () => {
         for (const round of [1, 2]) {
           await setSharding({ key: 'Namespace', settleSeconds: 1 });
           await paas.converged(cluster, TEAMS);
@@ -118,10 +118,10 @@ onCluster(
       });
       await eventually(async () => expect(await users.lost()).toEqual([]));
       expect(users.refusals).toEqual([]);
-      expect(seizures(history, ['App', 'Secret'], 'Object')).toEqual([]);
+      expect(unsafeMoves(history, ['App', 'Secret'], 'Object')).toEqual([]);
     });
 
-    test("a cluster-scoped kind, under the reference's RBAC: swept, labelled without a name, and failed over", async () => {
+    test("a cluster-scoped kind, under the reference's RBAC: swept, labelled despite generateName, and failed over", async () => {
       const holders = async () =>
         (await cluster.client.list(classes)).map(({ metadata }) => assignmentOf('classes', metadata.labels).shard);
       const lease = (name: string) => ({

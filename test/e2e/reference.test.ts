@@ -8,7 +8,7 @@ import { RING_RESOURCE } from '../../src/api/ring';
 import { Code, ShardingKey } from '../../src/index';
 import { configMaps, keyOf, secrets, webhookConfigurations } from '../../src/kube/resource';
 import { sleep } from '../../src/runtime/clock';
-import { seizures } from '../chaos/audit';
+import { unsafeMoves } from '../chaos/audit';
 import { type Change, recordHistory } from '../chaos/history';
 import * as reference from '../reference/install';
 import { eventually } from '../support/eventually';
@@ -92,7 +92,7 @@ describeUnless(reference.NO_REFERENCE, "the reference's own programs", () => {
           }
           await allChecksummed();
           expect(history.filter(({ kind, draining }) => kind === 'Secret' && draining)).not.toEqual([]);
-          expect(seizures(history, ['Secret'], key)).toEqual([]);
+          expect(unsafeMoves(history, ['Secret'], key)).toEqual([]);
         });
       },
       OPTIONS,

@@ -58,7 +58,7 @@ onCluster(
       await eventually(async () => expect((await cluster.client.get<any>(resource, ref)).metadata.uid).not.toBe(uid));
     });
 
-    test('a failed reconcile is retried ever later, and a terminal failure is not', async () => {
+    test('a failed reconcile is retried with backoff, and a terminal failure is not', async () => {
       const terminal = await createApp('terminal', { 'test/fail': 'terminally' });
       const { ref, pod } = await createApp('failing', { 'test/fail': 'always' });
       await eventually(() => expect(reconcilesOfApp(ref).length).toBeGreaterThanOrEqual(6));
@@ -87,7 +87,7 @@ onCluster(
       const { ref, pod } = await createApp('busy', { 'test/hang': 'yes' });
       const idle = await createApp('idle', {});
       await eventually(() => cluster.client.get(configMaps, idle.ref));
-      // The sharder would call a drain off that it did not start.
+      // The sharder would cancel a drain that it did not start.
       const drain = { metadata: { labels: { [drainLabel(RING)]: 'true' } } };
       const isAcknowledged = async (app: typeof ref) => shardOf(await cluster.client.get(apps, app)) === undefined;
       const unlessSharder = cluster.proxy.inject(
@@ -111,7 +111,7 @@ onCluster(
       await createApp('ticking', { 'test/requeue-ms': '20' });
       const { ref, pod } = await createApp('stuck', { 'test/hang': 'yes' });
       const { pid } = pod;
-      const mend = cluster.proxy.inject(
+      const removeFault = cluster.proxy.inject(
         (request) => request.pod === pod.name && request.path.includes('/leases') && 500,
       );
       await eventually(() => expect(pod.exitCodes).toEqual([1]));
@@ -126,7 +126,7 @@ onCluster(
       const probe = async (path: string) => (await fetch(`http://${pod.address}:8081${path}`)).status;
       await eventually(async () => expect(await probe('/healthz')).toBe(200));
       expect(await probe('/readyz')).toBe(503);
-      mend();
+      removeFault();
       await eventually(async () => expect(await probe('/readyz')).toBe(200));
       expect((await cluster.client.get(leases, lease.metadata)).spec).toHaveProperty('holderIdentity', pod.name);
     });

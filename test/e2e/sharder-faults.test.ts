@@ -55,7 +55,7 @@ onCluster(
         ['patch', '--type=json', '-p', '[{"op":"replace","path":"/webhooks/0/failurePolicy","value":"Fail"}]'],
       ],
       ['stripped of its labels', ['patch', '--type=merge', '-p', '{"metadata":{"labels":null},"webhooks":null}']],
-    ])('a webhook configuration that is %s is mended', async (_, command) => {
+    ])('a webhook configuration that is %s is repaired', async (_, command) => {
       const { webhooks } = await cluster.client.get(webhookConfigurations, CONFIGURATION);
       await cluster.kubectl([...command, 'mutatingwebhookconfiguration', CONFIGURATION.name]);
       await eventually(async () => {
@@ -107,7 +107,7 @@ onCluster(
     test('a leader that loses its Lease has stopped writing before another leads', async () => {
       const old = await leader(cluster);
       const isLeaderLease = (path: string) => path.endsWith(`/${SHARDER_NAMESPACE}/leases/${LEADER_LEASE}`);
-      const mend = cluster.proxy.inject(({ pod, path }) => pod === old.name && isLeaderLease(path) && 500);
+      const removeFault = cluster.proxy.inject(({ pod, path }) => pod === old.name && isLeaderLease(path) && 500);
       const unseen = cluster.clientOf(UNSEEN_USER);
       const labelWrites = (byOld: boolean) =>
         cluster.proxy.requests.filter(({ pod, path }) => (pod === old.name) === byOld && path.includes('/stray-'));
@@ -115,7 +115,7 @@ onCluster(
         await unseen.create(configMaps, { metadata: { namespace: 'team-0', generateName: 'stray-' } });
         expect(labelWrites(false).length).toBeGreaterThan(20);
       });
-      mend();
+      removeFault();
 
       const { spec } = await cluster.client.get(leases, { namespace: SHARDER_NAMESPACE, name: LEADER_LEASE });
       expect(spec?.holderIdentity).not.toContain(old.name);

@@ -160,7 +160,7 @@ onCluster(
         },
       );
 
-      test('nor its content', async () => {
+      test("the sharder cannot change an object's content", async () => {
         await expect(patch('secret/web', { data: { greeting: null } })).rejects.toThrow("object's content");
         await expect(patch('app/web', { spec: { greeting: 'hi' } })).rejects.toThrow("object's content");
       });

@@ -4,7 +4,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { pinAnnotation, webhookConfigurationName } from '../../src/api/labels';
 import { SHARDER_METRICS } from '../../src/api/metrics';
 import { configMaps, namespaces, secrets, webhookConfigurations } from '../../src/kube/resource';
-import { deaths, seizures } from '../chaos/audit';
+import { leaseLosses, unsafeMoves } from '../chaos/audit';
 import { type Change, recordHistory } from '../chaos/history';
 import type { LocalPod } from '../cluster/pod';
 import { eventually } from '../support/eventually';
@@ -97,7 +97,7 @@ function upgradeFrom(release: string): void {
   async function expectNothingChanged(): Promise<void> {
     expect(moves()).toEqual([]);
     expect(await paas.converged(cluster, Object.keys(homes))).toEqual(homes);
-    expect(deaths(history)).toEqual([]);
+    expect(leaseLosses(history)).toEqual([]);
     expect(await webhookState()).toEqual(webhookBefore);
   }
 
@@ -214,7 +214,7 @@ function upgradeFrom(release: string): void {
       const placed = Object.values(await paas.chainsAtRest(cluster, TEAMS));
       expect(new Set(placed)).toEqual(new Set(shards.map(({ name }) => name)));
     });
-    expect(seizures(history, ['App', 'Secret'])).toEqual([]);
+    expect(unsafeMoves(history, ['App', 'Secret'])).toEqual([]);
     expect(cluster.allPods.flatMap(({ exitCodes }) => exitCodes).filter((code) => code !== 0)).toEqual([]);
   });
 }

@@ -4,6 +4,7 @@ import { loadsOf } from '../../src/placement/loads';
 import { heldSpec } from '../../src/kube/lease';
 import { inParallel } from '../../src/runtime/limiter';
 import { leases, namespaces } from '../../src/kube/resource';
+import { recordHistory } from '../chaos/history';
 import { eventually } from '../support/eventually';
 import { RING, conditionsOf, numbered, placements } from '../support/paas';
 import { SHARD_NAMESPACE, deploy, leader } from '../support/stack';
@@ -15,7 +16,7 @@ const [NAMESPACES, SHARDS] = (process.env.ZIPF_SIZE ?? '1000x10').split('x').map
 const NAMES = numbered('n', NAMESPACES);
 const WEIGHTS = NAMES.map((_, rank) => Math.round(1e6 / (rank + 1)));
 const TOTAL = WEIGHTS.reduce((sum, weight) => sum + weight);
-const PATIENCE_MS = 120 * NAMESPACES;
+const TIMEOUT_MS = 120 * NAMESPACES;
 
 // The namespaces have a stated weight and no objects, so a shard need be no more than a Lease.
 onCluster(`${NAMESPACES} Zipf-weighted namespaces on ${SHARDS} shards`, () => {
@@ -34,7 +35,7 @@ onCluster(`${NAMESPACES} Zipf-weighted namespaces on ${SHARDS} shards`, () => {
       expect(await scrape(await leader(cluster))).toMatch(new RegExp(`shard_load.*"${shards.at(-1)}"\\} [1-9]`));
       expect((await conditionsOf(cluster)).Converged.status).toBe('True');
       return placements(cluster, NAMES, RING, []);
-    }, PATIENCE_MS);
+    }, TIMEOUT_MS);
 
   const loads = () =>
     loadsOf(
@@ -55,7 +56,7 @@ onCluster(`${NAMESPACES} Zipf-weighted namespaces on ${SHARDS} shards`, () => {
       homes = await atRest();
       expect(loads().imbalance).toBeLessThanOrEqual(1.05);
     },
-    2 * PATIENCE_MS,
+    2 * TIMEOUT_MS,
   );
 
   test(
@@ -71,20 +72,21 @@ onCluster(`${NAMESPACES} Zipf-weighted namespaces on ${SHARDS} shards`, () => {
       expect(moved / TOTAL).toBeLessThanOrEqual(1.1 / shards.length);
       expect(loads().imbalance).toBeLessThanOrEqual(1.05);
     },
-    2 * PATIENCE_MS,
+    2 * TIMEOUT_MS,
   );
 
   test(
     'stay where they are under a new leader',
     async () => {
+      const history = await recordHistory(cluster, []);
       const old = await leader(cluster);
       await cluster.kubectl(['delete', 'pod', `--namespace=${old.namespace}`, old.name]);
       const successor = await leader(cluster);
-      // It reports the largest once it has settled, weighed and planned.
+      // It reports the largest namespace once it has counted the weights and made a plan.
       await eventually(() => expect(successor.log).toContain('NamespaceOversized'));
       expect(await atRest()).toEqual(homes);
-      expect(successor.log).not.toContain('handing a namespace over');
+      expect(history.filter(({ kind, previous }) => kind === 'Namespace' && previous)).toEqual([]);
     },
-    2 * PATIENCE_MS,
+    2 * TIMEOUT_MS,
   );
 });

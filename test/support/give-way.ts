@@ -1,4 +1,4 @@
 import { getPriority, setPriority } from 'node:os';
 
-// A cluster beside these tests has Leases to renew in time.
+// Lowers the priority of unit tests, so that a cluster that runs beside them renews its Leases in time.
 if (process.send) setPriority(Math.max(getPriority(), 5));

@@ -49,10 +49,12 @@ export async function conditionsOf({ client }: LocalCluster, name = RING): Promi
 export async function placements(cluster: LocalCluster, names: string[], ring = RING, resources = CHAIN) {
   const { client } = cluster;
   const ready = await readyShards(cluster, ring);
-  const records = new Map((await client.list(namespaces)).map(({ metadata }) => [metadata.name, metadata.labels]));
+  const namespaceLabels = new Map(
+    (await client.list(namespaces)).map(({ metadata }) => [metadata.name, metadata.labels]),
+  );
   const shards: Record<string, string> = {};
   for (const name of names) {
-    const { shard = 'no shard', draining } = assignmentOf(ring, records.get(name));
+    const { shard = 'no shard', draining } = assignmentOf(ring, namespaceLabels.get(name));
     assert.ok(ready.includes(shard), `namespace ${name} is on ${shard}, which is not among ${ready}`);
     assert.ok(!draining, `namespace ${name} is in transit`);
     shards[name] = shard;
@@ -61,8 +63,8 @@ export async function placements(cluster: LocalCluster, names: string[], ring = 
     for (const { metadata } of await client.list<any>(resource, { metadataOnly: true })) {
       const shard = shards[metadata.namespace];
       const actual = assignmentOf(ring, metadata.labels);
-      const astray = shard && (actual.shard !== shard || actual.draining);
-      assert.ok(!astray, `${resource.kind} ${keyOf(metadata)} has ${JSON.stringify(actual)}, not ${shard}`);
+      const isStray = shard && (actual.shard !== shard || actual.draining);
+      assert.ok(!isStray, `${resource.kind} ${keyOf(metadata)} has ${JSON.stringify(actual)}, not ${shard}`);
     }
   }
   return shards;

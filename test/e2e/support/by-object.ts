@@ -5,7 +5,7 @@ import { eventually } from '../../support/eventually';
 import { RING, readyShards } from '../../support/paas';
 import { cluster } from './suite';
 
-/** Waits until every object that has a key rests where that key falls among the ready shards. */
+/** Waits until every object that has a hash key is labelled for the ready shard that its key hashes to. */
 export function hashedByObject(namespaces: string[], resources: Resource<any>[], mainKinds: string[]): Promise<void> {
   return eventually(async () => {
     const ring = new HashRing(await readyShards(cluster), await loadHash());
