@@ -1,0 +1,151 @@
+/** As much of an API server as a shard needs, in this process and on loopback. It knows only namespaced resources. */
+import { randomUUID } from 'node:crypto';
+import { EventEmitter, once } from 'node:events';
+import { type IncomingMessage, type ServerResponse, createServer } from 'node:http';
+import type { AddressInfo } from 'node:net';
+import { text } from 'node:stream/consumers';
+import { scratchFile } from '../support/scratch';
+
+export interface ApiRequest {
+  readonly method: string;
+  readonly resource: string;
+  readonly name?: string;
+  readonly body: any;
+}
+
+interface Change {
+  readonly resource: string;
+  readonly before: any;
+  readonly after: any;
+}
+
+const PATH = /^\/(?:api|apis\/[^/]+)\/[^/]+(?:\/namespaces\/([^/]+))?\/([^/]+)(?:\/([^/]+))?/;
+
+/** JSON merge patch. */
+function merge(target: any, patch: any): any {
+  if (typeof patch !== 'object' || Array.isArray(patch)) return patch;
+  const merged = { ...target };
+  for (const [key, value] of Object.entries(patch)) {
+    if (value === null) delete merged[key];
+    else merged[key] = merge(merged[key], value);
+  }
+  return merged;
+}
+
+/** For selectors of the form `key=value`. */
+function matches(object: any, selector: string | null): boolean {
+  const [key, value] = selector?.split('=') ?? [];
+  return object !== undefined && (!selector || object.metadata.labels?.[key] === value);
+}
+
+/** Objects are kept by resource and name, so names have to be unique across namespaces. */
+export class FakeApi {
+  /** In the order of arrival. */
+  readonly requests: ApiRequest[] = [];
+  /** Returns a status code with which to refuse the request. */
+  refuse: (request: ApiRequest) => number | undefined = () => undefined;
+
+  private readonly objects = new Map<string, any>();
+  /** A change's resourceVersion is its position here, from 1. */
+  private readonly changes: Change[] = [];
+  private readonly events = new EventEmitter();
+  private readonly server = createServer((request, response) => void this.serve(request, response));
+
+  /** Resolves with the path of a kubeconfig. */
+  async start(): Promise<string> {
+    await once(this.server.listen(0, '127.0.0.1'), 'listening');
+    const server = `http://127.0.0.1:${(this.server.address() as AddressInfo).port}`;
+    const kubeconfig = {
+      'current-context': 'fake',
+      contexts: [{ name: 'fake', context: { cluster: 'fake', user: 'fake' } }],
+      clusters: [{ name: 'fake', cluster: { server, 'insecure-skip-tls-verify': true } }],
+      users: [{ name: 'fake', user: {} }],
+    };
+    return scratchFile('kubeconfig', JSON.stringify(kubeconfig));
+  }
+
+  async stop(): Promise<void> {
+    this.server.close().closeAllConnections();
+    await once(this.server, 'close');
+  }
+
+  get(resource: string, name: string): any {
+    return this.objects.get(`${resource}/${name}`);
+  }
+
+  /** Creates the object, or merges the patch into it. */
+  patch(resource: string, name: string, patch: object): any {
+    return this.store(resource, name, merge(this.get(resource, name), patch));
+  }
+
+  delete(resource: string, name: string): void {
+    const before = this.get(resource, name);
+    this.objects.delete(`${resource}/${name}`);
+    this.publish({ resource, before, after: undefined });
+  }
+
+  private store(resource: string, name: string, object: any): any {
+    const before = this.get(resource, name);
+    const identity = { name, uid: before?.metadata.uid ?? randomUUID(), resourceVersion: `${this.changes.length + 1}` };
+    const after = merge(object, { metadata: identity });
+    this.objects.set(`${resource}/${name}`, after);
+    this.publish({ resource, before, after });
+    return after;
+  }
+
+  private publish(change: Change): void {
+    this.events.emit('change', change, this.changes.push(change));
+  }
+
+  private async serve(incoming: IncomingMessage, response: ServerResponse): Promise<void> {
+    const { pathname, searchParams: query } = new URL(incoming.url!, 'http://127.0.0.1');
+    const content = await text(incoming).catch(() => undefined);
+    // The client has given the request up.
+    if (content === undefined) return;
+    const body = content ? JSON.parse(content) : undefined;
+    const [, , resource, name = body?.metadata?.name] = PATH.exec(pathname)!;
+    const request = { method: incoming.method!, resource, name, body };
+    this.requests.push(request);
+
+    const refusal = this.refuse(request);
+    if (!refusal && query.has('watch')) return this.watch(resource, query, response);
+    const isApply = incoming.headers['content-type'] === 'application/apply-patch+yaml';
+    const answer = refusal ?? (name ? this.answer(request, isApply) : this.list(resource, query));
+    if (typeof answer === 'number') response.writeHead(answer).end(JSON.stringify({ kind: 'Status', code: answer }));
+    else response.end(JSON.stringify(answer));
+  }
+
+  /** The object, or the status code of a failure. */
+  private answer({ method, resource, name = '', body }: ApiRequest, isApply: boolean): object | number {
+    const stored = this.get(resource, name);
+    if (method === 'POST') return stored ? 409 : this.store(resource, name, body);
+    if (!stored && !isApply) return 404;
+    if (method === 'GET') return stored;
+    const precondition = body.metadata?.resourceVersion;
+    if (precondition && precondition !== stored?.metadata.resourceVersion) return 409;
+    if (method === 'PUT') return this.store(resource, name, body);
+    return method === 'PATCH' ? this.patch(resource, name, body) : 405;
+  }
+
+  private list(resource: string, query: URLSearchParams): object {
+    const items = [...this.objects]
+      .filter(([key, object]) => key.startsWith(`${resource}/`) && matches(object, query.get('labelSelector')))
+      .map(([, object]) => object);
+    return { items, metadata: { resourceVersion: `${this.changes.length}` } };
+  }
+
+  private watch(resource: string, query: URLSearchParams, response: ServerResponse): void {
+    const send = (change: Change, version: number) => {
+      const [matched, matchesNow] = [change.before, change.after].map((it) => matches(it, query.get('labelSelector')));
+      if (change.resource !== resource || !(matched || matchesNow)) return;
+      const type = !matchesNow ? 'DELETED' : matched ? 'MODIFIED' : 'ADDED';
+      const object = matchesNow ? change.after : merge(change.before, { metadata: { resourceVersion: `${version}` } });
+      response.write(`${JSON.stringify({ type, object })}\n`);
+    };
+    response.flushHeaders();
+    const from = Number(query.get('resourceVersion'));
+    this.changes.slice(from).forEach((change, index) => send(change, from + index + 1));
+    this.events.on('change', send);
+    response.on('close', () => this.events.off('change', send));
+  }
+}

@@ -1,0 +1,298 @@
+/**
+ * The public `Shard` against a fake API server. To show that something has not happened, a test waits for a later event
+ * that takes the same way through the shard, and never for a time.
+ */
+import {
+  type ControllerOptions,
+  LeaseLostError,
+  type Logger,
+  type ReconcileContext,
+  type Secret,
+  Shard,
+  type ShardOptions,
+  TerminalError,
+  configMaps,
+  secrets,
+} from 'cdk8s-controller-sharding/shard';
+import { RING_LABEL, SHARDER_HOLDER, drainLabel, shardLabel } from '../../src/api/labels';
+import { eventually } from '../support/eventually';
+import { FakeApi } from './fake-api';
+
+const [RING, NAME] = ['ring', 'shard-a'];
+const [SHARD, DRAIN] = [shardLabel(RING), drainLabel(RING)];
+
+let api: FakeApi;
+let kubeconfig: string;
+let stop: AbortController;
+/** Resolves when `run()` has ended, with its error if it had one. */
+let ended: Promise<unknown>;
+/** The name of the object of each reconcile, in the order in which they began. */
+let reconciled: string[];
+let errorsLogged: object[];
+let blockers: (() => void)[];
+
+beforeEach(async () => {
+  api = new FakeApi();
+  kubeconfig = await api.start();
+  stop = new AbortController();
+  [reconciled, errorsLogged, blockers] = [[], [], []];
+});
+
+afterEach(async () => {
+  stop.abort();
+  for (const finish of blockers) finish();
+  await ended;
+  await api.stop();
+});
+
+function startShard(controller: Partial<ControllerOptions<Secret>> = {}, options: Partial<ShardOptions> = {}): Shard {
+  const ignore = () => undefined;
+  const error = (fields: object) => void errorsLogged.push(fields);
+  const log: Logger = { debug: ignore, info: ignore, warn: ignore, error, child: () => log };
+  const defaults = { ring: RING, name: NAME, leaseNamespace: 'system', leaseDurationSeconds: 6 };
+  const shard = new Shard({ ...defaults, kubeconfig, log, healthPort: false, ...options });
+  shard.addController(secrets, {
+    ...controller,
+    reconcile: async (secret, context) => {
+      reconciled.push(secret.metadata.name);
+      return (await controller.reconcile?.(secret, context)) ?? undefined;
+    },
+  });
+  ended = shard.run(stop.signal).catch((cause) => cause);
+  return shard;
+}
+
+/** A reconciler that, for the object `slow`, ignores its signal and runs until `finish` is called. */
+function slowReconciler() {
+  let finish!: () => void;
+  const finished = new Promise<void>((resolve) => blockers.push((finish = resolve)));
+  let begin!: (context: ReconcileContext) => void;
+  const begun = new Promise<ReconcileContext>((resolve) => (begin = resolve));
+  const reconcile = async ({ metadata }: Secret, context: ReconcileContext) => {
+    if (metadata.name !== 'slow') return;
+    begin(context);
+    await finished;
+  };
+  return { reconcile, begun, finish };
+}
+
+const until = <T>(check: () => T) => eventually(check, 20_000);
+const label = (name: string, labels: object, resource = 'secrets') =>
+  api.patch(resource, name, { metadata: { namespace: 'team', labels } });
+const assign = (name: string, shard = NAME) => label(name, { [SHARD]: shard });
+const labelsOf = (name: string) => api.get('secrets', name).metadata.labels;
+const timesReconciled = (name: string) => reconciled.filter((other) => other === name).length;
+const holder = () => api.get('leases', NAME)?.spec.holderIdentity;
+const giveLeaseTo = (holderIdentity: string) =>
+  api.patch('leases', NAME, { metadata: { namespace: 'system' }, spec: { holderIdentity, leaseDurationSeconds: 600 } });
+const requestsFor = (resource: string) => api.requests.filter((request) => request.resource === resource);
+const writeChild = ({ apply }: ReconcileContext) => apply(configMaps, { metadata: { name: 'child' } });
+
+/** Waits until the shard has sent this many more requests for its Lease. */
+async function leaseRequests(count: number): Promise<void> {
+  const enough = requestsFor('leases').length + count;
+  await until(() => expect(requestsFor('leases').length).toBeGreaterThanOrEqual(enough));
+}
+
+/** Waits until the shard has handled every change to a Secret so far, by adding one and seeing it reconciled. */
+async function caughtUp(): Promise<void> {
+  const name = `marker-${reconciled.length}`;
+  assign(name);
+  await until(() => expect(reconciled).toContain(name));
+}
+
+describe('joining the ring', () => {
+  test('a shard holds a Lease of its name, and reconciles only the objects that are labelled for it', async () => {
+    assign('theirs', 'shard-b');
+    label('nobodys', {});
+    assign('ours');
+    startShard();
+
+    await until(() => expect(reconciled).toEqual(['ours']));
+    expect(api.get('leases', NAME)).toMatchObject({
+      metadata: { namespace: 'system', labels: { [RING_LABEL]: RING } },
+      spec: { holderIdentity: NAME, leaseDurationSeconds: 6 },
+    });
+    assign('theirs');
+    await until(() => expect(reconciled).toEqual(['ours', 'theirs']));
+  });
+
+  test('nothing is listed or reconciled before the Lease is held', async () => {
+    giveLeaseTo(SHARDER_HOLDER);
+    for (const name of ['kept', 'moved']) assign(name);
+    startShard();
+
+    await leaseRequests(2);
+    expect({ holder: holder(), reconciled, requests: requestsFor('secrets') }).toEqual({
+      holder: SHARDER_HOLDER,
+      reconciled: [],
+      requests: [],
+    });
+    assign('moved', 'shard-b');
+    giveLeaseTo('');
+    await until(() => expect(reconciled).toEqual(['kept']));
+  });
+
+  test('a running shard takes no more controllers, and no second run', async () => {
+    const shard = startShard();
+    expect(() => shard.addController(configMaps, { reconcile: async () => undefined })).toThrow('before run()');
+    await expect(shard.run(stop.signal)).rejects.toThrow('a shard runs only once');
+  });
+});
+
+describe('a drain', () => {
+  test('is acknowledged only after the running reconcile has ended, and starts no new one', async () => {
+    const { reconcile, begun, finish } = slowReconciler();
+    for (const name of ['slow', 'idle']) assign(name);
+    startShard({ reconcile });
+    const { signal } = await begun;
+
+    for (const name of ['slow', 'idle']) label(name, { [DRAIN]: 'true' });
+    await until(() => expect(labelsOf('idle')).toEqual({}));
+    await caughtUp();
+    expect(labelsOf('slow')).toEqual({ [SHARD]: NAME, [DRAIN]: 'true' });
+    expect(signal.aborted).toBe(false);
+
+    finish();
+    await until(() => expect(labelsOf('slow')).toEqual({}));
+    expect(timesReconciled('slow')).toBe(1);
+  });
+
+  test('that is cancelled just before its acknowledgement arrives leaves the object on the shard', async () => {
+    label('web', { [SHARD]: NAME, [DRAIN]: 'true' });
+    api.refuse = ({ method, name }) => void (method === 'PATCH' && name === 'web' && label('web', { [DRAIN]: null }));
+    startShard();
+
+    await until(() => expect(reconciled).toContain('web'));
+    expect(labelsOf('web')).toEqual({ [SHARD]: NAME });
+  });
+});
+
+describe('a running reconcile is aborted, and can write no more,', () => {
+  async function expectAborted(cause: () => unknown, options?: Partial<ShardOptions>) {
+    const { reconcile, begun, finish } = slowReconciler();
+    assign('slow');
+    startShard({ reconcile }, options);
+    const context = await begun;
+    await writeChild(context);
+
+    cause();
+    await until(() => expect(context.signal.aborted).toBe(true));
+    await expect(writeChild(context)).rejects.toThrow();
+    expect(requestsFor('configmaps')).toHaveLength(1);
+    finish();
+  }
+
+  test('when the Lease is taken, which the shard then leaves alone', async () => {
+    await expectAborted(() => giveLeaseTo(SHARDER_HOLDER));
+    expect(await ended).toBeInstanceOf(LeaseLostError);
+    expect(holder()).toBe(SHARDER_HOLDER);
+  });
+
+  test('when the Lease cannot be renewed', async () => {
+    await expectAborted(() => (api.refuse = ({ resource }) => (resource === 'leases' ? 403 : undefined)));
+    expect(await ended).toBeInstanceOf(LeaseLostError);
+  });
+
+  test('when its object is labelled for another shard', async () => {
+    await expectAborted(() => assign('slow', 'shard-b'));
+    await caughtUp();
+    expect(holder()).toBe(NAME);
+  });
+
+  test('when the grace period of a stop is over', async () => {
+    await expectAborted(() => stop.abort(), { shutdownGraceSeconds: 0 });
+    expect(await ended).toBeUndefined();
+    expect(holder()).toBe('');
+  });
+});
+
+describe('a stop', () => {
+  test('starts no reconcile, lets the running one finish, and only then releases the Lease', async () => {
+    const { reconcile, begun, finish } = slowReconciler();
+    for (const name of ['slow', 'queued']) assign(name);
+    startShard({ reconcile, concurrency: 1 });
+    const context = await begun;
+
+    stop.abort();
+    await leaseRequests(1);
+    expect(holder()).toBe(NAME);
+    await writeChild(context);
+
+    finish();
+    expect(await ended).toBeUndefined();
+    expect(holder()).toBe('');
+    expect(reconciled).toEqual(['slow']);
+  });
+
+  test('does not release the Lease while a reconcile ignores its signal', async () => {
+    const { reconcile, begun } = slowReconciler();
+    assign('slow');
+    startShard({ reconcile }, { shutdownGraceSeconds: 0 });
+    await begun;
+
+    stop.abort();
+    expect(await ended).toHaveProperty('message', expect.stringContaining('the Lease is left to expire'));
+    expect(holder()).toBe(NAME);
+  });
+
+  test('ends the wait for a Lease that another holds', async () => {
+    giveLeaseTo(SHARDER_HOLDER);
+    startShard();
+    await leaseRequests(1);
+
+    stop.abort();
+    expect(await ended).toBeUndefined();
+    expect(holder()).toBe(SHARDER_HOLDER);
+  });
+});
+
+describe('a reconcile runs again', () => {
+  test('after an error, but after a TerminalError only when the object changes', async () => {
+    for (const name of ['terminal', 'flaky']) assign(name);
+    startShard({
+      async reconcile({ metadata: { name } }) {
+        if (name === 'terminal') throw new TerminalError('bad spec');
+        if (timesReconciled(name) <= 3) throw new Error('try again');
+      },
+    });
+
+    await until(() => expect(timesReconciled('flaky')).toBe(4));
+    expect(timesReconciled('terminal')).toBe(1);
+    expect(errorsLogged).toContainEqual(expect.objectContaining({ error: 'bad spec' }));
+    expect(errorsLogged).toContainEqual(expect.objectContaining({ error: 'try again', failures: 3 }));
+    label('terminal', { edited: 'true' });
+    await until(() => expect(timesReconciled('terminal')).toBe(2));
+  });
+
+  test('when it asks to', async () => {
+    assign('web');
+    startShard({ reconcile: async () => (reconciled.length < 3 ? { requeueAfterMs: 1 } : undefined) });
+    await until(() => expect(reconciled).toEqual(['web', 'web', 'web']));
+  });
+
+  test('when a child that it applied changes or is deleted, but not for the child of another kind', async () => {
+    const { uid } = assign('web').metadata;
+    assign('other');
+    startShard({
+      owns: [configMaps],
+      async reconcile(owner, { apply }) {
+        if (owner.metadata.name !== 'web' || api.get('configmaps', 'child')) return;
+        await apply(configMaps, { metadata: { name: 'child' } }, { owner });
+      },
+    });
+    await until(() => expect(api.get('configmaps', 'child')).toBeDefined());
+    const reference = { apiVersion: 'v1', kind: 'Secret', name: 'web', uid, controller: true };
+    expect(api.get('configmaps', 'child').metadata).toMatchObject({ namespace: 'team', ownerReferences: [reference] });
+
+    const ownerReferences = [{ ...reference, kind: 'Service', name: 'other' }];
+    api.patch('configmaps', 'unrelated', { metadata: { ownerReferences } });
+    // As the webhook would.
+    for (const name of ['unrelated', 'child']) label(name, { [SHARD]: NAME }, 'configmaps');
+    await until(() => expect(timesReconciled('web')).toBe(2));
+    expect(timesReconciled('other')).toBe(1);
+
+    api.delete('configmaps', 'child');
+    await until(() => expect(api.get('configmaps', 'child')).toBeDefined());
+  });
+});
