@@ -45,7 +45,7 @@ function newObjects(): any[] {
 }
 
 /** Waits until a replica of this version leads, has counted every object, and wants to move nothing. */
-function leaderAtRest(version: Version): Promise<LocalPod> {
+function leaderAtRest(version: Version): Promise<void> {
   return eventually(async () => {
     const pod = await leader(cluster);
     expect(versionOf(pod)).toBe(version);
@@ -54,7 +54,6 @@ function leaderAtRest(version: Version): Promise<LocalPod> {
     expect(load).toBeGreaterThanOrEqual(TOTAL_WEIGHT);
     const conditions = samplesOf(metrics, SHARDER_METRICS.condition.name);
     expect(conditions.find(({ labels }) => labels.type === 'Converged')?.value).toBe(1);
-    return pod;
   }, 90_000);
 }
 
@@ -78,9 +77,12 @@ async function webhookState() {
   return { certificateVersion: secret.metadata.resourceVersion, configuration };
 }
 
+const summary = ({ kind, namespace, name, shard, draining }: Change) =>
+  `${kind} ${namespace}/${name} is ${draining ? 'draining from' : 'on'} ${shard ?? 'no shard'}`;
+
 function upgradeFrom(release: string): void {
   let releasedDist: string;
-  /** Every change of a shard or drain label since before the upgrade, after the labels as they were then. */
+  /** The shard and drain labels before the upgrade, and every change to them since. */
   let history: Change[];
   /** The shard of each of the ring's namespaces before the upgrade. */
   let homes: Record<string, string>;
@@ -95,7 +97,7 @@ function upgradeFrom(release: string): void {
     });
 
   async function expectNothingChanged(): Promise<void> {
-    expect(moves()).toEqual([]);
+    expect(moves().map(summary)).toEqual([]);
     expect(await paas.converged(cluster, Object.keys(homes))).toEqual(homes);
     expect(leaseLosses(history)).toEqual([]);
     expect(await webhookState()).toEqual(webhookBefore);
@@ -198,7 +200,11 @@ function upgradeFrom(release: string): void {
       expect(new Set(arrived.map(({ kind }) => kind))).toEqual(new Set(['Namespace', 'App', 'Secret', 'ConfigMap']));
     });
     expect((await paas.chainsAtRest(cluster, TEAMS))[name]).toBe(emptiest);
-    expect(moves().filter(({ namespace }) => namespace !== name)).toEqual([]);
+    expect(
+      moves()
+        .filter(({ namespace }) => namespace !== name)
+        .map(summary),
+    ).toEqual([]);
   });
 
   test("when the controller is upgraded too, every object ends on its namespace's shard", async () => {
