@@ -3,19 +3,7 @@ import js from '@eslint/js';
 import { defineConfig } from 'eslint/config';
 import globals from 'globals';
 import tseslint from 'typescript-eslint';
-
-/** What each folder of src/ may import of the others. */
-const LAYOUT = {
-  api: [],
-  core: ['api'],
-  kube: [],
-  sharder: ['api', 'core', 'kube'],
-  shard: ['api', 'kube'],
-  constructs: ['api', 'imports'],
-  cli: ['api', 'core', 'kube'],
-  testing: [],
-};
-const PARTS = [...Object.keys(LAYOUT), 'imports', 'example', 'index', 'main'];
+import layout from './scripts/layout.mjs';
 
 const forbid = (files, ...patterns) => ({ files, rules: { 'no-restricted-imports': ['error', { patterns }] } });
 
@@ -23,19 +11,7 @@ const NO_BUILTINS = {
   regex: `^(node:|(${builtinModules.join('|')})$)`,
   message: 'Decisions are pure: pass the world in.',
 };
-
-const layoutRules = Object.entries(LAYOUT).map(([folder, allowed]) => {
-  const others = PARTS.filter((part) => part !== folder && !allowed.includes(part));
-  const message = `src/${folder} may import ${allowed.join(', ') || 'nothing of ours'}.`;
-  const upAndOver = `(\\.\\./)+(src/)?(${others.join('|')})(/|\\.js$|$)`;
-  const upToIndex = '(\\.\\./)*\\.\\./?$';
-  return forbid(
-    [`src/${folder}/**`],
-    { regex: `^(\\./)?(${upAndOver}|${upToIndex})|^cdk8s-controller-sharding`, message },
-    ...(folder === 'core' ? [NO_BUILTINS] : []),
-  );
-});
-
+const USE_THE_CLOCK = 'Take time and jitter from the Clock, so that the simulation can run this.';
 const PUBLIC_ONLY = 'The example uses public entry points only.';
 
 export default defineConfig(
@@ -46,7 +22,10 @@ export default defineConfig(
     files: ['src/**/*.ts'],
     extends: [tseslint.configs.strictTypeChecked],
     languageOptions: { parserOptions: { projectService: true } },
+    plugins: { layout },
     rules: {
+      'layout/one-way': 'error',
+      'layout/no-cycle': 'error',
       '@typescript-eslint/no-confusing-void-expression': ['error', { ignoreArrowShorthand: true }],
       // The model types of @kubernetes/client-node are declared as classes, but describe plain JSON.
       '@typescript-eslint/no-unsafe-class-instance-assignment': 'off',
@@ -61,7 +40,26 @@ export default defineConfig(
   },
   { files: ['bench/**/*.ts'], extends: [tseslint.configs.recommended] },
   { files: ['**/*.ts'], rules: { '@typescript-eslint/no-unused-vars': ['error', { ignoreRestSiblings: true }] } },
-  layoutRules,
+  forbid(['src/{placement,membership}/**'], NO_BUILTINS),
   forbid(['src/example/**'], { regex: '^(\\./)?\\.\\.', message: PUBLIC_ONLY }),
   forbid(['src/main.ts'], { regex: '^\\.(?!/(index$|example/))', message: PUBLIC_ONLY }),
+  {
+    files: ['src/{sharder,placement,membership}/**'],
+    ignores: ['src/sharder/main.ts', 'src/sharder/webhook/server.ts'],
+    rules: {
+      'no-restricted-globals': [
+        'error',
+        ...['setTimeout', 'setInterval', 'performance'].map((name) => ({ name, message: USE_THE_CLOCK })),
+      ],
+      'no-restricted-syntax': [
+        'error',
+        ...[
+          'MemberExpression[object.name=/^(Date|Math|AbortSignal)$/][property.name=/^(now|random|timeout)$/]',
+          'NewExpression[callee.name="Date"][arguments.length=0]',
+          'ImportSpecifier[imported.name="systemClock"]',
+          'ImportDeclaration[source.value=/timers/]',
+        ].map((selector) => ({ selector, message: USE_THE_CLOCK })),
+      ],
+    },
+  },
 );

@@ -1,4 +1,4 @@
-const ESM_ONLY = ['@kubernetes/client-node', 'openid-client', 'oauth4webapi', 'jose'];
+const ESM_ONLY = ['@kubernetes/client-node', 'openid-client', 'oauth4webapi', 'jose', 'p-map'];
 
 /** The tests on a cluster that fit into 20 minutes on two cores, beside the compiling of Go. */
 const CORE = 'admission|chaos|dist|go-controller|handover|seal|shard';

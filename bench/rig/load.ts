@@ -1,6 +1,6 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import type { KubeClient } from '../../src/kube/client';
 import { type ObjectRef, secrets } from '../../src/kube/resource';
-import { sleep } from '../../src/runtime/clock';
 import { Random } from '../../test/support/random';
 
 /** The same order in every run. */

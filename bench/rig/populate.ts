@@ -1,8 +1,8 @@
 /** The objects of a scenario: half are Secrets, and each of those controls a ConfigMap of its name. */
+import pMap from 'p-map';
 import { shardLabel } from '../../src/api/labels';
 import { HashRing, loadHash } from '../../src/placement/hash-ring';
 import type { KubeClient } from '../../src/kube/client';
-import { inParallel } from '../../src/runtime/limiter';
 import { type ObjectRef, configMaps, namespaces, secrets } from '../../src/kube/resource';
 import { RING, numbered } from '../../test/support/paas';
 import type { Population } from '../sizes';
@@ -28,9 +28,13 @@ export async function populate(client: KubeClient, size: Population, shards: str
   };
   const hashRing = new HashRing(shards, await loadHash());
 
-  await inParallel(names.entries(), IN_FLIGHT, async ([team, name]) => {
-    await client.create(namespaces, { metadata: { name, labels: { ...TEAM_LABELS, ...labelsOf(team) } } });
-  });
+  await pMap(
+    names.entries(),
+    async ([team, name]) => {
+      await client.create(namespaces, { metadata: { name, labels: { ...TEAM_LABELS, ...labelsOf(team) } } });
+    },
+    { concurrency: IN_FLIGHT },
+  );
 
   let serial = 0;
   const pairs = Array.from({ length: size.objects / 2 }, (_, index) => {
@@ -40,10 +44,14 @@ export async function populate(client: KubeClient, size: Population, shards: str
       if (hashRing.shardFor(hashKey(ref)) === homeOf(team)) return { ref, labels: labelsOf(team) };
     }
   });
-  await inParallel(pairs, IN_FLIGHT, async ({ ref, labels }) => {
-    const { name, uid } = (await client.create(secrets, { metadata: { ...ref, labels } })).metadata;
-    const ownerReferences = [{ apiVersion: 'v1', kind: 'Secret', name, uid, controller: true }];
-    await client.create(configMaps, { metadata: { ...ref, labels, ownerReferences } });
-  });
+  await pMap(
+    pairs,
+    async ({ ref, labels }) => {
+      const { name, uid } = (await client.create(secrets, { metadata: { ...ref, labels } })).metadata;
+      const ownerReferences = [{ apiVersion: 'v1', kind: 'Secret', name, uid, controller: true }];
+      await client.create(configMaps, { metadata: { ...ref, labels, ownerReferences } });
+    },
+    { concurrency: IN_FLIGHT },
+  );
   return pairs.map(({ ref }) => ref);
 }

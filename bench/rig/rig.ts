@@ -6,6 +6,7 @@ import type { KubeClient } from '../../src/kube/client';
 import { acquireLease } from '../../src/kube/election';
 import { Informer } from '../../src/kube/informer';
 import { type KubeObject, configMaps, namespaces, secrets, webhookConfigurations } from '../../src/kube/resource';
+import { systemClock } from '../../src/runtime/clock';
 import { LocalCluster } from '../../test/cluster/cluster';
 import type { LocalPod } from '../../test/cluster/pod';
 import { REFERENCE_IMAGES } from '../../test/reference/install';
@@ -52,7 +53,11 @@ export class Rig {
     this.client = cluster.client;
     this.watches = [secrets, configMaps].map((resource) => ({
       resource,
-      cache: new Informer<KubeObject>(this.client, resource, { metadataOnly: true, onError: ignore }),
+      cache: new Informer<KubeObject>(this.client, resource, {
+        clock: systemClock,
+        metadataOnly: true,
+        onError: ignore,
+      }),
     }));
   }
 
@@ -78,8 +83,9 @@ export class Rig {
   async watch(): Promise<void> {
     const labelsOf = (object?: KubeObject) => JSON.stringify(assignmentOf(RING, object?.metadata.labels));
     for (const { cache } of this.watches) {
-      await cache.start(this.cluster.signal);
-      cache.onChange((_, current, previous) => {
+      void cache.run(this.cluster.signal);
+      await cache.whenSynced(this.cluster.signal);
+      cache.events.on('change', (_, current, previous) => {
         if (labelsOf(current) !== labelsOf(previous)) this.lastLabelAt = performance.now();
       });
     }
@@ -90,10 +96,11 @@ export class Rig {
     const lease = { namespace: SHARD_NAMESPACE, name, identity: name, labels: { [RING_LABEL]: RING } };
     const held = await acquireLease(
       this.client,
-      { ...lease, durationSeconds: 15, onError: ignore },
+      { ...lease, clock: systemClock, durationSeconds: 15, onError: ignore },
       this.cluster.signal,
     );
     assert.ok(held, `${name} did not get its Lease`);
+    void held.run(this.cluster.signal);
     return held;
   }
 

@@ -1,7 +1,7 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import assert from 'node:assert/strict';
-import { inParallel } from '../../src/runtime/limiter';
+import pMap from 'p-map';
 import { secrets } from '../../src/kube/resource';
-import { sleep } from '../../src/runtime/clock';
 import { eventually } from '../../test/support/eventually';
 import { numbered, shardOf } from '../../test/support/paas';
 import { percentile } from '../../test/support/statistics';
@@ -41,7 +41,7 @@ export const creates = ({ creates: size, noisyRounds }: Size) =>
           // The webhook fails open, which would be quick.
           assert.equal(shard === undefined, contender === 'bare', `${metadata.name} was admitted with ${shard}`);
         };
-        const sideBySide = () => inParallel(Array(size.sideBySide).keys(), IN_FLIGHT, create);
+        const sideBySide = () => pMap(Array(size.sideBySide).keys(), create, { concurrency: IN_FLIGHT });
 
         await eventually(create);
         // Warms up the connections, the API server's caches and Node's compiler.

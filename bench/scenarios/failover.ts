@@ -1,5 +1,5 @@
+import pMap from 'p-map';
 import { shardLabel } from '../../src/api/labels';
-import { inParallel } from '../../src/runtime/limiter';
 import { RING, shardOf } from '../../test/support/paas';
 import { sharderAccount } from '../rig/install';
 import { countWrites } from '../rig/meters';
@@ -11,13 +11,17 @@ import type { Size } from '../sizes';
 const [DYING, SURVIVOR] = ['shard-0', 'shard-1'];
 
 /** The least that a failover can cost a service account: it knows the objects beforehand, and keeps no order. */
-async function bareLoop(rig: Rig): Promise<() => Promise<void>> {
+async function bareLoop(rig: Rig): Promise<() => Promise<unknown>> {
   const client = await sharderAccount(rig.cluster);
   const objects = [...rig.objects()].filter((object) => shardOf(object) === DYING);
   return () =>
-    inParallel(objects, IN_FLIGHT, async ({ resource, metadata }) => {
-      await client.patchLabels(resource, metadata, { [shardLabel(RING)]: SURVIVOR });
-    });
+    pMap(
+      objects,
+      async ({ resource, metadata }) => {
+        await client.patchLabels(resource, metadata, { [shardLabel(RING)]: SURVIVOR });
+      },
+      { concurrency: IN_FLIGHT },
+    );
 }
 
 export const failover = ({ failover: { namespaces, objects } }: Size) =>

@@ -1,8 +1,8 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import assert from 'node:assert/strict';
 import { HEALTH_PORT } from '../../src/api/labels';
 import { RING_RESOURCE, type StoredRing } from '../../src/api/ring';
 import { leases } from '../../src/kube/resource';
-import { sleep } from '../../src/runtime/clock';
 import type { LocalPod } from '../../test/cluster/pod';
 import { eventually } from '../../test/support/eventually';
 import { RING, numbered } from '../../test/support/paas';

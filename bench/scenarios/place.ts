@@ -9,7 +9,7 @@ import { importFrom } from '../trees';
 const REPEATS = 5;
 
 const placeOn = (ready: string[], namespaces: WeighedNamespace[]) =>
-  place(namespaces, { ready, standingOf: (shard) => (ready.includes(shard) ? 'ready' : 'dead') });
+  place(namespaces, { ready, healthOf: (shard) => (ready.includes(shard) ? 'ready' : 'dead') });
 
 /** Of an install, a ring at rest, a lost shard, an added one and twice as many, under even and under Zipf weights. */
 async function slowestCaseMs(namespaces: number, shardCount: number): Promise<number> {
@@ -19,8 +19,8 @@ async function slowestCaseMs(namespaces: number, shardCount: number): Promise<nu
     const unplaced = shuffled(
       numbered('team', namespaces).map((name, rank) => ({ name, shard: undefined, weight: weightOf(rank) })),
     );
-    const { homes } = placeOn(shards, unplaced);
-    const placed = unplaced.map(({ name, weight }) => ({ name, shard: homes.get(name), weight }));
+    const { immediate } = placeOn(shards, unplaced);
+    const placed = unplaced.map(({ name, weight }) => ({ name, shard: immediate.get(name), weight }));
     const cases: [string[], WeighedNamespace[]][] = [
       [shards, unplaced],
       [shards, placed],

@@ -1,7 +1,7 @@
 import assert from 'node:assert/strict';
 import { ApiObject, type ApiObjectProps, App, Chart } from 'cdk8s';
 import { numbered } from '../../test/support/paas';
-import { type Constructs, THREE_GENERATIONS } from '../../test/support/stack';
+import { type Constructs, THREE_DEEP } from '../../test/support/stack';
 import { millisecondsOf } from '../rig/load';
 import { type Contender, atMost, count, figure, scenario } from '../scenario';
 import type { Size } from '../sizes';
@@ -17,7 +17,7 @@ function fromConstructs(constructs: Constructs, rings: number, chartEach: boolea
   const code = Code.fromImage('example.com/controller:1');
   for (const name of numbered('team', rings)) {
     const chart = chartEach ? new Chart(app, name) : shared;
-    const ring = new ControllerRing(chart, `${name}-ring`, { sharder, name, resources: THREE_GENERATIONS });
+    const ring = new ControllerRing(chart, `${name}-ring`, { sharder, name, resources: THREE_DEEP });
     new ShardedController(chart, `${name}-controller`, { ring, code, namespace: name });
   }
   return app;

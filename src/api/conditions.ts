@@ -12,6 +12,7 @@ export const CONDITIONS = {
       'MissingPermissions',
       'WebhookNotConfigured',
       'LeaseNameClash',
+      'InternalError',
     ],
   },
   ShardsAvailable: { healthy: 'ShardsAvailable', faults: ['NoShards'] },

@@ -25,6 +25,12 @@ const RING_WITH_UID = [...RING, 'uid'] as const;
 const RESOURCE = [...RING, 'group', 'resource'] as const;
 const SHARD = [...RING, 'namespace', 'shard'] as const;
 
+export type ResourceLabels = Record<(typeof RESOURCE)[number], string>;
+
+export function resourceLabels(ring: string, { group, resource }: { group: string; resource: string }): ResourceLabels {
+  return { controllerring: ring, group, resource };
+}
+
 /** Gauges about rings and shards come from the leader alone. */
 export const SHARDER_METRICS = {
   assignments: counter('assignments_total', RESOURCE, 'Objects without a shard that were given one.'),

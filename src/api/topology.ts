@@ -5,11 +5,11 @@ import { type LabelSelector, matchesSelector } from './selector';
 export interface RingResource extends GroupResource {
   /** The shard reconciles it, and acknowledges drains on it. */
   readonly main: boolean;
-  /** Its depth in the ownership graph, from 0. Resources that own each other share one. */
-  readonly generation: number;
+  /** How many owners are above it in the longest chain, from 0. Resources that own each other have the same. */
+  readonly depth: number;
 }
 
-/** Each resource of a ring once, top generation first. */
+/** Each resource of a ring once, owners first. */
 export function ringResources({ resources }: Pick<RingSpec, 'resources'>): RingResource[] {
   const all = new Map<string, GroupResource>();
   const children = new Map<string, string[]>();
@@ -20,19 +20,19 @@ export function ringResources({ resources }: Pick<RingSpec, 'resources'>): RingR
     children.set(resourceId(main), controlled.map(resourceId));
   }
 
-  const lineOf = new Map([...all.keys()].map((id) => [id, selfAndDescendants(id, children)]));
-  const reaches = (from: string, to: string) => lineOf.get(from)?.has(to) === true;
-  const generations = new Map<string, number>();
-  const generationOf = (id: string): number => {
+  const descendantsOf = new Map([...all.keys()].map((id) => [id, selfAndDescendants(id, children)]));
+  const reaches = (from: string, to: string) => descendantsOf.get(from)?.has(to) === true;
+  const depths = new Map<string, number>();
+  const depthOf = (id: string): number => {
     const above = [...all.keys()].filter((other) => reaches(other, id) && !reaches(id, other));
-    const generation = generations.get(id) ?? Math.max(-1, ...above.map(generationOf)) + 1;
-    generations.set(id, generation);
-    return generation;
+    const depth = depths.get(id) ?? Math.max(-1, ...above.map(depthOf)) + 1;
+    depths.set(id, depth);
+    return depth;
   };
 
   return [...all]
-    .map(([id, resource]) => ({ ...resource, main: children.has(id), generation: generationOf(id) }))
-    .sort((a, b) => a.generation - b.generation);
+    .map(([id, resource]) => ({ ...resource, main: children.has(id), depth: depthOf(id) }))
+    .sort((a, b) => a.depth - b.depth);
 }
 
 function selfAndDescendants(id: string, children: ReadonlyMap<string, readonly string[]>): Set<string> {
@@ -41,11 +41,11 @@ function selfAndDescendants(id: string, children: ReadonlyMap<string, readonly s
   return found;
 }
 
-/** Splits things into their generations, top one first. */
-export function byGeneration<T>(things: Iterable<T>, generationOf: (thing: T) => number): T[][] {
-  const generations: (T[] | undefined)[] = [];
-  for (const thing of things) (generations[generationOf(thing)] ??= []).push(thing);
-  return generations.filter((generation) => generation !== undefined);
+/** Groups things by their depth, owners first. */
+export function byDepth<T>(things: Iterable<T>, depthOf: (thing: T) => number): T[][] {
+  const depths: (T[] | undefined)[] = [];
+  for (const thing of things) (depths[depthOf(thing)] ??= []).push(thing);
+  return depths.filter((group) => group !== undefined);
 }
 
 /** The namespaces that a ring covers. A sharder must not depend on itself, nor the control plane on it. */

@@ -1,18 +1,18 @@
 import { RING_LABEL, webhookConfigurationName } from '../api/labels';
+import type { ShardedResource } from '../api/resolved-ring';
 import { RING_RESOURCE, type StoredRing, resourceId } from '../api/ring';
 import { type RingResource, isExcludedNamespace, ringResources } from '../api/topology';
 import { quote } from '../api/validation';
 import { KubeClient } from '../kube/client';
-import { type ServedResource, discover } from '../kube/discovery';
+import { discover } from '../kube/discovery';
 import { hasCode, messageOf, unlessNotFound } from '../kube/errors';
 import type { KubeconfigOptions } from '../kube/kubeconfig';
 import { type Lease, type Resource, leases, namespaces, webhookConfigurations } from '../kube/resource';
-import { type Ring, Survey, parseRing } from './survey';
+import { Membership } from '../membership/membership';
+import { type RingWithStatus, Survey, parseRing } from './survey';
 import { note } from './terminal';
 
 const controllerRings: Resource<StoredRing> = RING_RESOURCE;
-
-export type ServedRingResource = RingResource & ServedResource;
 
 /** What the commands read from a cluster, with the user's own permissions. */
 export class Cluster {
@@ -32,7 +32,7 @@ export class Cluster {
   }
 
   /** The named ring, or all that are valid. Never none. */
-  async rings(name?: string): Promise<Ring[]> {
+  async rings(name?: string): Promise<RingWithStatus[]> {
     const results = await Promise.allSettled((await this.storedRings(name)).map((stored) => this.resolve(stored)));
     const rings = results.flatMap((result) => (result.status === 'fulfilled' ? result.value : []));
     for (const { reason } of results.filter((result) => result.status === 'rejected') as { reason: unknown }[]) {
@@ -43,7 +43,7 @@ export class Cluster {
   }
 
   /** The named ring, or the only one. */
-  async ring(name?: string): Promise<Ring> {
+  async ring(name?: string): Promise<RingWithStatus> {
     const [stored, ...others] = await this.storedRings(name);
     if (stored && others.length === 0) return this.resolve(stored);
     const names = [stored, ...others].map((ring) => ring?.metadata.name).join(', ');
@@ -51,12 +51,12 @@ export class Cluster {
   }
 
   /** Undefined if it is gone, even with its CRD. */
-  async ringIfAny(name: string): Promise<Ring | undefined> {
+  async ringIfAny(name: string): Promise<RingWithStatus | undefined> {
     const stored = await unlessNotFound(this.client.get(controllerRings, { name }));
     return stored && this.resolve(stored);
   }
 
-  async resolve(stored: StoredRing): Promise<Ring> {
+  async resolve(stored: StoredRing): Promise<RingWithStatus> {
     return parseRing(stored, await this.sharderNamespace(stored.metadata.name));
   }
 
@@ -72,8 +72,8 @@ export class Cluster {
     }
   }
 
-  /** Those of the ring's resources that the cluster serves, top generation first. */
-  async resourcesOf({ spec }: Ring): Promise<ServedRingResource[]> {
+  /** Those of the ring's resources that the cluster serves, owners first. */
+  async resourcesOf({ spec }: RingWithStatus): Promise<ShardedResource[]> {
     const lookUp = async (resource: RingResource) => {
       const served = await discover(this.client, resource);
       return served ? [{ ...resource, ...served }] : [];
@@ -82,7 +82,7 @@ export class Cluster {
   }
 
   /** Throws unless the cluster serves them all. */
-  async allResourcesOf(ring: Ring): Promise<ServedRingResource[]> {
+  async allResourcesOf(ring: RingWithStatus): Promise<ShardedResource[]> {
     const served = await this.resourcesOf(ring);
     const ids = served.map(resourceId);
     const missing = ringResources(ring.spec).find((resource) => !ids.includes(resourceId(resource)));
@@ -90,12 +90,16 @@ export class Cluster {
     return served;
   }
 
-  leasesOf({ name }: Ring): Promise<Lease[]> {
+  async membershipOf(ring: RingWithStatus): Promise<Membership> {
+    return Membership.asLabelled(ring, await this.leasesOf(ring));
+  }
+
+  private leasesOf({ name }: RingWithStatus): Promise<Lease[]> {
     return this.client.list(leases, { labelSelector: `${RING_LABEL}=${name}` });
   }
 
   /** Lists the metadata of the whole ring, and keeps only counts. */
-  async survey(ring: Ring): Promise<Survey> {
+  async survey(ring: RingWithStatus): Promise<Survey> {
     const { client } = this;
     const [shards, all] = await Promise.all([this.leasesOf(ring), client.list(namespaces, { metadataOnly: true })]);
     const survey = new Survey(
@@ -106,7 +110,8 @@ export class Cluster {
     for (const resource of await this.resourcesOf(ring)) {
       for await (const { items } of client.pages(resource, { metadataOnly: true })) {
         for (const { metadata } of items) {
-          if (!isExcludedNamespace(ring.covered, resource, metadata.labels)) survey.count(metadata, resource.main);
+          if (!isExcludedNamespace(ring.namespaceSelector, resource, metadata.labels))
+            survey.count(metadata, resource.main);
         }
       }
     }

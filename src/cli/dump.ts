@@ -3,7 +3,7 @@ import { readFile } from 'node:fs/promises';
 import { buffer } from 'node:stream/consumers';
 import * as z from 'zod';
 import { readDocuments } from '../api/documents';
-import { NAMESPACE_NAME_LABEL, RING_LABEL } from '../api/labels';
+import { NAMESPACE_NAME_LABEL } from '../api/labels';
 import { ringName } from '../api/names';
 import { type GroupResource, RING_RESOURCE, resourceId } from '../api/ring';
 import { quote, validate } from '../api/validation';
@@ -101,9 +101,7 @@ export async function surveyFiles(files: readonly string[], name: string, sharde
   if (ring.spec.namespaceSelector && namespaces.length > all(NAMESPACES).length) {
     note("warning: the input lacks Namespaces, so the ring's selector sees no labels on them; add them to kubectl get");
   }
-  const leases = all(LEASES)
-    .filter(({ metadata }) => metadata.labels[RING_LABEL] === name)
-    .map(({ metadata, spec }) => ({ metadata, spec: leaseSpec.parse(spec) }));
+  const leases = all(LEASES).map(({ metadata, spec }) => ({ metadata, spec: leaseSpec.parse(spec) }));
   const survey = new Survey(ring, leases, namespaces);
   for (const { metadata } of work) survey.count(metadata, true);
   if (survey.namespaces.size > 0) return survey;

@@ -28,7 +28,7 @@ function settle(placer: Placer, namespaces: readonly WeighedNamespace[], ready: 
     const targets = placer(before, ready)[part];
     return before.map((namespace) => ({ ...namespace, shard: targets.get(namespace.name) ?? namespace.shard }));
   };
-  return apply(apply(namespaces, 'homes'), 'moves');
+  return apply(apply(namespaces, 'immediate'), 'handovers');
 }
 
 function outcome(placer: Placer, { ring, namespaces, shards, from, to }: Scaling) {
@@ -57,7 +57,7 @@ export function forecast(scaling: Scaling, hash: Hash) {
   const members = (ready: readonly string[]) => ({
     ready,
     live: ready,
-    standingOf: (shard: string) => (ready.includes(shard) ? ('ready' as const) : ('dead' as const)),
+    healthOf: (shard: string) => (ready.includes(shard) ? ('ready' as const) : ('dead' as const)),
   });
   const { ring, namespaces, shards, from = shards.length, to } = scaling;
   return {

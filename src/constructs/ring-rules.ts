@@ -64,10 +64,10 @@ function checkObjectKey(scope: IConstruct, spec: RingSpec, { field, namespaceKey
     );
   }
   const all = ringResources(spec);
-  const deep = all.filter(({ generation }) => generation >= 2);
+  const deep = all.filter(({ depth }) => depth >= 2);
   if (deep.length === 0) return;
   console.warn(
-    `${scope.node.path}: warning: this ring is ${(all.at(-1)?.generation ?? 0) + 1} generations deep, and the ` +
+    `${scope.node.path}: warning: this ring is ${(all.at(-1)?.depth ?? 0) + 1} generations deep, and the ` +
       `Object key keeps an object only with its direct owner, so chains will split across shards at ` +
       `${deep.map(resourceId).join(', ')}: use ${namespaceKey}`,
   );

@@ -1,9 +1,8 @@
-import type { V1Status } from '@kubernetes/client-node';
-import { ApiError, parseJson } from './errors';
+import type { Api, ApiRequest, WatchEvent, WatchStream } from './api';
+import { ApiError } from './errors';
 import { type KubeconfigOptions, loadKubeconfig } from './kubeconfig';
-import { skipManagedFields } from './managed-fields';
 import { type KubeObject, type ObjectRef, type Resource, apiVersionOf, pathOf } from './resource';
-import { type ApiRequest, Transport, readBody } from './transport';
+import { Transport } from './transport';
 
 export interface Query {
   readonly namespace?: string;
@@ -16,11 +15,6 @@ export interface Query {
 export interface Page<T> {
   readonly items: readonly T[];
   readonly resourceVersion: string;
-}
-
-export interface WatchEvent<T> {
-  readonly type: 'ADDED' | 'MODIFIED' | 'DELETED' | 'BOOKMARK';
-  readonly object: T;
 }
 
 /** What applies to every request of one client. */
@@ -45,12 +39,12 @@ const METADATA_LIST = metadataAs('PartialObjectMetadataList');
 /** The verbs of the Kubernetes API. */
 export class KubeClient {
   static connect(userAgent: string, options?: KubeconfigOptions): KubeClient {
-    return new KubeClient(new Transport(loadKubeconfig(options), userAgent), {});
+    return new KubeClient(new Transport(loadKubeconfig(options), userAgent));
   }
 
-  private constructor(
-    private readonly transport: Transport,
-    private readonly scope: ClientScope,
+  constructor(
+    private readonly api: Api,
+    private readonly scope: ClientScope = {},
   ) {}
 
   /** A client on the same connections. A signal or timeout replaces this one's; a write guard adds to it. */
@@ -59,18 +53,17 @@ export class KubeClient {
       this.scope.beforeWrite?.();
       scope.beforeWrite?.();
     };
-    return new KubeClient(this.transport, { ...this.scope, ...scope, beforeWrite });
+    return new KubeClient(this.api, { ...this.scope, ...scope, beforeWrite });
   }
 
   close(): void {
-    this.transport.close();
+    this.api.close();
   }
 
-  async request<T>(request: Omit<ApiRequest, 'timeoutMs'>): Promise<T> {
+  request<T>(request: Omit<ApiRequest, 'timeoutMs'>): Promise<T> {
     const { signal, timeoutMs = DEFAULT_TIMEOUT_MS, beforeWrite } = this.scope;
     const beforeSend = request.method === 'GET' ? undefined : beforeWrite;
-    const response = await this.transport.open({ ...request, signal, timeoutMs, beforeSend });
-    return parse(await readBody(response), request.accept, `the answer to ${request.method} ${request.path}`) as T;
+    return this.api.request({ ...request, signal, timeoutMs, beforeSend }) as Promise<T>;
   }
 
   get<T extends KubeObject>(resource: Resource<T>, ref: ObjectRef): Promise<T> {
@@ -160,36 +153,27 @@ export class KubeClient {
     resource: Resource<T>,
     { namespace, metadataOnly, ...selectors }: Query,
     from: { readonly resourceVersion: string; readonly seconds: number; readonly deadlineMs: number },
-    listener: { opened(): void; event(event: WatchEvent<T>): void },
+    stream: WatchStream<WatchEvent<T>>,
   ): Promise<void> {
     const path = pathOf(resource, { namespace });
     const { resourceVersion, seconds, deadlineMs } = from;
-    const accept = metadataOnly ? METADATA : undefined;
-    const response = await this.transport.open({
+    const request: ApiRequest = {
       method: 'GET',
       path,
       query: { ...selectors, watch: true, allowWatchBookmarks: true, resourceVersion, timeoutSeconds: seconds },
-      accept,
+      accept: metadataOnly ? METADATA : undefined,
       timeoutMs: deadlineMs,
       signal: this.scope.signal,
-    });
-    listener.opened();
-
-    let unfinished = '';
-    for await (const chunk of response.setEncoding('utf8') as AsyncIterable<string>) {
-      const lines = (unfinished + chunk).split('\n');
-      unfinished = lines.pop() ?? '';
-      for (const line of lines.filter(Boolean)) {
-        const event = parse(line, accept, `an event of ${path}`) as WatchEvent<T> | { type: 'ERROR'; object: V1Status };
+    };
+    await this.api.watch(request, {
+      opened: () => stream.opened(),
+      event: (event) => {
         if (event.type === 'ERROR') throw new ApiError(`WATCH ${path}`, event.object.code ?? 500, event.object);
-        listener.event(event);
-      }
-    }
+        stream.event(event as WatchEvent<T>);
+      },
+    });
   }
 }
-
-const parse = (json: string, accept: string | undefined, source: string): unknown =>
-  parseJson(accept === METADATA || accept === METADATA_LIST ? skipManagedFields(json) : json, source);
 
 const withType = (resource: Resource, object: object): object => ({
   ...object,

@@ -4,7 +4,6 @@ import { createSecureContext } from 'node:tls';
 import { urlToHttpOptions } from 'node:url';
 import { isDeepStrictEqual } from 'node:util';
 import type { KubeConfig } from '@kubernetes/client-node/dist/config.js';
-import { monotonicNow } from '../runtime/clock';
 
 /** Starts a request that bears the current credentials. */
 export type Route = (method: string, path: string) => http.ClientRequest;
@@ -33,7 +32,7 @@ export class Connections {
   }
 
   route(): Promise<Route> {
-    const now = monotonicNow();
+    const now = performance.now();
     if (!this.current || now - this.current.readAt > CREDENTIALS_TTL_MS) {
       this.current = { route: this.readRoute(), readAt: now };
     }

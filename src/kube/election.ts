@@ -1,24 +1,27 @@
+import { EventEmitter } from 'node:events';
+import type { Clock } from '../runtime/clock';
+import type { Runnable } from '../runtime/runnable';
+import { anySignal } from '../runtime/signals';
 import type { KubeClient } from './client';
 import { isConflict, isNotFound, unlessNotFound } from './errors';
 import { heldSpec, releasedSpec } from './lease';
 import { type Lease, leases } from './resource';
-import { childController } from '../runtime/signals';
-import { monotonicNow, sleep } from '../runtime/clock';
 
 export interface ElectionOptions {
+  readonly clock: Clock;
   readonly namespace: string;
   readonly name: string;
   readonly identity: string;
   readonly labels?: Readonly<Record<string, string>>;
   /** They hold from the write that takes the Lease, until `annotate` is called. */
-  readonly notes?: Notes;
+  readonly annotations?: Annotations;
   readonly durationSeconds: number;
   /** For information: requests are retried. */
   readonly onError: (error: unknown) => void;
 }
 
-/** Annotations for the Lease. One that is undefined is removed. */
-type Notes = Readonly<Record<string, string | undefined>>;
+/** One that is undefined is removed. */
+type Annotations = Readonly<Record<string, string | undefined>>;
 
 /** In client-go's proportions: of 15 s, try every 2 s and give up after 10. */
 export function leaseTiming(durationSeconds: number): { retryMs: number; renewDeadlineMs: number } {
@@ -32,29 +35,32 @@ export async function acquireLease(
   unscoped: KubeClient,
   options: ElectionOptions,
   signal: AbortSignal,
-): Promise<Tenure | undefined> {
+): Promise<HeldLease | undefined> {
+  const { clock } = options;
   const { retryMs, renewDeadlineMs } = leaseTiming(options.durationSeconds);
   const client = unscoped.scoped({ timeoutMs: renewDeadlineMs / 3 });
   // Timed on our clock from when we saw it change, as the holder's clock may be anywhere.
-  let rival: { readonly record: string; readonly expiresAt: number } | undefined;
+  let holder: { readonly spec: string; readonly expiresAt: number } | undefined;
 
   const stopped = () => signal.aborted;
   while (!stopped()) {
     try {
       const lease = await unlessNotFound(client.scoped({ signal }).get(leases, options));
-      const now = monotonicNow();
-      // A deleted Lease leaves `rival` as it is: its holder may not have noticed.
+      const now = clock.now();
+      // A deleted Lease leaves `holder` as it is: it may not have noticed.
       if (lease) {
         const { holderIdentity, leaseDurationSeconds = options.durationSeconds } = lease.spec ?? {};
-        const record = JSON.stringify(lease.spec);
-        if (!holderIdentity || holderIdentity === options.identity) rival = undefined;
-        else if (record !== rival?.record) rival = { record, expiresAt: now + leaseDurationSeconds * 1000 };
+        const spec = JSON.stringify(lease.spec);
+        if (!holderIdentity || holderIdentity === options.identity) holder = undefined;
+        else if (spec !== holder?.spec) holder = { spec, expiresAt: now + leaseDurationSeconds * 1000 };
       }
-      if (!rival || now >= rival.expiresAt) return new Tenure(client, options, await hold(client, options, lease), now);
+      if (!holder || now >= holder.expiresAt) {
+        return new HeldLease(client, options, await hold(client, options, lease), now);
+      }
     } catch (error) {
       if (!isConflict(error) && !stopped()) options.onError(error);
     }
-    await sleep((retryMs * (1 + Math.random())) / 2, signal);
+    await clock.sleep((retryMs * (1 + clock.random())) / 2, signal);
   }
   return undefined;
 }
@@ -63,54 +69,57 @@ function hold(
   client: KubeClient,
   options: ElectionOptions,
   lease: Lease | undefined,
-  notes = options.notes,
+  ownAnnotations = options.annotations,
 ): Promise<Lease> {
-  const { namespace, name, identity, durationSeconds } = options;
+  const { clock, namespace, name, identity, durationSeconds } = options;
   const labels = { ...lease?.metadata.labels, ...options.labels };
   // JSON leaves out those that are undefined.
-  const annotations = { ...lease?.metadata.annotations, ...notes } as Record<string, string>;
+  const annotations = { ...lease?.metadata.annotations, ...ownAnnotations } as Record<string, string>;
   const held = {
     metadata: { ...lease?.metadata, namespace, name, labels, annotations },
-    spec: heldSpec(lease?.spec, identity, durationSeconds),
+    spec: heldSpec(lease?.spec, identity, durationSeconds, clock.date()),
   };
   return lease ? client.replace(leases, held) : client.create(leases, held);
 }
 
-/** One unbroken stretch of holding a Lease. Once it has ended, it stays ended. */
-export class Tenure {
-  private readonly ended = childController();
+/** One unbroken period of holding a Lease. It is renewed while it runs, and once lost it stays lost. */
+export class HeldLease implements Runnable {
+  readonly events = new EventEmitter<{ renewed: [] }>();
+  private readonly lost = new AbortController();
   private readonly timing: ReturnType<typeof leaseTiming>;
-  private readonly listeners: (() => void)[] = [];
-  private notes?: () => Notes;
+  private annotations?: () => Annotations;
   /** Ends when no renewal is under way or waiting. It never rejects. */
   private renewing: Promise<unknown> = Promise.resolve();
   private nextRenewal?: Promise<void>;
-  private deadline = 0;
-  private watchdog?: NodeJS.Timeout;
 
+  /** @param renewedAt - when the last write that was stored was sent */
   constructor(
     private readonly client: KubeClient,
     private readonly options: ElectionOptions,
     private lease: Lease,
-    sentAt: number,
+    private renewedAt: number,
   ) {
     this.timing = leaseTiming(options.durationSeconds);
-    this.extend(sentAt);
-    void this.keepRenewing();
+  }
+
+  /** Renews until the signal aborts or the Lease is lost. Unless it is then released, it is left to expire. */
+  async run(stop: AbortSignal): Promise<void> {
+    const signal = anySignal(stop, this.signal);
+    await Promise.all([this.keepRenewing(signal), this.watchDeadline(signal)]);
   }
 
   get identity(): string {
     return this.options.identity;
   }
 
-  /** Aborts, with a `LeaseLostError`, when the tenure ends. */
+  /** Aborts, with a `LeaseLostError`, when the Lease is lost or released. */
   get signal(): AbortSignal {
-    return this.ended.signal;
+    return this.lost.signal;
   }
 
   /** Reads the clock, because a process that was frozen runs other code before its timers. */
   isHeld(): boolean {
-    if (monotonicNow() >= this.deadline) this.end('could not renew it in time');
+    if (this.remainingMs() <= 0) this.end('could not renew it in time');
     return !this.signal.aborted;
   }
 
@@ -118,13 +127,9 @@ export class Tenure {
     if (!this.isHeld()) throw this.signal.reason;
   };
 
-  onRenewed(listener: () => void): void {
-    this.listeners.push(listener);
-  }
-
-  /** `notes` is asked as each renewal is sent. */
-  annotate(notes: () => Notes): void {
-    this.notes = notes;
+  /** `annotations` is called as each renewal is sent. */
+  annotate(annotations: () => Annotations): void {
+    this.annotations = annotations;
   }
 
   /** Resolves when a renewal that was sent after this call has been stored. Calls that come together share one. */
@@ -139,7 +144,7 @@ export class Tenure {
     return this.nextRenewal;
   }
 
-  /** Hands the Lease over at once. Call it only when all work under it has stopped. */
+  /** Lets the next holder start at once. Call it only when all work under the Lease has stopped. */
   async release(): Promise<void> {
     if (!this.isHeld()) return;
     this.end('released it');
@@ -147,7 +152,7 @@ export class Tenure {
     try {
       await this.write(async (lease) => {
         if (!lease) return;
-        const released = { ...lease, spec: releasedSpec(lease.spec) };
+        const released = { ...lease, spec: releasedSpec(lease.spec, this.options.clock.date()) };
         await this.client.replace(leases, released);
       });
     } catch (error) {
@@ -155,30 +160,33 @@ export class Tenure {
     }
   }
 
-  /** Stops renewing without handing over, for a holder whose work may still be running. */
-  abandon(): void {
-    this.end('abandoned it');
+  private remainingMs(): number {
+    return this.renewedAt + this.timing.renewDeadlineMs - this.options.clock.now();
   }
 
-  private async keepRenewing(): Promise<void> {
+  private async keepRenewing(signal: AbortSignal): Promise<void> {
     for (;;) {
-      await sleep(this.timing.retryMs, this.signal);
-      if (!this.isHeld()) return;
+      await this.options.clock.sleep(this.timing.retryMs, signal);
+      if (signal.aborted || !this.isHeld()) return;
       await this.renew().catch((error: unknown) => {
         if (!(error instanceof LeaseLostError)) this.options.onError(error);
       });
     }
   }
 
+  private async watchDeadline(signal: AbortSignal): Promise<void> {
+    while (!signal.aborted && this.isHeld()) await this.options.clock.sleep(this.remainingMs(), signal);
+  }
+
   private async sendRenewal(): Promise<void> {
     const client = this.client.scoped({ beforeWrite: this.assertHeld });
-    const sentAt = monotonicNow();
+    const sentAt = this.options.clock.now();
     await this.write(async (lease) => {
-      this.lease = await hold(client, this.options, lease, this.notes?.());
+      this.lease = await hold(client, this.options, lease, this.annotations?.());
     });
     this.assertHeld();
-    this.extend(sentAt);
-    for (const listener of this.listeners) listener();
+    this.renewedAt = sentAt;
+    this.events.emit('renewed');
   }
 
   /** Others may label or delete the Lease, so on a conflict it is read again, and written if it is still ours. */
@@ -193,16 +201,8 @@ export class Tenure {
     }
   }
 
-  private extend(sentAt: number): void {
-    this.deadline = sentAt + this.timing.renewDeadlineMs;
-    clearTimeout(this.watchdog);
-    this.watchdog = setTimeout(() => this.end('could not renew it in time'), this.deadline - monotonicNow());
-  }
-
   private end(why: string): void {
-    clearTimeout(this.watchdog);
-    this.ended.abort(
-      new LeaseLostError(`no longer holds Lease ${this.options.namespace}/${this.options.name}: ${why}`),
-    );
+    if (this.signal.aborted) return;
+    this.lost.abort(new LeaseLostError(`no longer holds Lease ${this.options.namespace}/${this.options.name}: ${why}`));
   }
 }

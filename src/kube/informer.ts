@@ -1,26 +1,34 @@
+import { EventEmitter, once } from 'node:events';
+import type { Clock } from '../runtime/clock';
+import type { Runnable } from '../runtime/runnable';
+import { anySignal } from '../runtime/signals';
 import type { KubeClient, Query } from './client';
-import { type KubeObject, type Resource, keyOf } from './resource';
-import { childController, onAbort } from '../runtime/signals';
+import { type KubeObject, type Resource, keyOf, versionOf } from './resource';
 import { type WatchListener, type WatchTiming, listAndWatch } from './watch';
 
 export interface InformerOptions<T> extends Query {
+  readonly clock: Clock;
   /** Drops what the cache need not keep. By default that is `managedFields`. */
   readonly trim?: (object: T) => T;
   readonly onError: (error: unknown) => void;
   readonly timing?: WatchTiming;
 }
 
-/** `current` is undefined when the object is gone or has left the selector; `previous` when it is new. */
-export type ChangeListener<T> = (key: string, current: T | undefined, previous: T | undefined) => void;
+interface InformerEvents<T> {
+  /** `current` is undefined when the object is gone or has left the selector; `previous` when it is new. */
+  change: [key: string, current: T | undefined, previous: T | undefined];
+  /** A list has been swapped in, and its changes reported. */
+  listed: [];
+}
 
 /** A cache of objects that a watch keeps current. */
-export class Informer<T extends KubeObject> {
+export class Informer<T extends KubeObject> implements Runnable {
+  readonly events = new EventEmitter<InformerEvents<T>>().setMaxListeners(0);
   private objects = new Map<string, T>();
-  private readonly listeners = new Set<ChangeListener<T>>();
   private listed = false;
+  private healthy = false;
   private watching = false;
   private reached = 0;
-  private readonly awaitingList: (() => void)[] = [];
   private restart?: AbortController;
 
   constructor(
@@ -29,13 +37,40 @@ export class Informer<T extends KubeObject> {
     private readonly options: InformerOptions<T>,
   ) {}
 
-  get synced(): boolean {
-    return this.listed;
+  async run(signal: AbortSignal): Promise<void> {
+    const { clock, trim = withoutManagedFields, onError, timing, ...query } = this.options;
+    const listener: WatchListener<T> = {
+      list: async (pages) => {
+        const fresh = new Map<string, T>();
+        let version = 0;
+        for await (const page of pages) {
+          for (const object of page.items) fresh.set(keyOf(object.metadata), trim(object));
+          version = versionOf(page);
+        }
+        this.reached = version;
+        this.replace(fresh);
+      },
+      event: ({ type, object }) => {
+        this.reached = versionOf(object.metadata);
+        this.update(keyOf(object.metadata), type === 'DELETED' ? undefined : trim(object));
+      },
+      opened: () => (this.healthy = this.watching = true),
+      failed: (error) => {
+        this.healthy = this.watching = false;
+        onError(error);
+      },
+    };
+    while (!signal.aborted) {
+      this.restart = new AbortController();
+      const options = { clock, timing, signal: anySignal(signal, this.restart.signal) };
+      await listAndWatch(this.client, this.resource, query, listener, options);
+    }
+    this.healthy = this.watching = false;
   }
 
-  /** False from a failure until a watch is open again, and once stopped. */
+  /** False from a failed request until a watch is open again, and once stopped. A relist is no failure. */
   get connected(): boolean {
-    return this.watching;
+    return this.healthy;
   }
 
   /** The resource version that the cache has got to, or 0 before its first list. */
@@ -55,24 +90,18 @@ export class Informer<T extends KubeObject> {
     return this.objects.values();
   }
 
-  onChange(listener: ChangeListener<T>, until?: AbortSignal): void {
-    this.listeners.add(listener);
-    onAbort(until, () => this.listeners.delete(listener));
+  /** Resolves once the cache has been filled. Rejects if the signal aborts first. */
+  async whenSynced(signal: AbortSignal): Promise<void> {
+    if (!this.listed) await once(this.events as EventEmitter, 'listed', { signal });
   }
 
-  /** Runs until the signal aborts. Resolves once the cache is filled, or on that abort. */
-  start(signal: AbortSignal): Promise<void> {
-    void this.run(signal);
-    return this.nextList(signal);
-  }
-
-  /** Resolves once the cache holds a list that began after this call, or when the signal aborts. */
-  refresh(signal: AbortSignal): Promise<void> {
+  /** Resolves once the cache holds a list that began after this call. Rejects if the signal aborts first. */
+  async refresh(signal: AbortSignal): Promise<void> {
     this.startOver();
-    return this.nextList(signal);
+    await once(this.events as EventEmitter, 'listed', { signal });
   }
 
-  /** For a caller with proof that the cache is behind, such as a conflict: a watch can stall unnoticed. */
+  /** For a caller with proof that the cache is behind: a watch can stall unnoticed. */
   relist(): void {
     if (this.watching) this.startOver();
   }
@@ -82,48 +111,11 @@ export class Informer<T extends KubeObject> {
     this.restart?.abort();
   }
 
-  private nextList(signal: AbortSignal): Promise<void> {
-    return new Promise((resolve) => {
-      this.awaitingList.push(resolve);
-      onAbort(signal, resolve);
-    });
-  }
-
-  private async run(signal: AbortSignal): Promise<void> {
-    const { trim = withoutManagedFields, onError, timing, ...query } = this.options;
-    const listener: WatchListener<T> = {
-      list: async (pages) => {
-        const fresh = new Map<string, T>();
-        let version = 0;
-        for await (const { items, resourceVersion } of pages) {
-          for (const object of items) fresh.set(keyOf(object.metadata), trim(object));
-          version = Number(resourceVersion);
-        }
-        this.reached = version;
-        this.replace(fresh);
-      },
-      event: ({ type, object }) => {
-        this.reached = Number(object.metadata.resourceVersion);
-        this.update(keyOf(object.metadata), type === 'DELETED' ? undefined : trim(object));
-      },
-      opened: () => (this.watching = true),
-      failed: (error) => {
-        this.watching = false;
-        onError(error);
-      },
-    };
-    while (!signal.aborted) {
-      this.restart = childController(signal);
-      await listAndWatch(this.client, this.resource, query, listener, this.restart.signal, { timing });
-    }
-    this.watching = false;
-  }
-
   private update(key: string, current: T | undefined): void {
     const previous = this.objects.get(key);
     if (current) this.objects.set(key, current);
     else this.objects.delete(key);
-    this.notify(key, current, previous);
+    this.events.emit('change', key, current, previous);
   }
 
   /** Swaps a list in whole, so that nobody sees half of it, and then reports what it changed. */
@@ -131,16 +123,14 @@ export class Informer<T extends KubeObject> {
     const stale = this.objects;
     this.objects = fresh;
     this.listed = true;
-    for (const [key, previous] of stale) if (!fresh.has(key)) this.notify(key, undefined, previous);
+    for (const [key, previous] of stale) if (!fresh.has(key)) this.events.emit('change', key, undefined, previous);
     for (const [key, current] of fresh) {
       const previous = stale.get(key);
-      if (previous?.metadata.resourceVersion !== current.metadata.resourceVersion) this.notify(key, current, previous);
+      if (previous?.metadata.resourceVersion !== current.metadata.resourceVersion) {
+        this.events.emit('change', key, current, previous);
+      }
     }
-    for (const resolve of this.awaitingList.splice(0)) resolve();
-  }
-
-  private notify(key: string, current: T | undefined, previous: T | undefined): void {
-    for (const listener of this.listeners) listener(key, current, previous);
+    this.events.emit('listed');
   }
 }
 

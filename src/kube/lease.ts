@@ -3,11 +3,16 @@ import type { Lease } from './resource';
 type LeaseSpec = NonNullable<Lease['spec']>;
 
 /** The API server insists on microseconds. */
-const microTimeNow = (): string => new Date().toISOString().replace('Z', '000Z');
+const microTime = (date: Date): string => date.toISOString().replace('Z', '000Z');
 
 /** The spec after `holder` has taken or renewed the Lease. */
-export function heldSpec(previous: LeaseSpec | undefined, holder: string, durationSeconds: number): LeaseSpec {
-  const now = microTimeNow();
+export function heldSpec(
+  previous: LeaseSpec | undefined,
+  holder: string,
+  durationSeconds: number,
+  date: Date,
+): LeaseSpec {
+  const now = microTime(date);
   const renewal = previous?.holderIdentity === holder;
   return {
     holderIdentity: holder,
@@ -19,6 +24,6 @@ export function heldSpec(previous: LeaseSpec | undefined, holder: string, durati
 }
 
 /** A released Lease in the form that client-go writes, and takes at once. */
-export function releasedSpec(previous: LeaseSpec | undefined): LeaseSpec {
-  return { ...previous, holderIdentity: '', leaseDurationSeconds: 1, renewTime: microTimeNow() };
+export function releasedSpec(previous: LeaseSpec | undefined, date: Date): LeaseSpec {
+  return { ...previous, holderIdentity: '', leaseDurationSeconds: 1, renewTime: microTime(date) };
 }

@@ -57,6 +57,9 @@ export const groupOf = (apiVersion: string): string => apiVersion.slice(0, Math.
 
 export const keyOf = ({ namespace, name }: ObjectRef): string => (namespace ? `${namespace}/${name}` : name);
 
+/** A resource version as a number, to tell which of two states of one resource is the newer. */
+export const versionOf = ({ resourceVersion }: Pick<ObjectMeta, 'resourceVersion'>): number => Number(resourceVersion);
+
 export const controllerOf = (metadata: Pick<ObjectMeta, 'ownerReferences'>): OwnerReference | undefined =>
   metadata.ownerReferences?.find((owner) => owner.controller);
 

@@ -1,35 +1,39 @@
 import type { IncomingMessage } from 'node:http';
 import type { V1Status } from '@kubernetes/client-node';
 import type { KubeConfig } from '@kubernetes/client-node/dist/config.js';
+import { backoffMs, systemClock } from '../runtime/clock';
+import type { Api, ApiRequest, WatchStream } from './api';
 import { Connections, type Route } from './connections';
-import { ApiError } from './errors';
-import { onAbort } from '../runtime/signals';
-import { backoffMs, sleep } from '../runtime/clock';
-
-export interface ApiRequest {
-  readonly method: 'GET' | 'POST' | 'PUT' | 'PATCH' | 'DELETE';
-  readonly path: string;
-  readonly query?: Readonly<Record<string, string | number | boolean | undefined>>;
-  readonly accept?: string;
-  readonly contentType?: string;
-  readonly body?: object;
-  /** For one attempt, up to the last byte of the response. */
-  readonly timeoutMs: number;
-  readonly signal?: AbortSignal;
-  /** Runs with nothing between it and the send, on every attempt. It throws to stop the request. */
-  readonly beforeSend?: () => void;
-}
+import { ApiError, parseJson } from './errors';
+import { skipManagedFields } from './managed-fields';
 
 const MAX_ATTEMPTS = 5;
 const RETRY_BACKOFF = { initialMs: 100, maxMs: 2000 };
 const MAX_RETRY_AFTER_MS = 30_000;
 
 /** HTTP to one API server: deadlines, and retries of what is safe to repeat. */
-export class Transport {
+export class Transport implements Api {
   private readonly connections: Connections;
 
   constructor(config: KubeConfig, userAgent: string) {
     this.connections = new Connections(config, userAgent);
+  }
+
+  async request(request: ApiRequest): Promise<unknown> {
+    return parse(await readBody(await this.open(request)), request, `the answer to ${describe(request)}`);
+  }
+
+  async watch(request: ApiRequest, stream: WatchStream): Promise<void> {
+    const response = await this.open(request);
+    stream.opened();
+    let unfinished = '';
+    for await (const chunk of response.setEncoding('utf8') as AsyncIterable<string>) {
+      const lines = (unfinished + chunk).split('\n');
+      unfinished = lines.pop() ?? '';
+      for (const line of lines.filter(Boolean)) {
+        stream.event(parse(line, request, `an event of ${request.path}`) as Parameters<WatchStream['event']>[0]);
+      }
+    }
   }
 
   /** Resolves with a successful response, whose body the caller must consume or destroy. */
@@ -40,7 +44,7 @@ export class Transport {
       } catch (error) {
         const delay = attempt < MAX_ATTEMPTS ? retryDelayMs(request, error, attempt) : undefined;
         if (delay === undefined) throw error;
-        await sleep(delay, request.signal);
+        await systemClock.sleep(delay, request.signal);
       }
     }
   }
@@ -76,7 +80,8 @@ export class Transport {
       let response: IncomingMessage | undefined;
       const cancel = (why: string) => (response ?? outgoing).destroy(new Error(`${describe(request)}: ${why}`));
       const deadline = setTimeout(() => cancel(`no answer within ${timeoutMs} ms`), timeoutMs);
-      const detach = onAbort(signal, () => cancel('cancelled'));
+      const onAbort = () => cancel('cancelled');
+      signal?.addEventListener('abort', onAbort);
       outgoing
         .on('response', (incoming) => resolve((response = incoming)))
         .on('error', (error: NodeJS.ErrnoException) => {
@@ -85,7 +90,7 @@ export class Transport {
         })
         .on('close', () => {
           clearTimeout(deadline);
-          detach();
+          signal?.removeEventListener('abort', onAbort);
         })
         .end(body);
     });
@@ -100,10 +105,13 @@ function retryDelayMs({ method }: ApiRequest, error: unknown, attempt: number): 
   // The server turned the request away unprocessed, so even a write can be repeated.
   const turnedAway = error.code === 429 || (error.code === 503 && error.retryAfterMs !== undefined);
   if (!turnedAway) return undefined;
-  return Math.min(error.retryAfterMs ?? 0, MAX_RETRY_AFTER_MS) + backoffMs(RETRY_BACKOFF, attempt);
+  return Math.min(error.retryAfterMs ?? 0, MAX_RETRY_AFTER_MS) + backoffMs(RETRY_BACKOFF, attempt, systemClock);
 }
 
 const describe = ({ method, path }: ApiRequest): string => `${method} ${path}`;
+
+const parse = (json: string, { accept }: ApiRequest, source: string): unknown =>
+  parseJson(accept?.includes('as=PartialObjectMetadata') ? skipManagedFields(json) : json, source);
 
 function queryString(query: ApiRequest['query'] = {}): string {
   const pairs = Object.entries(query).flatMap(([name, value]) =>

@@ -1,7 +1,8 @@
-import type { KubeClient, Page, Query, WatchEvent } from './client';
+import { type Backoff, type Clock, backoffMs } from '../runtime/clock';
+import type { WatchEvent } from './api';
+import type { KubeClient, Page, Query } from './client';
 import { hasCode } from './errors';
 import type { KubeObject, Resource } from './resource';
-import { type Backoff, backoffMs, monotonicNow, sleep } from '../runtime/clock';
 
 export interface WatchTiming {
   /** The server is asked to end each watch after between this and twice this. */
@@ -23,6 +24,8 @@ export interface WatchListener<T> {
 const DEFAULT_TIMING: WatchTiming = { seconds: 30, graceMs: 5000, backoff: { initialMs: 100, maxMs: 3000 } };
 
 export interface WatchOptions {
+  readonly clock: Clock;
+  readonly signal: AbortSignal;
   readonly timing?: WatchTiming;
   /** Where an earlier watch got to, whose query took in all that this one does. It saves the first list. */
   readonly from?: string;
@@ -37,8 +40,7 @@ export async function listAndWatch<T extends KubeObject>(
   resource: Resource<T>,
   query: Query,
   listener: WatchListener<T>,
-  signal: AbortSignal,
-  { timing = DEFAULT_TIMING, from }: WatchOptions = {},
+  { clock, signal, timing = DEFAULT_TIMING, from }: WatchOptions,
 ): Promise<string | undefined> {
   const client = unscoped.scoped({ signal });
   let resourceVersion = from;
@@ -57,7 +59,7 @@ export async function listAndWatch<T extends KubeObject>(
   }
 
   function watch(version: string): Promise<void> {
-    const seconds = Math.floor(timing.seconds * (1 + Math.random()));
+    const seconds = Math.floor(timing.seconds * (1 + clock.random()));
     const request = { resourceVersion: version, seconds, deadlineMs: seconds * 1000 + timing.graceMs };
     return client.watch(resource, query, request, {
       opened: () => listener.opened?.(),
@@ -70,7 +72,7 @@ export async function listAndWatch<T extends KubeObject>(
 
   const stopped = () => signal.aborted;
   while (!stopped()) {
-    const startedAt = monotonicNow();
+    const startedAt = clock.now();
     try {
       resourceVersion ??= await list();
       await watch(resourceVersion);
@@ -81,9 +83,9 @@ export async function listAndWatch<T extends KubeObject>(
       listener.failed(error);
     }
     // Judged by time, as a server can also close watches cleanly and at once.
-    const lasted = monotonicNow() - startedAt >= Math.min(timing.seconds * 1000, timing.backoff.maxMs * 2);
+    const lasted = clock.now() - startedAt >= Math.min(timing.seconds * 1000, timing.backoff.maxMs * 2);
     failures = lasted ? 0 : failures + 1;
-    if (!lasted) await sleep(backoffMs(timing.backoff, failures), signal);
+    if (!lasted) await clock.sleep(backoffMs(timing.backoff, failures, clock), signal);
   }
   return resourceVersion;
 }

@@ -1,13 +1,29 @@
-import { SHARDER_HOLDER } from '../api/labels';
+/** The state of a shard's Lease, from what it says and how long it has said so. */
+import { type Labels, RING_LABEL, SHARDER_HOLDER, STATE_LABEL } from '../api/labels';
 
 export const LEASE_STATES = ['ready', 'expired', 'uncertain', 'dead', 'orphaned'] as const;
 export type LeaseState = (typeof LEASE_STATES)[number];
 
+export interface StoredLease {
+  readonly metadata: {
+    readonly namespace?: string;
+    readonly name: string;
+    readonly uid?: string;
+    readonly labels?: Labels;
+  };
+  readonly spec?: {
+    readonly holderIdentity?: string;
+    readonly leaseDurationSeconds?: number;
+    readonly renewTime?: string;
+  };
+}
+
 /** What we read of a shard's Lease. */
-export interface LeaseRecord {
+export interface ShardLease {
   readonly ring: string;
   readonly namespace: string;
   readonly name: string;
+  readonly uid: string | undefined;
   /** Empty when released. */
   readonly holder: string;
   readonly durationMs: number;
@@ -16,69 +32,68 @@ export interface LeaseRecord {
   readonly stateLabel: string | undefined;
 }
 
-export interface TimedLease extends LeaseRecord {
-  /** When we saw it renewed or change hands, on our own monotonic clock. */
+export interface ObservedLease extends ShardLease {
+  /** When we saw it renewed or change holder, on our own monotonic clock. */
   readonly changedAt: number;
-  /** When we saw the shard itself let go. */
+  /** When we saw the shard itself release it. */
   readonly releasedAt: number | undefined;
-  /** A sharder found it expired, and it has not been renewed since. */
-  readonly lapsed: boolean;
+  /** A sharder labelled it `expired` or `uncertain`, and it has not been renewed since. */
+  readonly foundExpired: boolean;
 }
 
-/** The latest stretch of time throughout which we are sure to have reached the API server. Only it ages a Lease. */
-export interface ClearView {
+/**
+ * The latest period throughout which we are sure to have reached the API server. A Lease ages only within it, so that an
+ * outage, in which no shard can renew, kills none.
+ */
+export interface ConnectedPeriod {
   readonly since: number;
   readonly until: number;
+  /** The length of the longest period before this one. */
+  readonly longestEarlierMs: number;
 }
 
 export const DEFAULT_LEASE_MS = 15_000;
 const ORPHAN_AFTER_MS = 60_000;
 
-export const isHeldByShard = ({ holder, name }: Pick<LeaseRecord, 'holder' | 'name'>): boolean => holder === name;
-export const isTaken = ({ holder }: LeaseRecord): boolean => holder === SHARDER_HOLDER;
-export const isLabelledLapsed = ({ stateLabel }: Pick<LeaseRecord, 'stateLabel'>): boolean =>
+export function shardLease({ metadata: { namespace = '', name, uid, labels }, spec }: StoredLease): ShardLease {
+  return {
+    ring: labels?.[RING_LABEL] ?? '',
+    namespace,
+    name,
+    uid,
+    holder: spec?.holderIdentity ?? '',
+    durationMs: spec?.leaseDurationSeconds ? spec.leaseDurationSeconds * 1000 : DEFAULT_LEASE_MS,
+    renewTime: spec?.renewTime,
+    stateLabel: labels?.[STATE_LABEL],
+  };
+}
+
+export const isHeldByShard = ({ holder, name }: ShardLease): boolean => holder === name;
+export const isHeldBySharder = ({ holder }: ShardLease): boolean => holder === SHARDER_HOLDER;
+export const isLabelledExpired = ({ stateLabel }: ShardLease): boolean =>
   stateLabel === 'expired' || stateLabel === 'uncertain';
 
-/** How much of the time since `moment` we were watching. */
-export const watchedSince = (moment: number, view: ClearView): number => view.until - Math.max(moment, view.since);
+/** How long we have been connected, without a break, since `moment`. */
+export const connectedMsSince = (moment: number, { since, until }: ConnectedPeriod): number =>
+  until - Math.max(moment, since);
 
-export function observeLease(previous: TimedLease | undefined, lease: LeaseRecord, now: number): TimedLease {
+export function observeLease(previous: ObservedLease | undefined, lease: ShardLease, now: number): ObservedLease {
   if (previous?.holder === lease.holder && previous.renewTime === lease.renewTime) {
-    const newlyLabelled = previous.stateLabel !== lease.stateLabel && isLabelledLapsed(lease);
-    return { ...previous, ...lease, lapsed: previous.lapsed || newlyLabelled };
+    const newlyLabelled = previous.stateLabel !== lease.stateLabel && isLabelledExpired(lease);
+    return { ...previous, ...lease, foundExpired: previous.foundExpired || newlyLabelled };
   }
   const releasedByShard = lease.holder === '' && (!previous || isHeldByShard(previous));
   return {
     ...lease,
     changedAt: now,
     releasedAt: releasedByShard ? now : undefined,
-    lapsed: !previous && isLabelledLapsed(lease),
+    foundExpired: !previous && isLabelledExpired(lease),
   };
 }
 
-export function leaseState(lease: TimedLease, view: ClearView): LeaseState {
-  const overdue = watchedSince(lease.changedAt, view) - lease.durationMs;
-  if (!isHeldByShard(lease)) return overdue >= ORPHAN_AFTER_MS ? 'orphaned' : 'dead';
-  if (overdue >= lease.durationMs) return 'uncertain';
-  return overdue >= 0 || lease.lapsed ? 'expired' : 'ready';
-}
-
-export interface LeaseNeeds {
-  /** Some shard of the ring could take over this one's work. */
-  readonly successorReady: boolean;
-  /** The shard released it, and may still come back. */
-  readonly rejoining: boolean;
-  /** What to do with it if the sharder has taken it. */
-  readonly whenTaken: 'renew' | 'keep' | 'release';
-}
-
-export type LeaseWrite = 'take' | 'release' | 'delete' | 'label';
-
-/** The upkeep that a Lease needs next. Each write is conditional, so a shard that renews in time always wins. */
-export function nextLeaseWrite(lease: TimedLease, state: LeaseState, needs: LeaseNeeds): LeaseWrite | undefined {
-  // Without a successor it is released rather than taken: the shard counts as dead, but can return at once.
-  if (state === 'uncertain' && lease.stateLabel === state) return needs.successorReady ? 'take' : 'release';
-  if (isTaken(lease) && needs.whenTaken !== 'keep') return needs.whenTaken === 'renew' ? 'take' : 'release';
-  if (lease.stateLabel !== state) return 'label';
-  return state === 'orphaned' && !needs.rejoining ? 'delete' : undefined;
+export function leaseState(lease: ObservedLease, period: ConnectedPeriod): LeaseState {
+  const overdueMs = connectedMsSince(lease.changedAt, period) - lease.durationMs;
+  if (!isHeldByShard(lease)) return overdueMs >= ORPHAN_AFTER_MS ? 'orphaned' : 'dead';
+  if (overdueMs >= lease.durationMs) return 'uncertain';
+  return overdueMs >= 0 || lease.foundExpired ? 'expired' : 'ready';
 }

@@ -1,28 +1,35 @@
 import { labelValue } from '../api/names';
+import type { ResolvedRing } from '../api/resolved-ring';
 import {
-  type ClearView,
+  type ConnectedPeriod,
   DEFAULT_LEASE_MS,
-  type TimedLease,
+  type LeaseState,
+  type ObservedLease,
+  type StoredLease,
+  connectedMsSince,
   isHeldByShard,
-  isTaken,
+  isHeldBySharder,
   leaseState,
-  watchedSince,
+  observeLease,
+  shardLease,
 } from './lease-state';
 
 /**
- * What may be done about a shard's name.
+ * What may be done about a shard, by its name.
  * - `ready`: it may be given work.
  * - `unsure`: it may still be working, or be about to: it keeps what it has and gets nothing more.
  * - `dead`: its work may be moved, once the sharder has taken its Lease.
  * - `taken`: dead, and its Lease names the sharder as holder.
  */
-export type Standing = 'ready' | 'unsure' | 'dead' | 'taken';
+export type ShardHealth = 'ready' | 'unsure' | 'dead' | 'taken';
 
-export const isLive = (standing: Standing): boolean => standing === 'ready' || standing === 'unsure';
+export const isLive = (health: ShardHealth): boolean => health === 'ready' || health === 'unsure';
 
 /** A Lease that somebody else deleted. Its shard may be working still, and create it again. */
-export interface VanishedLease extends Pick<TimedLease, 'ring' | 'namespace' | 'name' | 'durationMs'> {
-  readonly vanishedAt: number;
+export interface DeletedLease extends Pick<ObservedLease, 'ring' | 'namespace' | 'name' | 'durationMs'> {
+  readonly deletedAt: number;
+  /** The longest that it was missing within one earlier connected period. */
+  readonly missingEarlierMs: number;
 }
 
 export interface MembershipRules {
@@ -31,40 +38,56 @@ export interface MembershipRules {
   readonly rejoinMs: number;
 }
 
+export type ShardSets = Pick<Membership, 'ready' | 'live'>;
+
+export const haveSameShards = (a: ShardSets, b: ShardSets): boolean =>
+  a.ready.join() === b.ready.join() && a.live.join() === b.live.join();
+
 /** Who the shards of one ring are, at one moment. */
 export class Membership {
+  /** For whoever does not time the Leases, and so goes by the leader's labels on them: admission, and shardctl. */
+  static asLabelled({ name, members }: Pick<ResolvedRing, 'name' | 'members'>, all: Iterable<StoredLease>): Membership {
+    const leases = [...all].map(shardLease).filter(({ ring }) => ring === name);
+    return new Membership(
+      leases.map((lease) => observeLease(undefined, lease, 0)),
+      [],
+      { namespace: members?.namespace, rejoinMs: 0 },
+      { since: 0, until: 0, longestEarlierMs: 0 },
+    );
+  }
+
   /** The Leases that count. */
-  readonly leases: readonly TimedLease[];
+  readonly leases: readonly ObservedLease[];
   /** Leases that carry the ring's label but are in another namespace, or whose name cannot be a label value. */
-  readonly ignored: readonly TimedLease[];
+  readonly ignored: readonly ObservedLease[];
   /** Sets of Leases that share a name. While there is one, labels are ambiguous and nothing may move. */
-  readonly clashes: readonly (readonly TimedLease[])[];
+  readonly clashes: readonly (readonly ObservedLease[])[];
   /** Sorted. */
   readonly ready: readonly string[];
   /** The ready shards, and the unsure ones that we have seen a Lease of. Sorted. */
   readonly live: readonly string[];
 
-  private readonly byName = new Map<string, TimedLease[]>();
-  private readonly vanished: ReadonlyMap<string, VanishedLease>;
-  private readonly standings = new Map<string, Standing>();
+  private readonly byName = new Map<string, ObservedLease[]>();
+  private readonly deleted: ReadonlyMap<string, DeletedLease>;
+  private readonly health = new Map<string, ShardHealth>();
 
   constructor(
-    leases: readonly TimedLease[],
-    vanished: readonly VanishedLease[],
+    leases: readonly ObservedLease[],
+    deleted: readonly DeletedLease[],
     private readonly rules: MembershipRules,
-    private readonly view: ClearView,
+    private readonly period: ConnectedPeriod,
   ) {
-    const counts = ({ namespace, name }: TimedLease | VanishedLease) =>
+    const counts = ({ namespace, name }: ObservedLease | DeletedLease) =>
       namespace === (rules.namespace ?? namespace) && labelValue.safeParse(name).success;
     this.leases = leases.filter(counts);
     this.ignored = this.leases.length === leases.length ? [] : leases.filter((lease) => !counts(lease));
-    this.vanished = new Map(vanished.filter(counts).map((lease) => [lease.name, lease]));
+    this.deleted = new Map(deleted.filter(counts).map((lease) => [lease.name, lease]));
     for (const lease of this.leases) this.byName.set(lease.name, [...(this.byName.get(lease.name) ?? []), lease]);
-    this.clashes = [...this.byName.values()].filter((namesakes) => namesakes.length > 1);
+    this.clashes = [...this.byName.values()].filter((sameName) => sameName.length > 1);
 
-    const names = [...new Set([...this.byName.keys(), ...this.vanished.keys()])].sort();
-    this.ready = names.filter((name) => this.standingOf(name) === 'ready');
-    this.live = names.filter((name) => isLive(this.standingOf(name)));
+    const names = [...new Set([...this.byName.keys(), ...this.deleted.keys()])].sort();
+    this.ready = names.filter((name) => this.healthOf(name) === 'ready');
+    this.live = names.filter((name) => isLive(this.healthOf(name)));
   }
 
   /** How many Leases are ready, expired or uncertain. */
@@ -72,46 +95,56 @@ export class Membership {
     return this.leases.filter(isHeldByShard).length;
   }
 
-  /** Changes whenever the standing of any name does. All names without a Lease die at once, so one stands for them. */
-  get signature(): string {
-    return JSON.stringify([this.ready, this.live, this.clashes.length, this.standingOf('')]);
+  readonly healthOf = (name: string): ShardHealth => {
+    const health = this.health.get(name) ?? this.judge(name);
+    this.health.set(name, health);
+    return health;
+  };
+
+  /** Whether the same shards are ready, live and dead in both. The names that never had a Lease all die at once. */
+  isSameAs(other: Membership): boolean {
+    return (
+      haveSameShards(this, other) &&
+      this.clashes.length === other.clashes.length &&
+      this.healthOf('') === other.healthOf('')
+    );
   }
 
-  leaseOf(name: string): TimedLease | undefined {
+  leaseOf(name: string): ObservedLease | undefined {
     return this.byName.get(name)?.[0];
+  }
+
+  stateOf(lease: ObservedLease): LeaseState {
+    return leaseState(lease, this.period);
   }
 
   /** Where a shard of this name would put its Lease, if we can know. */
   namespaceOf(name: string): string | undefined {
-    return this.rules.namespace ?? (this.leaseOf(name) ?? this.vanished.get(name))?.namespace;
+    return this.rules.namespace ?? (this.leaseOf(name) ?? this.deleted.get(name))?.namespace;
   }
 
-  isRejoining({ releasedAt }: TimedLease): boolean {
+  isRejoining({ releasedAt }: ObservedLease): boolean {
     const { rejoinMs } = this.rules;
-    return releasedAt !== undefined && rejoinMs > 0 && watchedSince(releasedAt, this.view) < rejoinMs;
+    return releasedAt !== undefined && rejoinMs > 0 && connectedMsSince(releasedAt, this.period) < rejoinMs;
   }
 
-  readonly standingOf = (name: string): Standing => {
-    const standing = this.standings.get(name) ?? this.judge(name);
-    this.standings.set(name, standing);
-    return standing;
-  };
-
-  private judge(name: string): Standing {
-    const [lease, namesake] = this.byName.get(name) ?? [];
-    if (namesake) return 'unsure';
+  private judge(name: string): ShardHealth {
+    const [lease, sameName] = this.byName.get(name) ?? [];
+    if (sameName) return 'unsure';
     if (!lease) return this.judgeMissing(name);
-    if (isHeldByShard(lease)) return leaseState(lease, this.view) === 'ready' ? 'ready' : 'unsure';
-    if (isTaken(lease)) return 'taken';
+    if (isHeldByShard(lease)) return this.stateOf(lease) === 'ready' ? 'ready' : 'unsure';
+    if (isHeldBySharder(lease)) return 'taken';
     return this.isRejoining(lease) ? 'unsure' : 'dead';
   }
 
-  /** Of a name that we never saw, we know only that it has had no Lease for as long as we have watched. */
-  private judgeMissing(name: string): Standing {
+  /** A name that has gone without a Lease for two durations stays dead until it has one, even through an outage. */
+  private judgeMissing(name: string): ShardHealth {
     const peers = this.leases.filter(isHeldByShard).map((lease) => lease.durationMs);
-    const usual = peers.length > 0 ? Math.max(...peers) : DEFAULT_LEASE_MS;
-    const { vanishedAt = -Infinity, durationMs = 0 } = this.vanished.get(name) ?? {};
+    const usualMs = peers.length > 0 ? Math.max(...peers) : DEFAULT_LEASE_MS;
+    const neverSeen = { deletedAt: -Infinity, durationMs: 0, missingEarlierMs: this.period.longestEarlierMs };
+    const { deletedAt, durationMs, missingEarlierMs } = this.deleted.get(name) ?? neverSeen;
+    const missingMs = Math.max(missingEarlierMs, connectedMsSince(deletedAt, this.period));
     // A released Lease lasts a second, which says nothing of how long its shard would work without one.
-    return watchedSince(vanishedAt, this.view) >= 2 * Math.max(durationMs, usual) ? 'dead' : 'unsure';
+    return missingMs >= 2 * Math.max(durationMs, usualMs) ? 'dead' : 'unsure';
   }
 }

@@ -1,14 +1,14 @@
-/** Shards as bins, and the parcels of work in them: what balanced placement computes with. */
+/** Balanced placement is bin packing: a shard is a bin, and the work in it is made of items. */
 
 /** What moves as a whole: a namespace, a group, or all that is pinned to one shard. */
-export interface Parcel {
+export interface Item {
   readonly weight: number;
   readonly pinned: boolean;
   bin: Bin | undefined;
 }
 
-/** How many items at the start of a sorted list pass the test. */
-function countWhile<T>(sorted: readonly T[], passes: (item: T) => boolean): number {
+/** How many entries at the start of a sorted list pass the test. */
+function countWhile<T>(sorted: readonly T[], passes: (entry: T) => boolean): number {
   let low = 0;
   let high = sorted.length;
   while (low < high) {
@@ -21,35 +21,35 @@ function countWhile<T>(sorted: readonly T[], passes: (item: T) => boolean): numb
 
 export class Bin {
   load = 0;
-  /** The parcels whose move would change the load, lightest first. */
-  readonly movable: Parcel[] = [];
+  /** The items whose move would change the load, lightest first. */
+  readonly movable: Item[] = [];
 
   constructor(readonly shard: string) {}
 
   /** Quickest in order of weight. */
-  put(parcel: Parcel): void {
-    parcel.bin?.remove(parcel);
-    parcel.bin = this;
-    this.load += parcel.weight;
-    if (isMovable(parcel)) this.movable.splice(this.countUpTo(parcel.weight), 0, parcel);
+  put(item: Item): void {
+    item.bin?.remove(item);
+    item.bin = this;
+    this.load += item.weight;
+    if (isMovable(item)) this.movable.splice(this.countUpTo(item.weight), 0, item);
   }
 
-  /** How many movable parcels weigh this much or less. */
+  /** How many movable items weigh this much or less. */
   countUpTo(weight: number): number {
-    return countWhile(this.movable, (parcel) => parcel.weight <= weight);
+    return countWhile(this.movable, (item) => item.weight <= weight);
   }
 
-  heaviestUpTo(weight: number): Parcel | undefined {
+  heaviestUpTo(weight: number): Item | undefined {
     return this.movable[this.countUpTo(weight) - 1];
   }
 
-  private remove(parcel: Parcel): void {
-    this.load -= parcel.weight;
-    if (isMovable(parcel)) this.movable.splice(this.movable.lastIndexOf(parcel, this.countUpTo(parcel.weight) - 1), 1);
+  private remove(item: Item): void {
+    this.load -= item.weight;
+    if (isMovable(item)) this.movable.splice(this.movable.lastIndexOf(item, this.countUpTo(item.weight) - 1), 1);
   }
 }
 
-const isMovable = ({ pinned, weight }: Parcel): boolean => !pinned && weight > 0;
+const isMovable = ({ pinned, weight }: Item): boolean => !pinned && weight > 0;
 
 /** Things in order of load, where those that tie take turns. */
 export class Ranking<T extends { readonly load: number }> {

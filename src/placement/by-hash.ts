@@ -5,21 +5,22 @@ import type { Targets, WeighedNamespace } from './balanced';
 /** Hash placement: a namespace belongs where its name falls on the hash ring. */
 export function placeByHash(
   namespaces: Iterable<Pick<WeighedNamespace, 'name' | 'shard'>>,
-  shards: Pick<Membership, 'ready' | 'live' | 'standingOf'>,
+  shards: Pick<Membership, 'ready' | 'live' | 'healthOf'>,
   hash: Hash,
 ): Targets {
   const ring = new HashRing(shards.live, hash);
   const readyRing = shards.ready.length === shards.live.length ? ring : new HashRing(shards.ready, hash);
-  const targets: Targets = { homes: new Map(), moves: new Map() };
+  const targets: Targets = { immediate: new Map(), handovers: new Map() };
 
   for (const { name, shard } of namespaces) {
-    const standing = shard === undefined ? 'dead' : shards.standingOf(shard);
-    if (!isLive(standing)) {
-      const refuge = readyRing.shardFor(name);
-      if (refuge !== undefined) targets.homes.set(name, refuge);
-    } else if (standing === 'ready') {
-      const home = ring.shardFor(name);
-      if (home !== undefined && home !== shard && shards.standingOf(home) === 'ready') targets.moves.set(name, home);
+    const health = shard === undefined ? 'dead' : shards.healthOf(shard);
+    if (!isLive(health)) {
+      const target = readyRing.shardFor(name);
+      if (target !== undefined) targets.immediate.set(name, target);
+    } else if (health === 'ready') {
+      const target = ring.shardFor(name);
+      if (target !== undefined && target !== shard && shards.healthOf(target) === 'ready')
+        targets.handovers.set(name, target);
     }
   }
   return targets;

@@ -4,13 +4,14 @@ const MOST_ROOM = 5000;
 /** Reading a namespace and writing its record cost about as much as moving this many objects. */
 const NAMESPACE_COST = 5;
 /** Beyond the quiet period, from the start of a handover to its record. The labels then take about as long again. */
-const BRISK_MS = 1000;
+const QUICK_MS = 1000;
 const SLOW_MS = 1500;
-const TURN_MS = 6000;
+/** A handover that has not arrived this long after its quiet period is stuck. */
+const STUCK_MS = 6000;
 
 /**
  * A namespace is paused from its first drain to its last label, so handovers that share the same few writes would only
- * lengthen each other's pause. This lets as much work be in transit as the cluster gets through briskly. A stuck
+ * lengthen each other's pause. This lets as much work be in transit as the cluster gets through quickly. A stuck
  * handover loses its place.
  */
 export class HandoverPace {
@@ -24,7 +25,7 @@ export class HandoverPace {
   start(namespace: string, objects: number, now: number): boolean {
     this.drop(namespace);
     for (const [name, { quietUntil }] of this.underWay) {
-      if (now - quietUntil < TURN_MS) break;
+      if (now - quietUntil < STUCK_MS) break;
       this.arrive(name, now);
     }
     const cost = objects + NAMESPACE_COST;
@@ -42,7 +43,7 @@ export class HandoverPace {
     // A handover that had the cluster to itself says nothing of how many more it would bear.
     const isCrowded = 2 * this.used > this.room;
     if (tookMs > SLOW_MS) this.room = Math.max(LEAST_ROOM, this.room - handover.cost / 2);
-    else if (tookMs < BRISK_MS && isCrowded) this.room = Math.min(MOST_ROOM, this.room + handover.cost / 2);
+    else if (tookMs < QUICK_MS && isCrowded) this.room = Math.min(MOST_ROOM, this.room + handover.cost / 2);
     this.drop(namespace);
     return true;
   }

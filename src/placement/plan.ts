@@ -1,33 +1,33 @@
-import { HandoverPace } from './handover-pace';
-import { type Membership, isLive } from '../membership/membership';
+import { type Membership, type ShardSets, haveSameShards, isLive } from '../membership/membership';
 import type { Shards, Targets, WeighedNamespace } from './balanced';
+import { HandoverPace } from './handover-pace';
 
-export interface TrackedNamespace extends WeighedNamespace {
+export interface PlannedNamespace extends WeighedNamespace {
   readonly draining: boolean;
   /** Its main objects, which is what a handover has to drain. */
   readonly objects: number;
 }
 
 export interface Strategy {
-  readonly place: (namespaces: readonly TrackedNamespace[], shards: Shards & Pick<Membership, 'live'>) => Targets;
+  readonly place: (namespaces: readonly PlannedNamespace[], shards: Shards & ShardSets) => Targets;
   /** Its answers depend on where namespaces are, so it has to see planned moves as made. */
   readonly sticky: boolean;
 }
 
-export type PlanMembers = Pick<Membership, 'ready' | 'live' | 'standingOf'> & { readonly clashes: readonly unknown[] };
+export type PlanMembers = Pick<Membership, 'ready' | 'live' | 'healthOf'> & { readonly clashes: readonly unknown[] };
 
-/** A namespace to look at, because its move has started or was called off. */
-export interface Wake {
+/** A namespace to reconcile, because its move has started or was called off. */
+export interface ReconcileRequest {
   readonly namespace: string;
+  /** Nobody may be serving it. */
   readonly urgent: boolean;
 }
 
-interface Move {
+interface PlannedMove {
   readonly from: string | undefined;
   readonly to: string;
   /** The namespace's pin and group when this was decided. */
   readonly steering: string;
-  started: boolean;
 }
 
 /** What there are enough weights for. A dead shard's namespaces never wait for them. */
@@ -36,21 +36,28 @@ export interface Readiness {
   readonly toRebalance: boolean;
 }
 
-const steeringOf = ({ pin, group }: Partial<TrackedNamespace> = {}): string => JSON.stringify([pin, group]);
+const steeringOf = ({ pin, group }: Partial<PlannedNamespace> = {}): string => JSON.stringify([pin, group]);
 
-/** The moves that a leader means to make, and whose turn it is. Losing it loses nothing: the next leader plans anew. */
+/**
+ * The moves that a leader means to make, and which of them have started. A namespace without a live shard starts at
+ * once. A handover waits until the shards have been the same for `settleMs`, and then for its turn in the pace.
+ * Losing the plan loses nothing: the next leader makes a new one.
+ */
 export class Plan {
-  private readonly moves = new Map<string, Move>();
+  private readonly moves = new Map<string, PlannedMove>();
+  private readonly started = new Set<string>();
+  /** The handovers that have not started, the next one last. */
+  private waiting: string[] = [];
   private readonly pace: HandoverPace;
-  /** Moves that wait for membership to settle, and are not decided until then. */
+  /** How many moves are wanted, but will be decided only once the shards have settled or the weights are known. */
   private deferred = 0;
   /** The ready shards; the one that was given a namespace last comes last. */
   private turns = new Set<string>();
-  private membership = '';
-  private stillSince = 0;
+  private shards?: ShardSets;
+  private unchangedSince = 0;
 
   constructor(
-    private readonly namespaces: ReadonlyMap<string, TrackedNamespace>,
+    private readonly namespaces: ReadonlyMap<string, PlannedNamespace>,
     private readonly strategy: Strategy,
     private readonly timing: { readonly settleMs: number; readonly quietMs: number },
   ) {
@@ -62,120 +69,147 @@ export class Plan {
     return this.moves.size + this.deferred;
   }
 
+  /** The namespaces whose move has started, and has not yet been recorded. */
+  get underWay(): ReadonlySet<string> {
+    return this.started;
+  }
+
   /** Where to take a namespace that was just found on this shard. */
   targetOf(namespace: string, from: string | undefined): string | undefined {
     const move = this.moves.get(namespace);
-    return move?.started && move.from === from ? move.to : undefined;
+    return move && this.started.has(namespace) && move.from === from ? move.to : undefined;
   }
 
   isSettled(now: number): boolean {
-    return now - this.stillSince >= this.timing.settleMs;
+    return now - this.unchangedSince >= this.timing.settleMs;
   }
 
   /** Call it whenever a namespace, a weight or the membership has changed, and when that has settled. */
-  revise(members: PlanMembers, now: number, readiness: Readiness = { toPlace: true, toRebalance: true }): Wake[] {
-    const before = new Map([...this.moves].filter(([, { started }]) => started));
-    this.noteMembers(members, now);
+  revise(
+    members: PlanMembers,
+    now: number,
+    readiness: Readiness = { toPlace: true, toRebalance: true },
+  ): ReconcileRequest[] {
+    const before = [...this.started].map((namespace) => ({ namespace, to: this.moves.get(namespace)?.to }));
+    this.noteShards(members, now);
     this.dropOutdated(members, now);
-    if (members.clashes.length > 0) this.moves.clear();
+    if (members.clashes.length > 0) for (const name of this.moves.keys()) this.drop(name);
     else this.decide(members, now, readiness);
 
-    const wakes: Wake[] = [];
-    for (const [namespace, { to }] of before) {
-      if (this.moves.get(namespace)?.to === to) continue;
-      const shard = this.namespaces.get(namespace)?.shard;
-      if (shard === to) this.pace.arrive(namespace, now);
+    const calledOff: ReconcileRequest[] = [];
+    for (const { namespace, to } of before.filter((move) => this.moves.get(move.namespace)?.to !== move.to)) {
+      const current = this.namespaces.get(namespace);
+      if (current?.shard === to) this.pace.arrive(namespace, now);
       else this.pace.drop(namespace);
-      if (this.namespaces.has(namespace) && shard !== to) wakes.push({ namespace, urgent: true });
+      if (current && current.shard !== to) calledOff.push({ namespace, urgent: true });
     }
-    return [...wakes, ...this.advance(members, now)];
+    return [...calledOff, ...this.startUnpaced(members), ...this.advance(now)];
   }
 
   /**
    * For a namespace whose record has changed, and nothing else. If that is a step of its move, the rest of the plan
    * stands, and this spares a revision. Otherwise, and after the last move, it returns undefined.
    */
-  follow(name: string, members: PlanMembers, now: number): Wake[] | undefined {
+  follow(name: string, now: number): ReconcileRequest[] | undefined {
     const move = this.moves.get(name);
     const { shard, draining } = this.namespaces.get(name) ?? {};
-    if (!move?.started) return undefined;
+    if (!move || !this.started.has(name)) return undefined;
     if (draining) return shard === move.from ? [] : undefined;
     if (shard !== move.to || this.moves.size === 1) return undefined;
-    this.moves.delete(name);
-    return this.pace.arrive(name, now) ? this.advance(members, now) : [];
+    this.drop(name);
+    return this.pace.arrive(name, now) ? this.advance(now) : [];
   }
 
-  /** Starts the moves whose turn has come. Call it as time passes. */
-  advance({ standingOf }: PlanMembers, now: number): Wake[] {
-    const wakes: Wake[] = [];
-    for (const [namespace, move] of this.moves) {
-      if (move.started) continue;
-      const { draining = false, objects = 0 } = this.namespaces.get(namespace) ?? {};
-      const urgent = move.from === undefined || !isLive(standingOf(move.from));
-      move.started = urgent || draining || (this.isSettled(now) && this.pace.start(namespace, objects, now));
-      if (move.started) wakes.push({ namespace, urgent });
+  /** Starts the handovers whose turn has come, in order, and reads none beyond them. Call it as time passes. */
+  advance(now: number): ReconcileRequest[] {
+    const requests: ReconcileRequest[] = [];
+    if (!this.isSettled(now)) return requests;
+    for (let namespace; (namespace = this.waiting.at(-1)) !== undefined; this.waiting.pop()) {
+      if (!this.pace.start(namespace, this.namespaces.get(namespace)?.objects ?? 0, now)) break;
+      this.started.add(namespace);
+      requests.push({ namespace, urgent: false });
     }
-    return wakes;
+    return requests;
   }
 
-  private noteMembers({ ready, live }: PlanMembers, now: number): void {
-    const membership = JSON.stringify([ready, live]);
-    if (membership === this.membership) return;
-    this.membership = membership;
+  /** Starts the moves of namespaces that are paused already, and queues the others. */
+  private startUnpaced({ healthOf }: PlanMembers): ReconcileRequest[] {
+    const requests: ReconcileRequest[] = [];
+    this.waiting = [];
+    for (const [namespace, { from }] of this.moves) {
+      if (this.started.has(namespace)) continue;
+      const urgent = from === undefined || !isLive(healthOf(from));
+      if (urgent || this.namespaces.get(namespace)?.draining) {
+        this.started.add(namespace);
+        requests.push({ namespace, urgent });
+      } else {
+        this.waiting.push(namespace);
+      }
+    }
+    this.waiting.reverse();
+    return requests;
+  }
+
+  private noteShards({ ready, live }: PlanMembers, now: number): void {
+    if (this.shards && haveSameShards(this.shards, { ready, live })) return;
+    this.shards = { ready, live };
     const known = [...this.turns].filter((shard) => ready.includes(shard));
     this.turns = new Set([...ready.filter((shard) => !this.turns.has(shard)), ...known]);
     this.unsettle(now);
   }
 
-  /** What was decided on other premises, and has not begun, is forgotten. */
+  /** Forgets the moves that have not started, as they were decided for other shards. */
   private unsettle(now: number): void {
-    this.stillSince = now;
-    for (const [namespace, { started }] of this.moves) if (!started) this.moves.delete(namespace);
+    this.unchangedSince = now;
+    for (const name of this.moves.keys()) if (!this.started.has(name)) this.drop(name);
   }
 
-  private dropOutdated({ standingOf }: PlanMembers, now: number): void {
-    let overruled = false;
+  private dropOutdated({ healthOf }: PlanMembers, now: number): void {
+    let foundElsewhere = false;
     for (const [name, { from, to, steering }] of this.moves) {
       const namespace = this.namespaces.get(name);
       const isAsPlanned = namespace && namespace.shard === from && steeringOf(namespace) === steering;
-      if (isAsPlanned && standingOf(to) === 'ready') continue;
-      this.moves.delete(name);
-      // Its record was lost, and it turned out to be running elsewhere. So may the others.
-      overruled ||= from === undefined && namespace?.shard !== undefined && namespace.shard !== to;
+      if (isAsPlanned && healthOf(to) === 'ready') continue;
+      this.drop(name);
+      // It had lost its record, and turned out to be running on another shard. The other unplaced ones may be too.
+      foundElsewhere ||= from === undefined && namespace?.shard !== undefined && namespace.shard !== to;
     }
-    if (overruled) this.unsettle(now);
+    if (foundElsewhere) this.unsettle(now);
   }
 
-  private decide(members: PlanMembers, now: number, { toPlace, toRebalance }: Readiness): void {
+  private decide({ healthOf, live }: PlanMembers, now: number, { toPlace, toRebalance }: Readiness): void {
     const { place, sticky } = this.strategy;
-    const asPlanned = (namespace: TrackedNamespace) => {
+    const asPlanned = (namespace: PlannedNamespace) => {
       const move = sticky && this.moves.get(namespace.name);
       return move ? { ...namespace, shard: move.to } : namespace;
     };
     const candidates = [...this.namespaces.values()].filter(({ shard }) => toPlace || shard !== undefined);
-    const { standingOf, live } = members;
-    const { homes, moves } = place(candidates.map(asPlanned), { ready: [...this.turns], live, standingOf });
+    const { immediate, handovers } = place(candidates.map(asPlanned), { ready: [...this.turns], live, healthOf });
     if (!sticky) {
-      for (const name of this.moves.keys()) if (!homes.has(name) && !moves.has(name)) this.moves.delete(name);
+      for (const name of this.moves.keys()) if (!immediate.has(name) && !handovers.has(name)) this.drop(name);
     }
 
     this.deferred = this.namespaces.size - candidates.length;
-    for (const [name, to] of homes) {
-      this.aim(name, to);
+    for (const [name, to] of immediate) {
+      this.setTarget(name, to);
       this.turns.delete(to);
       this.turns.add(to);
     }
-    for (const [name, to] of moves) {
-      if ((toRebalance && this.isSettled(now)) || (!sticky && this.moves.has(name))) this.aim(name, to);
+    for (const [name, to] of handovers) {
+      if ((toRebalance && this.isSettled(now)) || (!sticky && this.moves.has(name))) this.setTarget(name, to);
       else this.deferred++;
     }
   }
 
-  private aim(name: string, to: string): void {
+  private setTarget(name: string, to: string): void {
+    if (this.moves.get(name)?.to === to) return;
     const namespace = this.namespaces.get(name);
-    const from = namespace?.shard;
-    if (from === to) this.moves.delete(name);
-    else if (this.moves.get(name)?.to !== to)
-      this.moves.set(name, { from, to, steering: steeringOf(namespace), started: false });
+    this.drop(name);
+    if (namespace?.shard !== to) this.moves.set(name, { from: namespace?.shard, to, steering: steeringOf(namespace) });
+  }
+
+  private drop(name: string): void {
+    this.moves.delete(name);
+    this.started.delete(name);
   }
 }

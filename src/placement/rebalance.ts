@@ -1,24 +1,24 @@
 /** Evens out a ring that is out of balance, moving little weight. Run again on its own result, it moves nothing. */
-import { type Bin, type Parcel, Ranking } from './bins';
+import { type Bin, type Item, Ranking } from './bins';
 import { type FairShare, TOLERATED_IMBALANCE, fairShare } from './fair-share';
 
 /** What a shard may keep, in optimums. */
 const CEILING = 1.05;
 /** In shares: below what a shard starts a rebalancing, and below what it is topped up in one. */
-const STARVED = 0.5;
+const UNDERLOADED = 0.5;
 const SHORT = 0.9;
 /** A move must gain this part of its weight, or a ring that cannot be even would chase each change of weights. */
 const LEAST_GAIN = 0.2;
 
 const busiestFirst = (bins: readonly Bin[]) => bins.toSorted((a, b) => b.load - a.load);
 
-export function rebalance(bins: readonly Bin[], parcels: readonly Parcel[]): void {
+export function rebalance(bins: readonly Bin[], items: readonly Item[]): void {
   const fair = fairShare(
-    parcels.map(({ weight }) => weight),
+    items.map(({ weight }) => weight),
     bins.length,
   );
   const { share } = fair;
-  const oversized = parcels.filter(({ weight }) => weight > share);
+  const oversized = items.filter(({ weight }) => weight > share);
   if (!isOutOfBalance(bins, oversized, fair)) return;
 
   const open = isolate(oversized, bins);
@@ -28,37 +28,40 @@ export function rebalance(bins: readonly Bin[], parcels: readonly Parcel[]): voi
   }
 }
 
-function isOutOfBalance(bins: readonly Bin[], oversized: readonly Parcel[], { optimum, share }: FairShare): boolean {
+function isOutOfBalance(bins: readonly Bin[], oversized: readonly Item[], { optimum, share }: FairShare): boolean {
   return (
-    bins.some(({ load }) => load > TOLERATED_IMBALANCE * optimum || load < STARVED * share) ||
+    bins.some(({ load }) => load > TOLERATED_IMBALANCE * optimum || load < UNDERLOADED * share) ||
     // Just above the share it is no larger than its neighbours, and may be below it again in a moment.
     oversized.some(
-      (parcel) => parcel.weight > TOLERATED_IMBALANCE * share && parcel.bin?.movable.some((other) => other !== parcel),
+      (item) => item.weight > TOLERATED_IMBALANCE * share && item.bin?.movable.some((other) => other !== item),
     )
   );
 }
 
-/** Gives each oversized parcel a bin to itself. Returns the other bins. */
-function isolate(oversized: readonly Parcel[], bins: readonly Bin[]): Bin[] {
-  const owners = new Map<Bin, Parcel>();
+/** Gives each oversized item a bin to itself. Returns the other bins. */
+function isolate(oversized: readonly Item[], bins: readonly Bin[]): Bin[] {
+  const owners = new Map<Bin, Item>();
   const unowned = () => bins.filter((bin) => !owners.has(bin));
-  const byClaim = oversized.toSorted((a, b) => Number(b.pinned) - Number(a.pinned) || b.weight - a.weight);
-  for (const parcel of byClaim) if (parcel.bin && !owners.has(parcel.bin)) owners.set(parcel.bin, parcel);
-  for (const parcel of byClaim) {
-    const bin = parcel.bin && owners.get(parcel.bin) !== parcel && busiestFirst(unowned()).at(-1);
+  const pinnedAndHeaviestFirst = oversized.toSorted(
+    (a, b) => Number(b.pinned) - Number(a.pinned) || b.weight - a.weight,
+  );
+  for (const item of pinnedAndHeaviestFirst) if (item.bin && !owners.has(item.bin)) owners.set(item.bin, item);
+  for (const item of pinnedAndHeaviestFirst) {
+    const bin = item.bin && owners.get(item.bin) !== item && busiestFirst(unowned()).at(-1);
     if (!bin) continue;
-    bin.put(parcel);
-    owners.set(bin, parcel);
+    bin.put(item);
+    owners.set(bin, item);
   }
 
   const open = new Ranking(unowned());
   for (const [bin, owner] of owners) {
-    for (const lodger of bin.movable.toReversed()) if (lodger !== owner) open.withLightest((home) => home.put(lodger));
+    for (const neighbour of bin.movable.toReversed())
+      if (neighbour !== owner) open.withLightest((lightest) => lightest.put(neighbour));
   }
   return unowned();
 }
 
-/** Whether moving this much, net, from one bin to the other is worth moving a parcel of that weight. */
+/** Whether moving this much, net, from one bin to the other is worth moving an item of that weight. */
 function pays(net: number, weight: number, from: Bin, to: Bin): boolean {
   return Math.min(net, from.load - to.load - net) >= LEAST_GAIN * weight;
 }
@@ -67,7 +70,7 @@ function pays(net: number, weight: number, from: Bin, to: Bin): boolean {
 function relieve(bins: readonly Bin[], { optimum, share }: FairShare): boolean {
   const ceiling = CEILING * optimum;
   const takers = new Ranking(bins.filter(({ load }) => load <= ceiling));
-  // Those with few parcels have little choice, so they go while there is most room.
+  // Those with few items have little choice, so they go while there is most room.
   const givers = bins.filter(({ load }) => load > ceiling).sort((a, b) => a.movable.length - b.movable.length);
   let moved = false;
   for (const giver of givers) {
@@ -76,31 +79,31 @@ function relieve(bins: readonly Bin[], { optimum, share }: FairShare): boolean {
       const room = share - taker.load;
       const enough = giver.movable[giver.countUpTo(excess)];
       const fits = enough && enough.weight <= Math.min(room, giver.load - SHORT * share);
-      const parcel = fits ? enough : giver.heaviestUpTo(Math.min(excess, room));
-      if (parcel) taker.put(parcel);
-      return parcel !== undefined || tradeLightest(giver, taker);
+      const item = fits ? enough : giver.heaviestUpTo(Math.min(excess, room));
+      if (item) taker.put(item);
+      return item !== undefined || tradeLightest(giver, taker);
     };
     while (giver.load > ceiling && takers.withLightest(give)) moved = true;
   }
   return moved;
 }
 
-/** Moves the giver's lightest parcel. If that alone would overshoot, lighter ones come back in exchange. */
+/** Moves the giver's lightest item. If that alone would overshoot, lighter ones come back in exchange. */
 function tradeLightest(giver: Bin, taker: Bin): boolean {
-  const [parcel] = giver.movable;
-  if (!parcel) return false;
-  const change: Parcel[] = [];
-  let net = parcel.weight;
+  const [item] = giver.movable;
+  if (!item) return false;
+  const exchanged: Item[] = [];
+  let net = item.weight;
   const even = (giver.load - taker.load) / 2;
-  for (let index = taker.countUpTo(net) - 1; index >= 0 && !pays(net, parcel.weight, giver, taker); index--) {
+  for (let index = taker.countUpTo(net) - 1; index >= 0 && !pays(net, item.weight, giver, taker); index--) {
     const candidate = taker.movable[index];
     if (!candidate || net - candidate.weight < even) continue;
-    change.push(candidate);
+    exchanged.push(candidate);
     net -= candidate.weight;
   }
-  if (!pays(net, parcel.weight, giver, taker)) return false;
-  taker.put(parcel);
-  for (const returned of change) giver.put(returned);
+  if (!pays(net, item.weight, giver, taker)) return false;
+  taker.put(item);
+  for (const returned of exchanged) giver.put(returned);
   return true;
 }
 
@@ -112,9 +115,9 @@ function topUp(bins: readonly Bin[], share: number): boolean {
   for (const taker of busiestFirst(short).reverse()) {
     givers.without(taker, () => {
       for (;;) {
-        const parcel = fittingParcel(givers, taker, share) ?? leastMissedParcel(bins, taker, share);
-        if (!parcel?.bin) return;
-        givers.without(parcel.bin, () => taker.put(parcel));
+        const item = fittingItem(givers, taker, share) ?? mostSpareItem(bins, taker, share);
+        if (!item?.bin) return;
+        givers.without(item.bin, () => taker.put(item));
         moved = true;
       }
     });
@@ -122,28 +125,28 @@ function topUp(bins: readonly Bin[], share: number): boolean {
   return moved;
 }
 
-/** The giver's lightest parcel, if it weighs no more than this and moving it pays. */
-function lightestUpTo(most: number, giver: Bin, taker: Bin): Parcel | undefined {
+/** The giver's lightest item, if it weighs no more than this and moving it pays. */
+function lightestUpTo(most: number, giver: Bin, taker: Bin): Item | undefined {
   const first = giver.movable[0];
   return first && first.weight <= most && pays(first.weight, first.weight, giver, taker) ? first : undefined;
 }
 
 /** What the busiest bin can give and keep its share. */
-function fittingParcel(givers: Ranking<Bin>, taker: Bin, share: number): Parcel | undefined {
+function fittingItem(givers: Ranking<Bin>, taker: Bin, share: number): Item | undefined {
   const spare = ({ load }: Bin) => Math.min(load - share, share - taker.load);
   const giver = givers.heaviestThat((bin) => lightestUpTo(spare(bin), bin, taker) !== undefined);
   return giver?.heaviestUpTo(spare(giver));
 }
 
-/** The lightest parcel of whoever misses it least. */
-function leastMissedParcel(bins: readonly Bin[], taker: Bin, share: number): Parcel | undefined {
-  let best: Parcel | undefined;
+/** The lightest item of the bin that has most left without it. */
+function mostSpareItem(bins: readonly Bin[], taker: Bin, share: number): Item | undefined {
+  let best: Item | undefined;
   let mostLeft = -Infinity;
   for (const giver of bins) {
-    const parcel = lightestUpTo(2 * (share - taker.load), giver, taker);
-    if (!parcel || giver.load - parcel.weight <= mostLeft) continue;
-    best = parcel;
-    mostLeft = giver.load - parcel.weight;
+    const item = lightestUpTo(2 * (share - taker.load), giver, taker);
+    if (!item || giver.load - item.weight <= mostLeft) continue;
+    best = item;
+    mostLeft = giver.load - item.weight;
   }
   return best;
 }

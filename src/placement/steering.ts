@@ -1,4 +1,4 @@
-/** What operators say about a namespace, in its annotations and labels. Only Balanced placement listens. */
+/** What operators say about a namespace, in its annotations and labels. Only Balanced placement reads it. */
 import { type Labels, pinAnnotation, weightAnnotation } from '../api/labels';
 
 export interface Steering {

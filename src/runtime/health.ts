@@ -1,14 +1,12 @@
 import { once } from 'node:events';
-import { type Server, createServer } from 'node:http';
+import { createServer } from 'node:http';
+import type { Runnable } from './runnable';
+import { whenAborted } from './signals';
 
 const METRICS_TYPE = { 'Content-Type': 'text/plain; version=0.0.4; charset=utf-8' };
 
 /** Serves `/healthz` while the event loop turns, `/readyz` while `isReady` says so, and `/metrics`. */
-export async function serveHealth(
-  port: number,
-  isReady: () => boolean,
-  scrape: () => Promise<string>,
-): Promise<Server> {
+export function healthServer(port: number, isReady: () => boolean, scrape: () => Promise<string>): Runnable {
   const server = createServer((request, response) => {
     const path = request.url?.split('?')[0];
     if (path === '/metrics') {
@@ -21,6 +19,11 @@ export async function serveHealth(
     else if (isReady()) response.end('ok\n');
     else response.writeHead(503).end('not ready\n');
   });
-  await once(server.listen(port), 'listening');
-  return server;
+  return {
+    async run(signal) {
+      await once(server.listen(port), 'listening');
+      await whenAborted(signal);
+      server.close().closeAllConnections();
+    },
+  };
 }

@@ -1,11 +1,16 @@
-import { monotonicNow } from './clock';
-
 interface Waiting {
   readonly since: number;
   readonly start: () => void;
 }
 
-/** Bounds how many tasks run at once. Waiting tasks start by priority, lowest number first, and then by age. */
+export interface Turn {
+  /** Lower numbers go first. */
+  readonly priority: number;
+  /** When the job began that the task is part of. Older jobs go first, so that jobs end one by one and not all late. */
+  readonly since: number;
+}
+
+/** Bounds how many tasks run at once. */
 export class Limiter {
   private active = 0;
   private readonly lanes: (Waiting[] | undefined)[] = [];
@@ -17,8 +22,7 @@ export class Limiter {
     return this.lanes.some((lane) => lane?.length);
   }
 
-  /** @param since - when the job began that the task is part of, so that jobs end one by one and not all late */
-  async run<T>(task: () => Promise<T>, priority = 0, since = monotonicNow()): Promise<T> {
+  async schedule<T>({ priority, since }: Turn, task: () => Promise<T>): Promise<T> {
     if (this.active < this.limit) this.active++;
     else await new Promise<void>((start) => this.enqueue(priority, { since, start }));
     try {
@@ -34,25 +38,4 @@ export class Limiter {
     const lane = (this.lanes[priority] ??= []);
     lane.splice(lane.findLastIndex(({ since }) => since <= waiting.since) + 1, 0, waiting);
   }
-}
-
-/** Visits up to `width` items at a time. After a failure it starts no more, waits for the rest, and throws. */
-export async function inParallel<T>(
-  items: Iterable<T>,
-  width: number,
-  visit: (item: T) => Promise<void>,
-): Promise<void> {
-  const pending = items[Symbol.iterator]();
-  const errors: unknown[] = [];
-  const worker = async () => {
-    for (let next = pending.next(); !next.done && errors.length === 0; next = pending.next()) {
-      try {
-        await visit(next.value);
-      } catch (error) {
-        errors.push(error);
-      }
-    }
-  };
-  await Promise.all(Array.from({ length: width }, worker));
-  if (errors.length > 0) throw errors[0];
 }

@@ -1,5 +1,5 @@
+import { EventEmitter } from 'node:events';
 import { Counter, Gauge, Histogram, Registry } from 'prom-client';
-import { onAbort } from './signals';
 
 interface Spec {
   readonly type: 'counter' | 'gauge' | 'histogram';
@@ -15,8 +15,8 @@ type Instrument<S extends Spec, L extends string = S['labels'][number]> = {
 }[S['type']];
 
 export type Metrics<T extends Record<string, Spec>> = { readonly [K in keyof T]: Instrument<T[K]> } & {
-  /** Gauges are emptied for each scrape, and set by these, so that nothing that is gone stays behind. */
-  onScrape(setGauges: () => void, until: AbortSignal): void;
+  /** Gauges are emptied for each scrape, and set by its listeners, so that nothing that is gone stays behind. */
+  readonly events: EventEmitter<{ scrape: [] }>;
   /** In Prometheus's text format. */
   readonly scrape: () => Promise<string>;
 };
@@ -30,16 +30,13 @@ export function createMetrics<T extends Record<string, Spec>>(specs: T): Metrics
     if (type === 'histogram') return [key, new Histogram({ ...options, buckets: SECONDS })] as const;
     return [key, type === 'gauge' ? new Gauge(options) : new Counter(options)] as const;
   });
-  const setters = new Set<() => void>();
+  const events = new EventEmitter<{ scrape: [] }>().setMaxListeners(0);
   return {
     ...Object.fromEntries(instruments),
-    onScrape(setGauges: () => void, until: AbortSignal) {
-      setters.add(setGauges);
-      onAbort(until, () => setters.delete(setGauges));
-    },
+    events,
     scrape() {
       for (const [, instrument] of instruments) if (instrument instanceof Gauge) instrument.reset();
-      for (const setGauges of setters) setGauges();
+      events.emit('scrape');
       return registry.metrics();
     },
   } as Metrics<T>;

@@ -1,6 +1,9 @@
-import { type Backoff, backoffMs, monotonicNow } from './clock';
+import { type Backoff, type Clock, backoffMs } from './clock';
+import type { Runnable } from './runnable';
+import { whenAborted } from './signals';
 
 export interface WorkQueueOptions {
+  readonly clock: Clock;
   readonly concurrency: number;
   readonly backoff: Backoff;
   /** Resolves with a delay in milliseconds to be run again then. A rejection is retried with backoff. */
@@ -13,22 +16,36 @@ export interface WorkQueueOptions {
 /** Lower numbers go first. */
 type Priority = number;
 
-interface Run {
+interface Call {
   readonly done: Promise<void>;
   again?: Priority;
   forgotten?: boolean;
 }
 
-/** Runs keys with bounded concurrency. A key waits at most once, and never runs twice at the same time. */
-export class WorkQueue {
+/**
+ * Processes keys with bounded concurrency. A key waits at most once, and is never processed twice at the same time.
+ * Keys that are added before it runs wait until it does.
+ */
+export class WorkQueue implements Runnable {
   private readonly lanes: (Set<string> | undefined)[] = [];
   private readonly waiting = new Map<string, { readonly priority: Priority; readonly since: number }>();
-  private readonly running = new Map<string, Run>();
-  private readonly timers = new Map<string, { readonly at: number; readonly timer: NodeJS.Timeout }>();
+  private readonly running = new Map<string, Call>();
+  private readonly timers = new Map<string, { readonly at: number; readonly cancel: () => void }>();
   private readonly failures = new Map<string, number>();
-  private stopped = false;
+  private lifetime?: { readonly signal: AbortSignal; readonly fail: (error: unknown) => void };
 
   constructor(private readonly options: WorkQueueOptions) {}
+
+  /** Once the signal aborts it starts nothing more, and resolves when the running calls have ended. */
+  async run(signal: AbortSignal): Promise<void> {
+    const failed = new Promise<never>((_, fail) => (this.lifetime = { signal, fail }));
+    const stopped = whenAborted(signal).then(() => {
+      for (const key of [...this.timers.keys(), ...this.waiting.keys()]) this.forget(key);
+      return this.idle();
+    });
+    this.dispatch();
+    await Promise.race([failed, stopped]);
+  }
 
   /** How many keys wait for a worker. */
   get depth(): number {
@@ -39,19 +56,24 @@ export class WorkQueue {
     return this.running.has(key);
   }
 
-  /** Its last run failed, and a retry is due. */
+  /** Whether the key is running, or is sure to: it waits for a worker, a delay or a retry. */
+  has(key: string): boolean {
+    return this.running.has(key) || this.waiting.has(key) || this.timers.has(key);
+  }
+
+  /** Its last call failed, and a retry is due. */
   isFailing(key: string): boolean {
     return this.failures.has(key);
   }
 
   add(key: string, priority: Priority = 0): void {
-    if (this.stopped) return;
-    const run = this.running.get(key);
-    if (run) {
-      run.again = Math.min(priority, run.again ?? priority);
+    if (this.isStopped()) return;
+    const call = this.running.get(key);
+    if (call) {
+      call.again = Math.min(priority, call.again ?? priority);
       return;
     }
-    const { priority: before = Infinity, since = monotonicNow() } = this.waiting.get(key) ?? {};
+    const { priority: before = Infinity, since = this.options.clock.now() } = this.waiting.get(key) ?? {};
     if (before <= priority) return;
     this.unqueue(key);
     this.waiting.set(key, { priority, since });
@@ -62,15 +84,15 @@ export class WorkQueue {
 
   /** Of several delays for one key, the one that ends first counts. */
   addAfter(key: string, delayMs: number, priority: Priority = 0): void {
-    const at = monotonicNow() + delayMs;
-    if (this.stopped || (this.timers.get(key)?.at ?? Infinity) <= at) return;
+    const { clock } = this.options;
+    const at = clock.now() + delayMs;
+    if (this.isStopped() || (this.timers.get(key)?.at ?? Infinity) <= at) return;
     this.cancelTimer(key);
-    const fire = () => {
+    const cancel = clock.after(delayMs, () => {
       this.timers.delete(key);
       this.add(key, priority);
-    };
-    // Node fires a longer timer at once.
-    this.timers.set(key, { at, timer: setTimeout(fire, Math.min(delayMs, 2 ** 31 - 1)) });
+    });
+    this.timers.set(key, { at, cancel });
   }
 
   /** Drops the key with its retries and timers, including any that its running call would ask for. */
@@ -78,52 +100,54 @@ export class WorkQueue {
     this.unqueue(key);
     this.cancelTimer(key);
     this.failures.delete(key);
-    const run = this.running.get(key);
-    if (run) Object.assign(run, { again: undefined, forgotten: true });
+    const call = this.running.get(key);
+    if (call) Object.assign(call, { again: undefined, forgotten: true });
   }
 
-  /** Resolves when no key runs or waits for a worker. Delays do not count. */
+  /** While the queue runs: resolves when no key is being processed or waits for a worker. Delays do not count. */
   async idle(): Promise<void> {
-    while (this.running.size + this.waiting.size > 0) {
-      await Promise.all([...this.running.values()].map((run) => run.done));
-    }
+    do {
+      await Promise.all([...this.running.values()].map((call) => call.done));
+      this.dispatch();
+    } while (this.running.size > 0);
   }
 
-  /** Starts nothing more, and resolves when the running calls have ended. */
-  async stop(): Promise<void> {
-    this.stopped = true;
-    for (const key of [...this.timers.keys(), ...this.waiting.keys()]) this.forget(key);
-    await this.idle();
+  private isStopped(): boolean {
+    return this.lifetime?.signal.aborted === true;
   }
 
   private dispatch(): void {
+    if (!this.lifetime || this.isStopped()) return;
+    const { clock, concurrency } = this.options;
     for (const [priority, lane] of this.lanes.entries()) {
       for (const key of lane ?? []) {
-        if (this.running.size >= this.options.concurrency) return;
-        this.options.onStart?.(monotonicNow() - (this.waiting.get(key)?.since ?? 0));
+        if (this.running.size >= concurrency) return;
+        this.options.onStart?.(clock.now() - (this.waiting.get(key)?.since ?? 0));
         this.unqueue(key);
-        // This run decides afresh when the next one is due.
+        // This call decides afresh when the next one is due.
         this.cancelTimer(key);
-        const run: Run = { done: Promise.resolve().then(() => this.execute(key, priority, run)) };
-        this.running.set(key, run);
+        const done = Promise.resolve().then(() => this.execute(key, priority, call));
+        const call: Call = { done: done.catch(this.lifetime.fail) };
+        this.running.set(key, call);
       }
     }
   }
 
-  private async execute(key: string, priority: Priority, run: Run): Promise<void> {
+  private async execute(key: string, priority: Priority, call: Call): Promise<void> {
     let delayMs: number | undefined;
     try {
-      if (!this.stopped) delayMs = await this.options.process(key, priority);
+      if (!this.isStopped()) delayMs = await this.options.process(key, priority);
       this.failures.delete(key);
     } catch (error) {
       const failures = (this.failures.get(key) ?? 0) + 1;
-      if (!run.forgotten) this.failures.set(key, failures);
-      delayMs = backoffMs(this.options.backoff, failures);
+      if (!call.forgotten) this.failures.set(key, failures);
+      delayMs = backoffMs(this.options.backoff, failures, this.options.clock);
       this.options.onError(key, error, failures);
+    } finally {
+      this.running.delete(key);
     }
-    this.running.delete(key);
-    if (run.again !== undefined) this.add(key, run.again);
-    else if (delayMs !== undefined && !run.forgotten) this.addAfter(key, delayMs, priority);
+    if (call.again !== undefined) this.add(key, call.again);
+    else if (delayMs !== undefined && !call.forgotten) this.addAfter(key, delayMs, priority);
     this.dispatch();
   }
 
@@ -135,7 +159,7 @@ export class WorkQueue {
   }
 
   private cancelTimer(key: string): void {
-    clearTimeout(this.timers.get(key)?.timer);
+    this.timers.get(key)?.cancel();
     this.timers.delete(key);
   }
 }

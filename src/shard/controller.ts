@@ -1,14 +1,16 @@
+import { setMaxListeners } from 'node:events';
 import { UNASSIGNED, assignmentOf, assignmentPatch } from '../api/labels';
-import type { SHARD_METRICS } from '../api/metrics';
+import { type ResourceLabels, type SHARD_METRICS, resourceLabels } from '../api/metrics';
 import type { KubeClient } from '../kube/client';
-import type { Tenure } from '../kube/election';
+import type { HeldLease } from '../kube/election';
 import { isConflict, messageOf, unlessNotFound } from '../kube/errors';
 import type { Informer } from '../kube/informer';
 import type { Logger } from '../runtime/log';
 import type { Metrics } from '../runtime/metrics';
+import { type Runnable, listen, runAll } from '../runtime/runnable';
 import { WorkQueue } from '../runtime/queue';
 import { type KubeObject, type Resource, controllerOf, groupOf, keyOf } from '../kube/resource';
-import { childController } from '../runtime/signals';
+import { systemClock } from '../runtime/clock';
 import { type ReconcileContext, reconcileContext } from './context';
 
 export interface ReconcileResult {
@@ -28,13 +30,13 @@ export interface ControllerOptions<T extends KubeObject> {
   reconcile(object: T, context: ReconcileContext): Promise<ReconcileResult | undefined> | Promise<void>;
 }
 
-/** Throw it from a reconcile that no retry can mend. The next change to the object is reconciled as usual. */
+/** Throw it from a reconcile that no retry can fix. The next change to the object is reconciled as usual. */
 export class TerminalError extends Error {}
 
 /** What a shard gives its controllers for as long as it holds its Lease. */
 export interface Session {
   readonly ring: string;
-  readonly tenure: Tenure;
+  readonly lease: HeldLease;
   /** Refuses to write once the Lease is lost. */
   readonly client: KubeClient;
   readonly log: Logger;
@@ -49,13 +51,13 @@ const DEFAULT_CONCURRENCY = 5;
 const ACKS_AT_ONCE = 16;
 
 /** Reconciles one main resource, and gives its objects up when they are drained. */
-export class Controller<T extends KubeObject> {
+export class Controller<T extends KubeObject> implements Runnable {
   private readonly cache: Informer<T>;
   private readonly reconciles: WorkQueue;
   /** Apart from the reconciles, so that a backlog of those does not hold a handover up. */
   private readonly acks: WorkQueue;
   private readonly running = new Map<string, AbortController>();
-  private readonly labels: { controllerring: string; group: string; resource: string };
+  private readonly labels: ResourceLabels;
 
   constructor(
     private readonly session: Session,
@@ -63,15 +65,11 @@ export class Controller<T extends KubeObject> {
     private readonly options: ControllerOptions<T>,
   ) {
     const { metrics } = session;
-    const labels = (this.labels = { controllerring: session.ring, group: resource.group, resource: resource.resource });
-    metrics.onScrape(() => {
-      metrics.active.set(labels, this.running.size);
-      metrics.queueDepth.set(labels, this.reconciles.depth);
-    }, session.signal);
-
+    const labels = (this.labels = resourceLabels(session.ring, resource));
     this.cache = session.cacheOf(resource);
     for (const owned of options.owns ?? []) session.cacheOf(owned);
     this.reconciles = new WorkQueue({
+      clock: systemClock,
       concurrency: options.concurrency ?? DEFAULT_CONCURRENCY,
       backoff: { initialMs: 50, maxMs: 300_000 },
       process: (key) => this.reconcile(key),
@@ -80,6 +78,7 @@ export class Controller<T extends KubeObject> {
         this.logFor(key).error({ error: messageOf(error), failures }, 'reconcile failed'),
     });
     this.acks = new WorkQueue({
+      clock: systemClock,
       concurrency: ACKS_AT_ONCE,
       backoff: { initialMs: 50, maxMs: 5000 },
       process: (key) => this.acknowledge(key),
@@ -90,20 +89,26 @@ export class Controller<T extends KubeObject> {
     });
   }
 
-  /** Call it once every cache is filled. */
-  start(): void {
-    this.cache.onChange((key, current, previous) => this.onObject(key, current, previous));
-    for (const owned of this.options.owns ?? []) {
-      this.session.cacheOf(owned).onChange((_, current, previous) => {
-        for (const child of [current, previous]) if (child) this.onChild(child);
-      });
-    }
+  /** Run it once every cache is filled. When the signal aborts it starts nothing more, and lets reconciles end. */
+  run(signal: AbortSignal): Promise<void> {
+    const { owns = [] } = this.options;
     for (const object of this.cache.values()) this.onObject(keyOf(object.metadata), object, undefined);
+    return runAll(signal, [
+      listen(this.cache.events, 'change', (key, current, previous) => this.onObject(key, current, previous)),
+      ...owns.map((owned) =>
+        listen(this.session.cacheOf(owned).events, 'change', (_, current, previous) => {
+          for (const child of [current, previous]) if (child) this.onChild(child);
+        }),
+      ),
+      this.reconciles,
+      this.acks,
+    ]);
   }
 
-  /** Starts nothing more, and resolves when what is running has ended. */
-  async stop(): Promise<void> {
-    await Promise.all([this.reconciles.stop(), this.acks.stop()]);
+  setGauges(): void {
+    const { active, queueDepth } = this.session.metrics;
+    active.set(this.labels, this.running.size);
+    queueDepth.set(this.labels, this.reconciles.depth);
   }
 
   private onObject(key: string, current: T | undefined, previous: T | undefined): void {
@@ -130,10 +135,14 @@ export class Controller<T extends KubeObject> {
   private async reconcile(key: string): Promise<number | undefined> {
     const { session, resource } = this;
     const object = this.cache.get(key);
-    if (!object || this.isDraining(object) || !session.tenure.isHeld()) return undefined;
+    if (!object || this.isDraining(object) || !session.lease.isHeld()) return undefined;
 
-    const run = childController(session.signal);
+    // Not `AbortSignal.any`: on Node 20 each one leaks a little for as long as the session's signal lives.
+    const run = new AbortController();
     const { signal } = run;
+    const stop = () => run.abort(session.signal.reason);
+    session.signal.addEventListener('abort', stop);
+    setMaxListeners(0, signal);
     const log = this.logFor(key);
     const client = session.client.scoped({ signal });
     this.running.set(key, run);
@@ -152,6 +161,7 @@ export class Controller<T extends KubeObject> {
       session.metrics.reconciles.inc({ ...this.labels, result });
       // A call that the reconcile forgot to await must not outlive it.
       run.abort(new Error('the reconcile has ended'));
+      session.signal.removeEventListener('abort', stop);
       this.running.delete(key);
       const latest = this.cache.get(key);
       if (latest && this.isDraining(latest)) this.acks.add(key);

@@ -1,19 +1,20 @@
 import * as z from 'zod';
 import { HEALTH_PORT, RING_LABEL, SHARD_ENV, shardLabel } from '../api/labels';
-import { SHARD_METRICS } from '../api/metrics';
+import { type ResourceLabels, SHARD_METRICS, resourceLabels } from '../api/metrics';
 import { dnsLabel, ringName, shardName } from '../api/names';
 import { resourceId } from '../api/ring';
 import { quote, validate } from '../api/validation';
 import { KubeClient } from '../kube/client';
-import { type Tenure, acquireLease } from '../kube/election';
+import { type HeldLease, acquireLease } from '../kube/election';
 import { messageOf } from '../kube/errors';
-import { serveHealth } from '../runtime/health';
+import { healthServer } from '../runtime/health';
 import { Informer } from '../kube/informer';
 import { type Logger, jsonLogger } from '../runtime/log';
 import { createMetrics } from '../runtime/metrics';
 import type { KubeObject, Resource } from '../kube/resource';
-import { childController, terminationSignal, whenAborted } from '../runtime/signals';
-import { sleep } from '../runtime/clock';
+import { type Group, listen, runGroup } from '../runtime/runnable';
+import { anySignal, terminationSignal, whenAborted } from '../runtime/signals';
+import { systemClock } from '../runtime/clock';
 import { Controller, type ControllerOptions, type Session } from './controller';
 
 export interface ShardOptions {
@@ -75,7 +76,10 @@ export class Shard {
   readonly name: string;
   private readonly settings: z.output<typeof settings>;
   private readonly log: Logger;
-  private readonly factories = new Map<string, (session: Session) => Pick<Controller<KubeObject>, 'start' | 'stop'>>();
+  private readonly factories = new Map<
+    string,
+    (session: Session) => Pick<Controller<KubeObject>, 'run' | 'setGauges'>
+  >();
   private readonly metrics = createMetrics(SHARD_METRICS);
   private started = false;
 
@@ -110,75 +114,83 @@ export class Shard {
 
     const { ring, name, leaseNamespace, leaseDurationSeconds, healthPort, kubeconfig } = this.settings;
     const client = KubeClient.connect(ring, { kubeconfig });
-    let tenure: Tenure | undefined;
-    const isReady = () => tenure?.isHeld() === true && !stop.aborted;
-    const health = healthPort === false ? undefined : await serveHealth(healthPort, isReady, this.metrics.scrape);
-    try {
-      const election = {
-        namespace: leaseNamespace,
-        name,
-        identity: name,
-        labels: { [RING_LABEL]: ring },
-        durationSeconds: leaseDurationSeconds,
-        onError: (error: unknown) => this.log.warn({ error: messageOf(error) }, 'a request for the Lease failed'),
-      };
-      tenure = await acquireLease(client, election, stop);
-      if (tenure) await this.serve(client, tenure, stop);
-    } finally {
-      health?.close().closeAllConnections();
-      client.close();
-    }
+    const election = {
+      clock: systemClock,
+      namespace: leaseNamespace,
+      name,
+      identity: name,
+      labels: { [RING_LABEL]: ring },
+      durationSeconds: leaseDurationSeconds,
+      onError: (error: unknown) => this.log.warn({ error: messageOf(error) }, 'a request for the Lease failed'),
+    };
+    let lease: HeldLease | undefined;
+    const isReady = () => lease?.isHeld() === true && !stop.aborted;
+    await runGroup([], async (group) => {
+      if (healthPort !== false) group.start(healthServer(healthPort, isReady, this.metrics.scrape));
+      const stopping = anySignal(stop, group.signal);
+      lease = await acquireLease(client, election, stopping);
+      if (!lease) return;
+      group.start(lease);
+      await this.serve(client, lease, group, stopping);
+    }).finally(() => client.close());
   }
 
-  private async serve(client: KubeClient, tenure: Tenure, stop: AbortSignal): Promise<void> {
+  private async serve(client: KubeClient, lease: HeldLease, group: Group, stop: AbortSignal): Promise<void> {
     this.log.info({ ring: this.ring }, 'joined the ring');
-    const work = childController(tenure.signal);
-    const ending = childController(tenure.signal, stop).signal;
-    const { session, caches } = this.openSession(client, tenure, work.signal);
+    const work = new AbortController();
+    const { session, caches } = this.openSession(client, lease, anySignal(lease.signal, work.signal, group.signal));
     const controllers = [...this.factories.values()].map((create) => create(session));
+    group.start(
+      listen(this.metrics.events, 'scrape', () => {
+        for (const controller of controllers) controller.setGauges();
+        for (const { cache, labels } of caches.values()) this.metrics.cached.set(labels, cache.size);
+      }),
+    );
 
-    // Listed only now: what this name held before it had the Lease may have moved on since.
-    await Promise.all([...caches.values()].map((cache) => cache.start(ending)));
-    if (!ending.aborted) for (const controller of controllers) controller.start();
-    await whenAborted(ending);
+    const ending = anySignal(lease.signal, stop);
+    const idle = new AbortController();
+    const working = runGroup([ending], async ({ signal, start }) => {
+      // Listed only now: what this name held before it had the Lease may have moved on since.
+      const informers = [...caches.values()].map(({ cache }) => cache);
+      start(...informers);
+      await Promise.all(informers.map((informer) => informer.whenSynced(signal)));
+      start(...controllers);
+      await whenAborted(signal);
+    }).finally(() => idle.abort());
+    await Promise.race([working, whenAborted(ending)]);
 
-    const idle = childController();
-    void Promise.all(controllers.map((controller) => controller.stop())).then(() => idle.abort());
-    await sleep(this.settings.shutdownGraceSeconds * 1000, childController(idle.signal, work.signal).signal);
+    await systemClock.sleep(this.settings.shutdownGraceSeconds * 1000, anySignal(idle.signal, session.signal));
     work.abort(new Error('the shard is stopping'));
-    await sleep(ABORT_GRACE_MS, idle.signal);
+    await systemClock.sleep(ABORT_GRACE_MS, idle.signal);
 
-    tenure.assertHeld();
-    if (idle.signal.aborted) {
-      await tenure.release();
-      this.log.info({}, 'left the ring');
-      return;
+    lease.assertHeld();
+    if (!idle.signal.aborted) {
+      throw new Error('a reconcile ignored its signal and is still running, so the Lease is left to expire');
     }
-    tenure.abandon();
-    throw new Error('a reconcile ignored its signal and is still running, so the Lease is left to expire');
+    await lease.release();
+    this.log.info({}, 'left the ring');
   }
 
-  private openSession(unguarded: KubeClient, tenure: Tenure, signal: AbortSignal) {
+  private openSession(unguarded: KubeClient, lease: HeldLease, signal: AbortSignal) {
     const { ring, log, metrics } = this;
-    const client = unguarded.scoped({ signal, beforeWrite: tenure.assertHeld });
-    const caches = new Map<string, Informer<KubeObject>>();
+    const client = unguarded.scoped({ signal, beforeWrite: lease.assertHeld });
+    const caches = new Map<string, { cache: Informer<KubeObject>; labels: ResourceLabels }>();
     const cacheOf = <T extends KubeObject>(resource: Resource<T>): Informer<T> => {
       const id = resourceId(resource);
       const key = `${id}/${resource.version}`;
       const known = caches.get(key);
-      if (known) return known as unknown as Informer<T>;
+      if (known) return known.cache as unknown as Informer<T>;
       const cache = new Informer(client, resource, {
+        clock: systemClock,
         labelSelector: `${shardLabel(ring)}=${this.name}`,
         // Of an object that nobody here reconciles, only the owner matters.
         metadataOnly: !this.factories.has(id),
         onError: (error) => log.warn({ resource: id, error: messageOf(error) }, 'a watch failed'),
       });
-      caches.set(key, cache as unknown as Informer<KubeObject>);
-      const labels = { controllerring: ring, group: resource.group, resource: resource.resource };
-      metrics.onScrape(() => metrics.cached.set(labels, cache.size), signal);
+      caches.set(key, { cache: cache as unknown as Informer<KubeObject>, labels: resourceLabels(ring, resource) });
       return cache;
     };
-    const session: Session = { ring, tenure, client, log, metrics, signal, cacheOf };
+    const session: Session = { ring, lease, client, log, metrics, signal, cacheOf };
     return { session, caches };
   }
 }

@@ -1,23 +1,29 @@
-import type { Hash } from '../placement/hash-ring';
-import type { Tenure } from '../kube/election';
+/** The election, and the parts that run on the leader alone. Nothing is carried from one term to the next. */
+import { LEADER_LEASE, WATERMARK_ANNOTATION } from '../api/labels';
+import { type HeldLease, acquireLease } from '../kube/election';
+import { messageOf } from '../kube/errors';
 import type { Informer } from '../kube/informer';
-import { Limiter } from '../runtime/limiter';
-import { WorkQueue } from '../runtime/queue';
 import type { Lease } from '../kube/resource';
+import type { Hash } from '../placement/hash-ring';
+import { Limiter } from '../runtime/limiter';
+import { listen, runGroup } from '../runtime/runnable';
 import { whenAborted } from '../runtime/signals';
+import { CertificateRotator } from './certificate/rotator';
 import type { CertificateStore } from './certificate/store';
-import { type Context, warnOnError } from './context';
-import type { NamespaceCache } from './watermark/namespace-cache';
+import { type Context, warnOnError, withSignal } from './context';
+import { kindOf } from './kinds';
+import { LeaseTracker } from './leases/tracker';
+import { RingManager } from './ring-manager';
 import type { RingCatalog } from './rings/catalog';
 import { RingEvents } from './rings/events';
-import { LeaseLedger } from './leases/tracker';
-import { RingRunner } from './ring-manager';
-import { rotateCertificates } from './certificate/rotator';
-import { Sealer } from './watermark/writer';
+import type { NamespaceCache } from './watermark/namespace-cache';
+import { WatermarkWriter } from './watermark/writer';
 import { WebhookConfigurations } from './webhook/configurations';
 
 /** What a replica has whether it leads or not. */
 export interface Replica {
+  readonly identity: string;
+  /** The user that the API server knows it as. */
   readonly username: string;
   readonly hash: Hash;
   readonly rings: RingCatalog;
@@ -26,51 +32,46 @@ export interface Replica {
   readonly certificates: CertificateStore;
 }
 
-/** What all rings share during one term as leader. */
-export interface Term extends Pick<Replica, 'hash' | 'rings' | 'namespaces'> {
-  readonly ledger: LeaseLedger;
-  readonly sealer: Sealer;
-  readonly webhooks: WebhookConfigurations;
-  readonly events: RingEvents;
-  /** The one bound on label writes in flight. */
-  readonly writes: Limiter;
+export async function leadWheneverElected(context: Context, replica: Replica, stop: AbortSignal): Promise<void> {
+  const { config, client, clock, log } = context;
+  const election = {
+    clock,
+    namespace: config.namespace,
+    name: LEADER_LEASE,
+    identity: replica.identity,
+    // A watermark from an earlier term of ours would count again.
+    annotations: { [WATERMARK_ANNOTATION]: undefined },
+    durationSeconds: config.leaseDurationSeconds,
+    onError: warnOnError(context, 'a request for the leader Lease failed'),
+  };
+  for (let lease; (lease = await acquireLease(client, election, stop));) {
+    log.info({ identity: replica.identity }, 'leading');
+    await lead(context, replica, lease, stop);
+    if (lease.isHeld()) await lease.release();
+    else log.warn({ error: messageOf(lease.signal.reason) }, 'no longer leading');
+  }
 }
 
-/** Runs every ring until the context ends. Nothing is carried from one term to the next. */
-export async function lead(context: Context, replica: Replica, tenure: Tenure): Promise<void> {
-  const { hash, rings, namespaces, certificates } = replica;
-  const ledger = new LeaseLedger(context, replica.leases, tenure);
-  const webhooks = new WebhookConfigurations(context, replica);
-  const rotating = rotateCertificates(context, certificates, webhooks);
-  await namespaces.refresh(context.signal);
-  if (context.signal.aborted) return rotating;
-  const term: Term = {
-    hash,
-    rings,
-    namespaces,
-    ledger,
-    webhooks,
-    sealer: new Sealer(context, tenure, namespaces),
-    events: new RingEvents(context),
-    writes: new Limiter(context.config.maxConcurrentWrites),
-  };
+function lead(parent: Context, replica: Replica, lease: HeldLease, stop: AbortSignal): Promise<void> {
+  return runGroup([lease.signal, stop], async ({ signal, start }) => {
+    const { config, metrics } = parent;
+    const { hash, rings, namespaces, certificates, username } = replica;
+    const context = withSignal({ ...parent, client: parent.client.scoped({ beforeWrite: lease.assertHeld }) }, signal);
+    const tracker = new LeaseTracker(context, replica.leases, lease);
+    const webhooks = new WebhookConfigurations(context, { rings, certificates, username, kindOf });
+    const rotator = new CertificateRotator(context, certificates, (caBundle) => webhooks.allTrust(caBundle));
+    const leaderGauge = listen(metrics.events, 'scrape', () => metrics.leader.set(1));
+    start(lease, leaderGauge, tracker, webhooks, rotator);
 
-  const runners = new Map<string, RingRunner>();
-  const restarts = new WorkQueue({
-    concurrency: Infinity,
-    backoff: { initialMs: 200, maxMs: 5000 },
-    process: async (name) => {
-      await runners.get(name)?.stop();
-      runners.delete(name);
-      const ring = rings.get(name);
-      if (ring) runners.set(name, new RingRunner(context, term, ring));
-      return undefined;
-    },
-    onError: (ring, error) => warnOnError(context, 'cannot start the ring', { ring })(error),
+    // The watermark may vouch only for a cache that has all that earlier leaders wrote.
+    await namespaces.refresh(signal);
+    const watermark = new WatermarkWriter(context, lease, namespaces);
+    const events = new RingEvents(context);
+    const writes = new Limiter(config.maxConcurrentWrites);
+    start(
+      watermark,
+      new RingManager(context, { hash, rings, namespaces, tracker, webhooks, watermark, events, writes }),
+    );
+    await whenAborted(signal);
   });
-  rings.subscribe((name) => restarts.add(name), context.signal);
-
-  await whenAborted(context.signal);
-  await restarts.stop();
-  await Promise.all([rotating, ...[...runners.values()].map((runner) => runner.stop())]);
 }

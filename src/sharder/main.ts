@@ -1,11 +1,19 @@
+import { randomUUID } from 'node:crypto';
+import { hostname } from 'node:os';
 import { parseArgs } from 'node:util';
 import { setFlagsFromString } from 'node:v8';
+import { SHARDER_METRICS } from '../api/metrics';
 import { KubeClient } from '../kube/client';
 import { messageOf } from '../kube/errors';
+import { loadHash } from '../placement/hash-ring';
+import { systemClock } from '../runtime/clock';
+import { healthServer } from '../runtime/health';
 import { jsonLogger } from '../runtime/log';
+import { createMetrics } from '../runtime/metrics';
 import { terminationSignal } from '../runtime/signals';
 import { readConfig } from './config';
-import { runSharder } from './manager';
+import { type SharderOptions, runSharder } from './manager';
+import { AdmissionServer } from './webhook/server';
 
 const USAGE = 'usage: sharder --config FILE [--kubeconfig FILE]';
 
@@ -25,8 +33,22 @@ async function main(): Promise<void> {
   if (values.config === undefined) throw new Error(`--config is missing; ${USAGE}`);
 
   const config = readConfig(values.config);
-  const client = KubeClient.connect('sharder', { kubeconfig: values.kubeconfig });
-  await runSharder(config, client, jsonLogger(config.logLevel), terminationSignal());
+  const stop = terminationSignal();
+  const metrics = createMetrics(SHARDER_METRICS);
+  const options: SharderOptions = {
+    config,
+    client: KubeClient.connect('sharder', { kubeconfig: values.kubeconfig }),
+    clock: systemClock,
+    log: jsonLogger(config.logLevel),
+    metrics,
+    identity: `${process.env.POD_NAME ?? hostname()}_${randomUUID()}`,
+    hash: await loadHash(),
+    servers: {
+      health: (isReady) => healthServer(config.healthPort, isReady, metrics.scrape),
+      admission: (context, serverOptions) => new AdmissionServer(context, serverOptions),
+    },
+  };
+  await runSharder(options, stop);
 }
 
 // By default V8 lets garbage grow to several times the live heap. NODE_OPTIONS does not take this flag.

@@ -1,26 +1,54 @@
+/** All that differs between kinds of ring. `namespaces/` and `objects/` each implement it, and kinds.ts lists them. */
+import type { ResolvedRing } from '../api/resolved-ring';
+import type { Hash } from '../placement/hash-ring';
 import type { Loads } from '../placement/loads';
-import type { Membership } from '../membership/membership';
+import type { Runnable } from '../runtime/runnable';
+import type { Context } from './context';
+import type { LabelWriter } from './labels/writer';
+import type { KnownShards } from './leases/known-shards';
+import type { ShardLeases } from './leases/shard-leases';
+import type { RingEvents } from './rings/events';
+import type { ServedRing } from './rings/served-ring';
 import type { Progress } from './rings/status';
-import type { Ring } from './rings/catalog';
-import type { LeaseKeeper } from './leases/shard-leases';
+import type { NamespaceCache } from './watermark/namespace-cache';
+import type { WatermarkWriter } from './watermark/writer';
+import type { Admission } from './webhook/review';
+import type { WebhooksOfRing } from './webhook/rules';
+
+export interface RingKind {
+  matches(ring: ResolvedRing): boolean;
+  /** What the API server is to send to admission. */
+  readonly webhooks: WebhooksOfRing;
+  /** Runs on every replica, for all rings of this kind. */
+  admission(context: Context, caches: AdmissionCaches): Admission & Runnable;
+  /** Runs on the leader, for one ring, while the sharder has the permissions for it. */
+  sharding(context: Context, options: ShardingOptions): Sharding;
+}
+
+export interface AdmissionCaches {
+  readonly namespaces: NamespaceCache;
+  readonly shards: KnownShards;
+}
 
 export interface ShardingOptions {
-  readonly ring: Ring;
-  readonly leases: LeaseKeeper;
+  readonly ring: ServedRing;
+  readonly leases: ShardLeases;
+  readonly writer: LabelWriter;
+  readonly namespaces: NamespaceCache;
+  readonly watermark: WatermarkWriter;
+  readonly events: RingEvents;
+  readonly hash: Hash;
+  /** The resources that the sharder may not watch. */
   readonly unwatched: readonly string[];
-  readonly membership: () => Membership;
   /** Told of each failed request, as it may mean lost permissions, or a resource that is gone. */
   readonly onError: (error: unknown) => void;
 }
 
-/** Keeps the labels of one ring right, by namespace or by object. */
-export interface Sharding {
-  /** Call it on every change of membership, and as time passes. */
-  observe(membership: Membership): void;
-  /** Finds what a dead shard still holds. The watches should have, but they can stall, or be forbidden. */
-  searchFor(shard: string): Promise<unknown>;
+/** Keeps the work of one ring on its shards. */
+export interface Sharding extends Runnable {
+  /** Lists what a dead shard still has, and moves it. The watches should have found it, but can stall or be forbidden. */
+  searchFor(shard: string): Promise<void>;
   progress(): Progress;
   /** Undefined until the first sweep has ended. */
   loads(): Loads | undefined;
-  stop(): Promise<void>;
 }

@@ -1,8 +1,8 @@
 /** What can go wrong. Each fault starts from three shards, and leaves three behind. */
+import { setTimeout as sleep } from 'node:timers/promises';
 import assert from 'node:assert/strict';
 import { SHARDER_HOLDER, pinAnnotation } from '../../src/api/labels';
 import { namespaces } from '../../src/kube/resource';
-import { sleep } from '../../src/runtime/clock';
 import type { LocalCluster } from '../cluster/cluster';
 import type { LocalPod } from '../cluster/pod';
 import { eventually } from '../support/eventually';

@@ -2,6 +2,7 @@ import { type Assignment, RING_LABEL, assignmentOf } from '../../src/api/labels'
 import type { Page } from '../../src/kube/client';
 import { type Resource, leases, namespaces } from '../../src/kube/resource';
 import { listAndWatch } from '../../src/kube/watch';
+import { systemClock } from '../../src/runtime/clock';
 import type { LocalCluster } from '../cluster/cluster';
 import { machineNow } from '../support/clock';
 import { CHAIN, RING } from '../support/paas';
@@ -53,7 +54,7 @@ export async function recordHistory(cluster: LocalCluster, resources: Resource<a
         opened,
         failed: () => undefined,
       };
-      void listAndWatch(cluster.client, resource, query, listener, cluster.signal);
+      void listAndWatch(cluster.client, resource, query, listener, { clock: systemClock, signal: cluster.signal });
     });
 
   await Promise.all([namespaces, leases, ...resources].map(follow));

@@ -1,9 +1,9 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import { createHash } from 'node:crypto';
 import { drainLabel, shardLabel } from '../../src/api/labels';
 import { apps } from '../../src/example/app';
 import { hasCode, messageOf } from '../../src/kube/errors';
 import { type ObjectRef, configMaps, keyOf } from '../../src/kube/resource';
-import { sleep } from '../../src/runtime/clock';
 import type { LocalCluster } from '../cluster/cluster';
 import type { Random } from '../support/random';
 import { RING } from '../support/paas';

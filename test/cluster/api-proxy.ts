@@ -1,10 +1,9 @@
-import { once } from 'node:events';
+import { addAbortListener, once } from 'node:events';
 import { readFileSync } from 'node:fs';
 import type { IncomingMessage, ServerResponse } from 'node:http';
 import { Agent, type Server, createServer, request as send } from 'node:https';
 import type { AddressInfo } from 'node:net';
 import { pipeline } from 'node:stream/promises';
-import { onAbort } from '../../src/runtime/signals';
 import { machineNow } from '../support/clock';
 import type { ControlPlane } from './control-plane';
 
@@ -35,7 +34,7 @@ export class ApiProxy {
     const server = (this.server = createServer({ cert, key, keepAliveTimeout: 120_000 }, (request, response) => {
       this.forward(request, response, agent).catch(() => response.destroy());
     }));
-    onAbort(signal, () => {
+    addAbortListener(signal, () => {
       server.close().closeAllConnections();
       agent.destroy();
     });

@@ -1,10 +1,11 @@
+import { addAbortListener } from 'node:events';
 import { execFile } from 'node:child_process';
 import { appendFileSync, copyFileSync, mkdirSync, mkdtempSync, renameSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join, resolve } from 'node:path';
 import { KubeClient } from '../../src/kube/client';
 import { messageOf } from '../../src/kube/errors';
-import { childController, onAbort } from '../../src/runtime/signals';
+import { anySignal } from '../../src/runtime/signals';
 import { eventually } from '../support/eventually';
 import { ApiProxy } from './api-proxy';
 import { type Binaries, findBinaries, findImageNode } from './binaries';
@@ -51,7 +52,9 @@ export class LocalCluster {
   readonly images: ImageTable;
   client!: KubeClient;
   private kubelet?: Kubelet;
-  private readonly lifetime = childController();
+  private readonly lifetime = new AbortController();
+  /** Aborts when the cluster stops. */
+  readonly signal = anySignal(this.lifetime.signal);
   private stopping?: Promise<void>;
 
   private constructor(
@@ -68,11 +71,6 @@ export class LocalCluster {
     this.proxy = new ApiProxy(this.controlPlane);
   }
 
-  /** Aborts when the cluster stops. */
-  get signal(): AbortSignal {
-    return this.lifetime.signal;
-  }
-
   /** Every pod that has run, deleted ones too, oldest first. */
   get allPods(): LocalPod[] {
     return [...(this.kubelet?.pods.values() ?? [])];
@@ -85,7 +83,7 @@ export class LocalCluster {
 
   clientOf(admin: string): KubeClient {
     const client = KubeClient.connect('admin', { kubeconfig: this.controlPlane.kubeconfigOf(admin) });
-    onAbort(this.signal, () => client.close());
+    addAbortListener(this.signal, () => client.close());
     return client.scoped({ signal: this.signal });
   }
 

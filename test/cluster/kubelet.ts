@@ -1,11 +1,13 @@
+import { addAbortListener } from 'node:events';
 import { appendFileSync } from 'node:fs';
 import { join } from 'node:path';
 import type { KubeClient } from '../../src/kube/client';
 import { messageOf, unlessNotFound } from '../../src/kube/errors';
 import { Informer } from '../../src/kube/informer';
-import { WorkQueue } from '../../src/runtime/queue';
 import { type Resource, keyOf, pathOf } from '../../src/kube/resource';
-import { onAbort } from '../../src/runtime/signals';
+import { systemClock } from '../../src/runtime/clock';
+import { WorkQueue } from '../../src/runtime/queue';
+import { runAll } from '../../src/runtime/runnable';
 import type { ApiProxy } from './api-proxy';
 import type { ImageTable } from './container';
 import type { ControlPlane } from './control-plane';
@@ -38,14 +40,15 @@ export class Kubelet {
 
   constructor(private readonly options: KubeletOptions) {
     const onError = (error: unknown) => appendFileSync(join(options.dir, 'kubelet.log'), `${messageOf(error)}\n`);
-    this.informer = new Informer(options.client, pods, { onError });
+    this.informer = new Informer(options.client, pods, { clock: systemClock, onError });
     this.queue = new WorkQueue({
+      clock: systemClock,
       concurrency: 8,
       backoff: { initialMs: 50, maxMs: 1000 },
       process: (key) => this.sync(key).then(() => undefined),
       onError: (_, error) => onError(error),
     });
-    this.informer.onChange((key, current, previous) => {
+    this.informer.events.on('change', (key, current, previous) => {
       const gone = previous?.metadata.uid !== current?.metadata.uid && this.pods.get(previous?.metadata.uid);
       if (gone) gone.terminate(FORCED_GRACE_SECONDS);
       this.queue.add(key);
@@ -53,11 +56,11 @@ export class Kubelet {
   }
 
   start(signal: AbortSignal): Promise<void> {
-    onAbort(signal, () => {
-      void this.queue.stop();
+    addAbortListener(signal, () => {
       for (const pod of this.pods.values()) pod.terminate(0);
     });
-    return this.informer.start(signal);
+    void runAll(signal, [this.informer, this.queue]);
+    return this.informer.whenSynced(signal);
   }
 
   private async sync(key: string): Promise<unknown> {

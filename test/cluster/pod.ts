@@ -2,8 +2,7 @@ import { appendFileSync, mkdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import type { V1Container, V1Pod } from '@kubernetes/client-node';
 import { messageOf } from '../../src/kube/errors';
-import { childController } from '../../src/runtime/signals';
-import { sleep } from '../../src/runtime/clock';
+import { systemClock } from '../../src/runtime/clock';
 import { machineNow } from '../support/clock';
 import { type Sandbox, prepareContainer } from './container';
 import { keepProbing } from './probes';
@@ -28,7 +27,7 @@ export class LocalPod {
   ready = false;
   terminatedAt = Infinity;
 
-  private readonly termination = childController();
+  private readonly termination = new AbortController();
   private readonly startTime = timestamp();
   private readyChangedAt = timestamp();
   private state: object = { waiting: { reason: 'ContainerCreating' } };
@@ -101,7 +100,7 @@ export class LocalPod {
         this.setState({ waiting: { reason: 'CreateContainerError', message: messageOf(error) } });
       }
       if (performance.now() - startedAt > 10_000) quickEnds = 0;
-      await sleep(Math.min(5000, 250 * 2 ** quickEnds), this.termination.signal);
+      await systemClock.sleep(Math.min(5000, 250 * 2 ** quickEnds), this.termination.signal);
     }
   }
 
@@ -115,7 +114,7 @@ export class LocalPod {
 
     const process = (this.process = this.processes.start(argv, { env, cwd: sandbox.dir, log: this.logFile }));
     this.setState({ running: { startedAt: timestamp() } });
-    const run = childController();
+    const run = new AbortController();
     const { readinessProbe, livenessProbe } = container;
     const target = { container, host: this.address };
     if (!readinessProbe) this.setReady(true);

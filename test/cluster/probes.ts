@@ -2,7 +2,7 @@ import { once } from 'node:events';
 import { get } from 'node:http';
 import { connect } from 'node:net';
 import type { V1Container, V1Probe } from '@kubernetes/client-node';
-import { sleep } from '../../src/runtime/clock';
+import { systemClock } from '../../src/runtime/clock';
 
 /** Faster than a kubelet, which would only make every test wait. */
 const FIRST_SUCCESS_POLL_MS = 100;
@@ -39,11 +39,11 @@ export async function keepProbing(
   const { initialDelaySeconds = 0, periodSeconds = 10, failureThreshold = 3 } = probe;
   let { eager } = target;
   let failures = 0;
-  await sleep(initialDelaySeconds * 1000, signal);
+  await systemClock.sleep(initialDelaySeconds * 1000, signal);
   while (!signal.aborted) {
     failures = (await passes(probe, target.container, target.host)) ? 0 : failures + 1;
     eager &&= failures > 0;
     if (!signal.aborted && (failures === 0 || failures >= failureThreshold)) report(failures === 0);
-    await sleep(eager ? FIRST_SUCCESS_POLL_MS : periodSeconds * 1000, signal);
+    await systemClock.sleep(eager ? FIRST_SUCCESS_POLL_MS : periodSeconds * 1000, signal);
   }
 }

@@ -1,10 +1,11 @@
+import { addAbortListener } from 'node:events';
 import { type Server, type Socket, connect, createServer } from 'node:net';
 import type { V1Service, V1ServicePort } from '@kubernetes/client-node';
 import { matchesSelector } from '../../src/api/selector';
 import type { KubeClient } from '../../src/kube/client';
 import { Informer } from '../../src/kube/informer';
 import type { Resource } from '../../src/kube/resource';
-import { onAbort } from '../../src/runtime/signals';
+import { systemClock } from '../../src/runtime/clock';
 import type { LocalPod } from './pod';
 import { portOf } from './probes';
 
@@ -23,13 +24,14 @@ export class ServiceProxy {
   ) {}
 
   start(signal: AbortSignal): Promise<void> {
-    const informer = new Informer(this.client, services, { onError: this.onError });
-    informer.onChange((key, service) => this.serve(key, service));
-    onAbort(signal, () => {
+    const informer = new Informer(this.client, services, { clock: systemClock, onError: this.onError });
+    informer.events.on('change', (key, service) => this.serve(key, service));
+    addAbortListener(signal, () => {
       for (const key of this.listeners.keys()) this.serve(key, undefined);
       for (const socket of this.sockets) socket.destroy();
     });
-    return informer.start(signal);
+    void informer.run(signal);
+    return informer.whenSynced(signal);
   }
 
   private serve(key: string, service: V1Service | undefined): void {

@@ -1,10 +1,10 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import pMap from 'p-map';
 import { RING_LABEL, SHARDER_HOLDER, STATE_LABEL } from '../../src/api/labels';
 import { RING_RESOURCE } from '../../src/api/ring';
 import { apps } from '../../src/example/app';
 import { heldSpec } from '../../src/kube/lease';
-import { inParallel } from '../../src/runtime/limiter';
 import { configMaps, leases } from '../../src/kube/resource';
-import { sleep } from '../../src/runtime/clock';
 import { unsafeMoves } from '../chaos/audit';
 import { type Change, recordHistory } from '../chaos/history';
 import { eventually } from '../support/eventually';
@@ -15,7 +15,7 @@ import { cluster, onCluster } from './support/suite';
 
 const TEAMS = paas.numbered('team', 10);
 
-const createLease = (namespace: string, name: string, spec: object = heldSpec(undefined, name, 600)) =>
+const createLease = (namespace: string, name: string, spec: object = heldSpec(undefined, name, 600, new Date())) =>
   cluster.client.create(leases, { metadata: { namespace, name, labels: { [RING_LABEL]: paas.RING } }, spec });
 
 const stateOf = async (name: string, namespace = SHARD_NAMESPACE) =>
@@ -103,7 +103,7 @@ onCluster(
       await patchRing({ sharding: { settleSeconds: 600 } });
       const ref = { namespace: SHARD_NAMESPACE, name: 'skewed' };
       const renewal = (count: number) => ({ renewTime: `2001-01-01T00:00:00.${`${count}`.padStart(6, '0')}Z` });
-      await createLease(ref.namespace, ref.name, { ...heldSpec(undefined, ref.name, 3), ...renewal(0) });
+      await createLease(ref.namespace, ref.name, { ...heldSpec(undefined, ref.name, 3, new Date()), ...renewal(0) });
       await eventually(async () => expect(await stateOf(ref.name)).toBe('ready'));
       for (let count = 1; count <= 16; count++) {
         const { metadata } = await cluster.client.patch(leases, ref, { spec: renewal(count) });
@@ -174,9 +174,13 @@ onCluster(
 
     test('1,000 objects move side by side, within maxConcurrentWrites, when each request takes 50 ms', async () => {
       const pod = await busyShard();
-      await inParallel(paas.numbered('bulk', 1000), 16, async (name) => {
-        await cluster.client.create(configMaps, { metadata: { namespace: 'team-0', name } });
-      });
+      await pMap(
+        paas.numbered('bulk', 1000),
+        async (name) => {
+          await cluster.client.create(configMaps, { metadata: { namespace: 'team-0', name } });
+        },
+        { concurrency: 16 },
+      );
       const removeFault = cluster.proxy.inject(() => sleep(50));
       await cluster.kubectl(['delete', 'pod', `--namespace=${SHARD_NAMESPACE}`, pod.name]);
       await paas.chainsAtRest(cluster, TEAMS);

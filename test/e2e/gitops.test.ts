@@ -1,9 +1,9 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import { readdirSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { loadAll } from 'js-yaml';
 import { Code } from '../../src/index';
 import { configMaps, webhookConfigurations } from '../../src/kube/resource';
-import { sleep } from '../../src/runtime/clock';
 import { recordHistory } from '../chaos/history';
 import { ROOT } from '../support/build-runtime';
 import { eventually } from '../support/eventually';

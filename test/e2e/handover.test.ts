@@ -10,7 +10,7 @@ import { eventually } from '../support/eventually';
 import * as paas from '../support/paas';
 import { allReconciles } from '../support/records';
 import { serviceAccounts } from '../support/resources';
-import { THREE_GENERATIONS, deploy, scale } from '../support/stack';
+import { THREE_DEEP, deploy, scale } from '../support/stack';
 import { newcomer } from './support/newcomer';
 import { cluster, onCluster } from './support/suite';
 
@@ -41,13 +41,13 @@ onCluster(
 
     beforeAll(async () => {
       const resources = [
-        ...THREE_GENERATIONS,
+        ...THREE_DEEP,
         { resource: ApiResource.CONFIG_MAPS, controls: [ApiResource.SERVICE_ACCOUNTS] },
       ];
       await deploy(cluster, {
         ring: { resources, placement: Placement.HASH, drainTimeout: Duration.seconds(5) },
         controller: { replicas: 1 },
-        env: { GENERATIONS: 4 },
+        env: { CHAIN_LENGTH: 4 },
       });
       history = await recordHistory(cluster, FOUR);
     });

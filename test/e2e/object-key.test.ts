@@ -135,7 +135,7 @@ onCluster(
         '--clusterrole=classes',
         '--serviceaccount=sharding-system:sharder',
       ]);
-      await cluster.client.create(leases, { ...lease('first'), spec: heldSpec(undefined, 'first', 600) });
+      await cluster.client.create(leases, { ...lease('first'), spec: heldSpec(undefined, 'first', 600, new Date()) });
       const { group, resource } = classes;
       await cluster.client.create(RING_RESOURCE, {
         metadata: { name: 'classes' },
@@ -150,8 +150,8 @@ onCluster(
         expect(managedFields.map(({ manager }) => manager)).toContain('sharder');
       });
 
-      await cluster.client.patch(leases, lease('first').metadata, { spec: releasedSpec(undefined) });
-      await cluster.client.create(leases, { ...lease('second'), spec: heldSpec(undefined, 'second', 600) });
+      await cluster.client.patch(leases, lease('first').metadata, { spec: releasedSpec(undefined, new Date()) });
+      await cluster.client.create(leases, { ...lease('second'), spec: heldSpec(undefined, 'second', 600, new Date()) });
       await eventually(async () => expect(await holders()).toEqual(['second', 'second', 'second']));
     });
   },

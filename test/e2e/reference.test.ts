@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import { readFileSync, readdirSync } from 'node:fs';
 import { join } from 'node:path';
 import { Duration } from 'cdk8s';
@@ -7,7 +8,6 @@ import { RING_LABEL } from '../../src/api/labels';
 import { RING_RESOURCE } from '../../src/api/ring';
 import { Code, ShardingKey } from '../../src/index';
 import { configMaps, keyOf, secrets, webhookConfigurations } from '../../src/kube/resource';
-import { sleep } from '../../src/runtime/clock';
 import { unsafeMoves } from '../chaos/audit';
 import { type Change, recordHistory } from '../chaos/history';
 import * as reference from '../reference/install';

@@ -1,10 +1,10 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import { once } from 'node:events';
 import { connect } from 'node:tls';
 import { Duration } from 'cdk8s';
 import { LEADER_LEASE, shardLabel } from '../../src/api/labels';
 import { WebhookCertificate } from '../../src/index';
 import { configMaps, leases, namespaces, secrets, webhookConfigurations } from '../../src/kube/resource';
-import { sleep } from '../../src/runtime/clock';
 import { namespaceOverlaps } from '../chaos/audit';
 import { recordHistory } from '../chaos/history';
 import { eventually } from '../support/eventually';

@@ -19,7 +19,7 @@ import { selfSigned } from '../support/certificate';
 import { eventually } from '../support/eventually';
 import { applyFolder, rolledOut } from '../support/install';
 import * as paas from '../support/paas';
-import { THREE_GENERATIONS, recordingController } from '../support/stack';
+import { THREE_DEEP, recordingController } from '../support/stack';
 import { cluster, describeUnless, onCluster } from './support/suite';
 
 const TEAMS = paas.numbered('team', 6);
@@ -58,7 +58,7 @@ const productRepository = () =>
     const ring = new ControllerRing(chart, 'Ring', {
       sharder,
       name: paas.RING,
-      resources: THREE_GENERATIONS,
+      resources: THREE_DEEP,
       settleTime,
     });
     recordingController(cluster);

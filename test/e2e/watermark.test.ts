@@ -1,7 +1,7 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import { Duration } from 'cdk8s';
 import { pinAnnotation } from '../../src/api/labels';
 import { configMaps, namespaces } from '../../src/kube/resource';
-import { sleep } from '../../src/runtime/clock';
 import type { LocalPod } from '../cluster/pod';
 import { machineNow } from '../support/clock';
 import { eventually } from '../support/eventually';

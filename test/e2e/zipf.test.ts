@@ -1,8 +1,8 @@
+import pMap from 'p-map';
 import { RING_LABEL, weightAnnotation } from '../../src/api/labels';
 import { fairShare } from '../../src/placement/fair-share';
 import { loadsOf } from '../../src/placement/loads';
 import { heldSpec } from '../../src/kube/lease';
-import { inParallel } from '../../src/runtime/limiter';
 import { leases, namespaces } from '../../src/kube/resource';
 import { recordHistory } from '../chaos/history';
 import { eventually } from '../support/eventually';
@@ -27,7 +27,7 @@ onCluster(`${NAMESPACES} Zipf-weighted namespaces on ${SHARDS} shards`, () => {
     const name = `shard-${shards.length}`;
     shards.push(name);
     const metadata = { namespace: SHARD_NAMESPACE, name, labels: { [RING_LABEL]: RING } };
-    await cluster.client.create(leases, { metadata, spec: heldSpec(undefined, name, 3600) });
+    await cluster.client.create(leases, { metadata, spec: heldSpec(undefined, name, 3600, new Date()) });
   }
 
   const atRest = () =>
@@ -47,11 +47,15 @@ onCluster(`${NAMESPACES} Zipf-weighted namespaces on ${SHARDS} shards`, () => {
     'end within 1.05 of the optimum',
     async () => {
       await deploy(cluster, { controller: { replicas: 0 }, sharder: { replicas: 1 } });
-      await inParallel(NAMES.entries(), 16, async ([i, name]) => {
-        await cluster.client.create(namespaces, {
-          metadata: { name, annotations: { [weightAnnotation(RING)]: `${WEIGHTS[i]}` } },
-        });
-      });
+      await pMap(
+        NAMES.entries(),
+        async ([i, name]) => {
+          await cluster.client.create(namespaces, {
+            metadata: { name, annotations: { [weightAnnotation(RING)]: `${WEIGHTS[i]}` } },
+          });
+        },
+        { concurrency: 16 },
+      );
       await Promise.all(Array.from({ length: SHARDS }, addShard));
       homes = await atRest();
       expect(loads().imbalance).toBeLessThanOrEqual(1.05);

@@ -7,8 +7,9 @@ import { secrets } from '../../src/kube/resource';
 import { selfSigned } from '../support/certificate';
 import { scratchFile } from '../support/scratch';
 
-let mockNow = 0;
-jest.mock('../../src/runtime/clock', () => ({ ...jest.requireActual('../../src/runtime/clock'), monotonicNow: () => mockNow }));
+let now = 0;
+beforeEach(() => jest.spyOn(performance, 'now').mockImplementation(() => now));
+afterEach(() => jest.restoreAllMocks());
 
 const pem = ({ crt, key }: { crt: string; key: string }) => ({ cert: atob(crt), key: atob(key) });
 
@@ -27,7 +28,7 @@ test('connections are kept while the CA stays the same, and a new CA is trusted 
   });
   const client = KubeClient.connect('test', { kubeconfig: scratchFile('kubeconfig', kubeconfig) });
   const getLater = () => {
-    mockNow += 6000;
+    now += 6000;
     return client.get(secrets, { namespace: 'team', name: 'a' });
   };
 

@@ -1,10 +1,10 @@
-import { Readable } from 'node:stream';
+import type { ApiRequest } from '../../src/kube/api';
 import { KubeClient } from '../../src/kube/client';
-import { LeaseLostError, type Tenure, acquireLease } from '../../src/kube/election';
+import { LeaseLostError, type HeldLease, acquireLease } from '../../src/kube/election';
 import { ApiError } from '../../src/kube/errors';
 import { secrets } from '../../src/kube/resource';
 import { whenAborted } from '../../src/runtime/signals';
-import type { ApiRequest } from '../../src/kube/transport';
+import { VirtualClock } from '../support/virtual-clock';
 
 /** The API server is a variable here, so that whole lease durations pass on virtual time. */
 let lease: any;
@@ -13,6 +13,7 @@ let writes: string[];
 /** Runs between the send of a request and its effect. */
 let network: (request: ApiRequest) => unknown;
 let stop: AbortController;
+let clock: VirtualClock;
 const onError = jest.fn();
 
 function store({ metadata, spec }: any) {
@@ -27,46 +28,47 @@ function answer({ method, path, body }: any) {
   return store(body);
 }
 
-async function open(request: ApiRequest) {
+async function send(request: ApiRequest) {
   request.beforeSend?.();
   if (request.method !== 'GET') writes.push(`${request.method} ${request.path}`);
   await network(request);
-  return Readable.from([Buffer.from(JSON.stringify(answer(request)))]);
+  return JSON.parse(JSON.stringify(answer(request)));
 }
-const client: KubeClient = Reflect.construct(KubeClient, [{ open }, {}]);
+const client = new KubeClient({ request: send } as any);
 
 beforeEach(() => {
-  jest.useFakeTimers();
+  clock = new VirtualClock();
   [lease, version, writes, network, stop] = [undefined, 0, [], () => {}, new AbortController()];
   onError.mockClear();
 });
-afterEach(() => {
-  stop.abort();
-  jest.clearAllTimers();
-  jest.restoreAllMocks();
-});
+afterEach(() => stop.abort());
 
-const pass = (seconds: number) => jest.advanceTimersByTimeAsync(seconds * 1000);
+const pass = (seconds: number) => clock.advance(seconds * 1000);
 const outage = () => Promise.reject(new Error('unreachable'));
 const heldBy = (holderIdentity: string, spec = {}) =>
   store({
     metadata: { namespace: 'system', name: 'sharder' },
-    spec: { holderIdentity, leaseDurationSeconds: 15, renewTime: new Date().toISOString(), ...spec },
+    spec: { holderIdentity, leaseDurationSeconds: 15, renewTime: clock.date().toISOString(), ...spec },
   });
 
 function candidate(identity: string) {
-  const options = { namespace: 'system', name: 'sharder', identity, durationSeconds: 15, onError };
+  const running = new AbortController();
+  const options = { clock, namespace: 'system', name: 'sharder', identity, durationSeconds: 15, onError };
   const state = {
-    tenure: undefined as Tenure | undefined,
-    done: acquireLease(client, options, stop.signal).then((tenure) => (state.tenure = tenure)),
-    write: () => client.scoped({ beforeWrite: state.tenure!.assertHeld }).create(secrets, {}),
+    held: undefined as HeldLease | undefined,
+    running,
+    done: acquireLease(client, options, stop.signal).then((held) => {
+      void held?.run(running.signal);
+      return (state.held = held);
+    }),
+    write: () => client.scoped({ beforeWrite: state.held!.assertHeld }).create(secrets, {}),
   };
   return state;
 }
 
 async function leader(identity = 'me') {
-  const { done, write } = candidate(identity);
-  return { tenure: (await done)!, write };
+  const { done, write, running } = candidate(identity);
+  return { held: (await done)!, write, running };
 }
 
 describe('acquiring', () => {
@@ -74,7 +76,7 @@ describe('acquiring', () => {
     const all = ['a', 'b', 'c'].map(candidate);
     await pass(60);
 
-    expect(all.map(({ tenure }) => tenure?.isHeld())).toEqual([true, undefined, undefined]);
+    expect(all.map(({ held }) => held?.isHeld())).toEqual([true, undefined, undefined]);
     expect(lease.spec).toMatchObject({ holderIdentity: 'a', leaseDurationSeconds: 15, leaseTransitions: 0 });
     expect(lease.spec.renewTime).toMatch(/\.\d{6}Z$/);
     expect(onError).not.toHaveBeenCalled();
@@ -95,18 +97,18 @@ describe('acquiring', () => {
     heldBy('fast', { renewTime: '2999-01-01T00:00:00.000000Z', leaseDurationSeconds: 40 });
     const me = candidate('me');
     await pass(39.9);
-    expect(me.tenure).toBeUndefined();
+    expect(me.held).toBeUndefined();
     await pass(2.2);
     expect(lease.spec).toMatchObject({ holderIdentity: 'me', leaseTransitions: 1 });
   });
 
-  test('a jump of our own clock neither ends a tenure nor starts one', async () => {
-    const { tenure } = await leader();
+  test('a jump of our own clock neither loses a Lease nor takes one', async () => {
+    const { held } = await leader();
     const rival = candidate('rival');
     await pass(1);
-    jest.setSystemTime(Date.now() + 3_600_000);
+    clock.date = () => new Date(clock.now() + 3_600_000);
     await pass(5);
-    expect([tenure.isHeld(), rival.tenure]).toEqual([true, undefined]);
+    expect([held.isHeld(), rival.held]).toEqual([true, undefined]);
   });
 
   test('deleting a held Lease does not shorten the wait', async () => {
@@ -115,9 +117,9 @@ describe('acquiring', () => {
     await pass(1);
     lease = undefined;
     await pass(13.9);
-    expect(me.tenure).toBeUndefined();
+    expect(me.held).toBeUndefined();
     await pass(2.2);
-    expect(me.tenure?.isHeld()).toBe(true);
+    expect(me.held?.isHeld()).toBe(true);
   });
 
   test('an outage is reported and outlasted', async () => {
@@ -127,7 +129,7 @@ describe('acquiring', () => {
     network = () => {};
     await pass(2.1);
     expect(onError).toHaveBeenCalledWith(new Error('unreachable'));
-    expect(me.tenure?.isHeld()).toBe(true);
+    expect(me.held?.isHeld()).toBe(true);
   });
 
   test('a candidate that is stopped does not wait for its read, or report it', async () => {
@@ -143,17 +145,17 @@ describe('acquiring', () => {
 
 describe('holding', () => {
   test('a leader that is cut off stops writing well before its Lease expires, and stays stopped', async () => {
-    const { tenure, write } = await leader();
+    const { held, write } = await leader();
     network = outage;
     await pass(9.9);
-    expect(tenure.signal.aborted).toBe(false);
+    expect(held.signal.aborted).toBe(false);
     await pass(0.1);
-    expect(tenure.signal.reason.message).toBe('no longer holds Lease system/sharder: could not renew it in time');
+    expect(held.signal.reason.message).toBe('no longer holds Lease system/sharder: could not renew it in time');
 
     [network, writes] = [() => {}, []];
     await pass(30);
     await expect(write()).rejects.toThrow(LeaseLostError);
-    await tenure.release();
+    await held.release();
     expect(writes).toEqual([]);
   });
 
@@ -167,89 +169,88 @@ describe('holding', () => {
   });
 
   test('a slow renewal counts from when it was sent', async () => {
-    const { tenure } = await leader();
+    const { held } = await leader();
     network = () => {
       network = outage;
-      return new Promise((arrive) => setTimeout(arrive, 3000));
+      return clock.sleep(3000);
     };
     await pass(11.9);
-    expect(tenure.isHeld()).toBe(true);
+    expect(held.isHeld()).toBe(true);
     await pass(0.1);
-    expect(tenure.isHeld()).toBe(false);
+    expect(held.isHeld()).toBe(false);
   });
 
   test('a process that was frozen writes nothing, even before its timers have run', async () => {
     const { write } = await leader();
-    jest.spyOn(performance, 'now').mockReturnValue(performance.now() + 60_000);
+    clock.skip(60_000);
     await expect(write()).rejects.toThrow('could not renew it in time');
   });
 
-  test('a Lease that was taken away ends the tenure at the next renewal, and is not taken back', async () => {
-    const { tenure, write } = await leader();
+  test('a Lease that was taken away is lost at the next renewal, and is not taken back', async () => {
+    const { held, write } = await leader();
     const taken = heldBy('other');
     await pass(2.1);
     await expect(write()).rejects.toThrow('it was taken away');
-    await tenure.release();
+    await held.release();
     await pass(30);
     expect(lease).toBe(taken);
   });
 
   test("somebody else's label survives renewals", async () => {
-    const { tenure } = await leader();
+    const { held } = await leader();
     store({ ...lease, metadata: { ...lease.metadata, labels: { state: 'ready' } } });
     await pass(30);
-    expect([tenure.isHeld(), lease.metadata.labels]).toEqual([true, { state: 'ready' }]);
+    expect([held.isHeld(), lease.metadata.labels]).toEqual([true, { state: 'ready' }]);
   });
 
   test('a deleted Lease is created again', async () => {
-    const { tenure } = await leader();
+    const { held } = await leader();
     lease = undefined;
     await pass(30);
-    expect([tenure.isHeld(), lease.spec.holderIdentity]).toEqual([true, 'me']);
+    expect([held.isHeld(), lease.spec.holderIdentity]).toEqual([true, 'me']);
   });
 });
 
 describe('letting go', () => {
-  test('a released Lease is taken at the next look', async () => {
-    const { tenure, write } = await leader();
+  test('a released Lease is taken at the next try', async () => {
+    const { held, write } = await leader();
     const next = candidate('next');
     await pass(5);
-    await tenure.release();
+    await held.release();
     await expect(write()).rejects.toThrow('released it');
     await pass(2.1);
-    expect(next.tenure?.isHeld()).toBe(true);
+    expect(next.held?.isHeld()).toBe(true);
   });
 
   test('a renewal in flight cannot undo the release', async () => {
-    const { tenure } = await leader();
+    const { held } = await leader();
     network = () => {
       network = () => {};
-      return new Promise((arrive) => setTimeout(arrive, 1000));
+      return clock.sleep(1000);
     };
     await pass(2.5);
-    await Promise.all([tenure.release(), pass(30)]);
+    await Promise.all([held.release(), pass(30)]);
     expect(lease.spec).toMatchObject({ holderIdentity: '', leaseDurationSeconds: 1 });
   });
 
-  test('an abandoned Lease is left to expire', async () => {
-    const { tenure } = await leader();
-    const held = lease;
-    tenure.abandon();
-    await tenure.release();
+  test('a Lease that stops running without a release is left to expire', async () => {
+    const { running } = await leader();
+    const before = lease;
+    running.abort();
     await pass(30);
-    expect(lease).toBe(held);
+    expect([lease, clock.pendingTimers]).toEqual([before, 0]);
   });
 });
 
 describe('renewing on demand', () => {
   test('waits for a renewal that is under way, shares the next, and carries the annotations of that moment', async () => {
-    const { tenure } = await leader();
+    const { held } = await leader();
     let note: string | undefined = 'old';
-    tenure.annotate(() => ({ note }));
-    network = () => new Promise((arrive) => setTimeout(arrive, 500));
+    held.annotate(() => ({ note }));
+    network = () => clock.sleep(500);
     await pass(2.1);
     [note, writes] = [undefined, []];
-    const renewed = Promise.all([tenure.renew(), tenure.renew()]).then(() => lease.metadata.annotations);
+    const renewed = Promise.all([held.renew(), held.renew()]).then(() => lease.metadata.annotations);
 
     await pass(0.5);
     expect(lease.metadata.annotations).toEqual({ note: 'old' });
@@ -258,11 +259,11 @@ describe('renewing on demand', () => {
   });
 
   test('fails if the write does, or the Lease is lost', async () => {
-    const { tenure } = await leader();
+    const { held } = await leader();
     network = outage;
-    await expect(tenure.renew()).rejects.toThrow('unreachable');
+    await expect(held.renew()).rejects.toThrow('unreachable');
     network = () => {};
     heldBy('rival');
-    await expect(tenure.renew()).rejects.toThrow(LeaseLostError);
+    await expect(held.renew()).rejects.toThrow(LeaseLostError);
   });
 });

@@ -1,24 +1,20 @@
 import { Informer } from '../../src/kube/informer';
 import { secrets } from '../../src/kube/resource';
-import { sleep } from '../../src/runtime/clock';
 import type { WatchTiming } from '../../src/kube/watch';
+import { systemClock } from '../../src/runtime/clock';
 import { eventually } from '../support/eventually';
 import { type Call, fakeServer, object } from './fake-server';
 
 // Pauses are recorded, not waited for, and the clock moves only when a test moves it.
-let mockNow = 0;
-jest.mock('../../src/runtime/clock', () => ({
-  ...jest.requireActual('../../src/runtime/clock'),
-  sleep: jest.fn(),
-  monotonicNow: () => mockNow,
-}));
-const pauses = () => jest.mocked(sleep).mock.calls.map(([ms]) => ms);
+let now = 0;
+const sleep = jest.fn();
+const clock = { ...systemClock, sleep, now: () => now, random: () => 1 };
+const pauses = () => sleep.mock.calls.map(([ms]) => ms);
 
 let stop: AbortController;
 beforeEach(() => {
   stop = new AbortController();
-  jest.mocked(sleep).mockClear();
-  jest.spyOn(Math, 'random').mockReturnValue(1);
+  sleep.mockClear();
 });
 afterEach(() => stop.abort());
 
@@ -39,9 +35,12 @@ async function watching(handlers: { list?: Handler; watch?: Handler }, timing?: 
   );
   const errors: any[] = [];
   const changes: string[] = [];
-  const informer = new Informer(client, secrets, { timing, onError: (error) => errors.push(error) });
-  informer.onChange((key, current, previous) => changes.push(`${current ? (previous ? '~' : '+') : '-'}${key}`));
-  await informer.start(stop.signal);
+  const informer = new Informer(client, secrets, { clock, timing, onError: (error) => errors.push(error) });
+  informer.events.on('change', (key, current, previous) =>
+    changes.push(`${current ? (previous ? '~' : '+') : '-'}${key}`),
+  );
+  void informer.run(stop.signal);
+  await informer.whenSynced(stop.signal);
 
   const watchNumber = (count: number) =>
     eventually(() => {
@@ -82,7 +81,7 @@ test.each<[string, Handler]>([
 test('a watch that lasted is renewed at once, and clears the backoff', async () => {
   const { watchNumber } = await watching({
     watch: (call, count) => {
-      if (count === 3) mockNow += 30_000;
+      if (count === 3) now += 30_000;
       return count < 5 ? call.response.end() : stayOpen(call);
     },
   });
@@ -162,13 +161,14 @@ test('an event may be cut anywhere, even inside a character', async () => {
   await eventually(() => expect(informer.get('team/b')).toEqual(greeting));
 });
 
-test('relist() replaces a watch that has stalled unnoticed', async () => {
+test('relist() replaces a watch that has stalled unnoticed, and is no loss of the connection', async () => {
   const { informer, errors, sockets, watchNumber } = await watching({
     list: ({ reply }, count) => reply(page(count, object('a', count))),
   });
   await watchNumber(1);
   informer.relist();
   informer.relist();
+  expect(informer.connected).toBe(true);
   await watchNumber(2);
 
   expect(informer.get('team/a')).toEqual(object('a', 2));
@@ -186,9 +186,8 @@ test('a stopped informer closes its watch, and does not claim to be connected', 
   expect(errors).toEqual([]);
 });
 
-test('start() gives up waiting for a first list when it is stopped', async () => {
-  const { informer } = await watching({ list: () => stop.abort() });
-  expect(informer.synced).toBe(false);
+test('the wait for a first list ends when it is stopped', async () => {
+  await expect(watching({ list: () => stop.abort() })).rejects.toMatchObject({ name: 'AbortError' });
 });
 
 test('its version is that of the list or the last event, also a deletion, and follows a list backwards', async () => {

@@ -1,13 +1,13 @@
 import { secrets } from '../../src/kube/resource';
-import { sleep } from '../../src/runtime/clock';
+import { systemClock } from '../../src/runtime/clock';
 import { eventually } from '../support/eventually';
 import { type Call, fakeServer, object } from './fake-server';
 
 // Pauses are recorded, not waited for.
-jest.mock('../../src/runtime/clock', () => ({ ...jest.requireActual('../../src/runtime/clock'), sleep: jest.fn() }));
-const pauses = () => jest.mocked(sleep).mock.calls.map(([ms]) => ms);
+const sleep = jest.spyOn(systemClock, 'sleep');
+const pauses = () => sleep.mock.calls.map(([ms]) => ms);
 beforeEach(() => {
-  jest.mocked(sleep).mockReset();
+  sleep.mockReset().mockResolvedValue();
   jest.spyOn(Math, 'random').mockReturnValue(1);
 });
 
@@ -73,7 +73,7 @@ describe('a server that turns requests away', () => {
 
   test('gets no retry of a request that was cancelled in the pause', async () => {
     const stop = new AbortController();
-    jest.mocked(sleep).mockImplementation(async () => stop.abort(new Error('stopping')));
+    sleep.mockImplementation(async () => stop.abort(new Error('stopping')));
     const { client, calls } = await busy(1, 429);
     await expect(client.scoped({ signal: stop.signal }).get(secrets, ref)).rejects.toThrow('stopping');
     expect(calls).toHaveLength(1);

@@ -1,5 +1,5 @@
 import { SHARDER_HOLDER } from '../../src/api/labels';
-import { leaseState, nextLeaseWrite, observeLease } from '../../src/membership/lease-state';
+import { leaseState, observeLease } from '../../src/membership/lease-state';
 
 const HELD = {
   ring: 'paas',
@@ -14,7 +14,7 @@ const RELEASED = { holder: '', durationMs: 1000, stateLabel: 'dead' };
 const TAKEN = { holder: SHARDER_HOLDER, durationMs: 30_000, stateLabel: 'dead' };
 
 const seen = (changes = {}) => observeLease(undefined, { ...HELD, ...changes }, 0);
-const stateAt = (lease, until, since = 0) => leaseState(lease, { since, until });
+const stateAt = (lease, until, since = 0) => leaseState(lease, { since, until, longestEarlierMs: 0 });
 
 describe('the state of a Lease', () => {
   test.each([
@@ -66,38 +66,4 @@ describe('the state of a Lease', () => {
 test("a release counts as the shard's own only if the shard held the Lease", () => {
   expect(observeLease(seen(), { ...HELD, ...RELEASED }, 7).releasedAt).toBe(7);
   expect(observeLease(seen(TAKEN), { ...HELD, ...RELEASED }, 7).releasedAt).toBeUndefined();
-});
-
-describe('the next write to a Lease', () => {
-  const next = (changes, state, needs = {}) =>
-    nextLeaseWrite(seen(changes), state, { successorReady: true, rejoining: false, whenTaken: 'keep', ...needs });
-
-  test('labels it when its state has changed', () => {
-    expect([next({}, 'ready'), next({}, 'expired')]).toEqual([undefined, 'label']);
-  });
-
-  test('takes an uncertain one, once a label has shown that the view of it is current', () => {
-    expect(next({ stateLabel: 'expired' }, 'uncertain')).toBe('label');
-    expect(next({ stateLabel: 'uncertain' }, 'uncertain')).toBe('take');
-  });
-
-  test('releases it instead if no shard is ready, so that its pod is not locked out', () => {
-    expect(next({ stateLabel: 'uncertain' }, 'uncertain', { successorReady: false })).toBe('release');
-  });
-
-  test('renews a taken one while a move needs it, and lets go when done', () => {
-    const writes = ['renew', 'keep', 'release'].map((whenTaken) => next(TAKEN, 'dead', { whenTaken }));
-    expect(writes).toEqual(['take', undefined, 'release']);
-  });
-
-  test('leaves a released one for a move to take', () => {
-    expect(next(RELEASED, 'dead', { whenTaken: 'renew' })).toBeUndefined();
-  });
-
-  test('labels an orphan and then deletes it, unless its shard may rejoin', () => {
-    const orphan = { ...RELEASED, stateLabel: 'orphaned' };
-    expect(next(RELEASED, 'orphaned')).toBe('label');
-    expect(next(orphan, 'orphaned')).toBe('delete');
-    expect(next(orphan, 'orphaned', { rejoining: true })).toBeUndefined();
-  });
 });

@@ -1,4 +1,4 @@
-import { SHARDER_HOLDER } from '../../src/api/labels';
+import { RING_LABEL, SHARDER_HOLDER, STATE_LABEL } from '../../src/api/labels';
 import { observeLease } from '../../src/membership/lease-state';
 import { Membership } from '../../src/membership/membership';
 
@@ -9,19 +9,22 @@ function lease(name, { seenAt = 0, ...changes }: any = {}) {
 
 const released = (name) => lease(name, { holder: '', durationMs: 1000 });
 
-const membershipAt = (until, leases, { vanished = [], namespace, rejoinMs = 0, since = 0 }: any = {}) =>
-  new Membership(leases, vanished, { namespace, rejoinMs }, { since, until });
+const membershipAt = (
+  until,
+  leases,
+  { deleted = [], namespace, rejoinMs = 0, since = 0, longestEarlierMs = 0 }: any = {},
+) => new Membership(leases, deleted, { namespace, rejoinMs }, { since, until, longestEarlierMs });
 
-/** Its standing just before that time, and at it. */
-const standingsAround = (ms, name, leases, options?) =>
-  [ms - 1, ms].map((until) => membershipAt(until, leases, options).standingOf(name));
+/** Its health just before that time, and at it. */
+const healthAround = (ms, name, leases, options?) =>
+  [ms - 1, ms].map((until) => membershipAt(until, leases, options).healthOf(name));
 
 describe('a ring with a Lease in each state', () => {
   const membership = membershipAt(40_000, [
     lease('uncertain'),
     lease('renewing', { seenAt: 39_000 }),
     lease('expired', { seenAt: 20_000 }),
-    lease('fenced', { holder: SHARDER_HOLDER }),
+    lease('held', { holder: SHARDER_HOLDER }),
     released('left'),
   ]);
 
@@ -35,33 +38,43 @@ describe('a ring with a Lease in each state', () => {
   });
 
   test('tells a Lease that the sharder has taken from one that it has yet to take', () => {
-    expect(['fenced', 'left'].map(membership.standingOf)).toEqual(['taken', 'dead']);
+    expect(['held', 'left'].map(membership.healthOf)).toEqual(['taken', 'dead']);
   });
 });
 
 test('a released name keeps its work for rejoinSeconds', () => {
-  expect(standingsAround(5000, 'a', [released('a')], { rejoinMs: 5000 })).toEqual(['unsure', 'dead']);
+  expect(healthAround(5000, 'a', [released('a')], { rejoinMs: 5000 })).toEqual(['unsure', 'dead']);
 });
 
 describe('a name without a Lease', () => {
-  const vanished = (durationMs) => [{ ...lease('a', { durationMs }), vanishedAt: 10_000 }];
+  const deleted = (durationMs, missingEarlierMs = 0) => [
+    { ...lease('a', { durationMs }), deletedAt: 10_000, missingEarlierMs },
+  ];
 
   test('is dead only after two of its lease durations without one', () => {
-    expect(standingsAround(90_000, 'a', [], { vanished: vanished(40_000) })).toEqual(['unsure', 'dead']);
+    expect(healthAround(90_000, 'a', [], { deleted: deleted(40_000) })).toEqual(['unsure', 'dead']);
   });
 
   test("gets its peers' duration if its own was a released Lease's second", () => {
     const peers = [lease('b', { durationMs: 20_000 })];
-    expect(standingsAround(50_000, 'a', peers, { vanished: vanished(1000) })).toEqual(['unsure', 'dead']);
+    expect(healthAround(50_000, 'a', peers, { deleted: deleted(1000) })).toEqual(['unsure', 'dead']);
   });
 
-  test('that was never seen is timed from when the view became fresh', () => {
-    expect(standingsAround(130_000, 'a', [], { since: 100_000 })).toEqual(['unsure', 'dead']);
+  test('that was never seen is timed from when the leader was last cut off', () => {
+    expect(healthAround(130_000, 'a', [], { since: 100_000 })).toEqual(['unsure', 'dead']);
+  });
+
+  test('stays dead through an outage', () => {
+    const afterOutage = { since: 500_000, longestEarlierMs: 30_000 };
+    expect(membershipAt(500_000, [], afterOutage).healthOf('a')).toBe('dead');
+    const healthAfter = (ms) =>
+      membershipAt(500_000, [], { ...afterOutage, deleted: deleted(15_000, ms) }).healthOf('a');
+    expect([healthAfter(29_999), healthAfter(30_000)]).toEqual(['unsure', 'dead']);
   });
 
   test('can have a Lease made for it only if its namespace is known', () => {
     expect(membershipAt(0, []).namespaceOf('a')).toBeUndefined();
-    expect(membershipAt(0, [], { vanished: vanished(1000) }).namespaceOf('a')).toBe('paas-system');
+    expect(membershipAt(0, [], { deleted: deleted(1000) }).namespaceOf('a')).toBe('paas-system');
     expect(membershipAt(0, [], { namespace: 'members' }).namespaceOf('a')).toBe('members');
   });
 });
@@ -83,4 +96,24 @@ describe('two Leases of one name', () => {
 test('a Lease whose name cannot be a label value is ignored', () => {
   const tooLong = lease('a'.repeat(64));
   expect(membershipAt(0, [tooLong])).toMatchObject({ ready: [], ignored: [tooLong] });
+});
+
+test("whoever goes by the leader's labels finds the same members ready", () => {
+  const stored = (name, { state = 'ready', holder = name, namespace = 'paas-system', ring = 'paas' } = {}) => ({
+    metadata: { namespace, name, labels: { [RING_LABEL]: ring, [STATE_LABEL]: state } },
+    spec: { holderIdentity: holder },
+  });
+  const leases = [
+    stored('renewing'),
+    stored('back', { state: 'dead' }),
+    stored('late', { state: 'expired' }),
+    stored('left', { holder: '' }),
+    stored('of-another-ring', { ring: 'other' }),
+    stored('a'.repeat(64)),
+    stored('twin'),
+    stored('twin', { namespace: 'elsewhere' }),
+  ];
+  const readyWith = (members) => Membership.asLabelled({ name: 'paas', members }, leases).ready;
+  expect(readyWith(undefined)).toEqual(['back', 'renewing']);
+  expect(readyWith({ namespace: 'paas-system' })).toEqual(['back', 'renewing', 'twin']);
 });

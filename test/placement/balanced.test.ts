@@ -17,20 +17,20 @@ const check = (property: any, numRuns: number) => fc.assert(property, { seed: 1,
 function targets(ring: Ring, ready: string[], unsure: string[] = []) {
   return place(ring, {
     ready,
-    standingOf: (shard) => (ready.includes(shard) ? 'ready' : unsure.includes(shard) ? 'unsure' : 'dead'),
+    healthOf: (shard) => (ready.includes(shard) ? 'ready' : unsure.includes(shard) ? 'unsure' : 'dead'),
   });
 }
 
 const moved = (ring: Ring, ...plans: Map<string, string>[]) =>
   plans.reduce((result, plan) => result.map((one) => ({ ...one, shard: plan.get(one.name) ?? one.shard })), ring);
 
-/** The homeless are housed, and then the balance is judged once. */
+/** Those without a shard are placed, and then the balance is judged once. */
 function settled(ring: Ring, ready: string[]): Ring {
-  const housed = moved(ring, targets(ring, ready).homes);
-  return moved(housed, targets(housed, ready).moves);
+  const placed = moved(ring, targets(ring, ready).immediate);
+  return moved(placed, targets(placed, ready).handovers);
 }
 
-const NOTHING = { homes: new Map(), moves: new Map() };
+const NOTHING = { immediate: new Map(), handovers: new Map() };
 const seed = fc.integer().map((value) => new Random(value));
 
 describe('balance', () => {
@@ -147,7 +147,7 @@ describe('a shard that is added to a balanced ring of n', () => {
 
   function grow(ring: Ring, n: number): Ring {
     const ready = shardNames(n + 1);
-    const { moves } = targets(ring, ready);
+    const { handovers: moves } = targets(ring, ready);
     const after = moved(ring, moves);
     const { share } = fairShare(
       ring.map(({ weight }) => weight!),
@@ -191,13 +191,13 @@ describe('namespaces without a live shard', () => {
         for (const successor of shardNames(n, 'new')) {
           ready = [successor, ...ready];
           ring = [...ring, { name: `for-${successor}`, weight: undefined, shard: undefined }];
-          if (each >= 20) ring = moved(ring, targets(ring, ready).homes);
+          if (each >= 20) ring = moved(ring, targets(ring, ready).immediate);
           else ring.pop();
           const leaver = random.pick(ready.filter((shard) => shard.startsWith('old')));
           ready = ready.filter((shard) => shard !== leaver);
-          const { homes } = targets(ring, ready);
-          moves += [...homes.keys()].filter((name) => original.has(name)).length;
-          ring = moved(ring, homes);
+          const { immediate } = targets(ring, ready);
+          moves += [...immediate.keys()].filter((name) => original.has(name)).length;
+          ring = moved(ring, immediate);
         }
         expect(moves / original.size).toBeLessThanOrEqual(1.05);
         expect(targets(ring, ready)).toEqual(NOTHING);
@@ -208,18 +208,18 @@ describe('namespaces without a live shard', () => {
 
   test('without an empty shard they go to the least loaded, heaviest first', () => {
     const ring = ringOf([10, 8, 1, 5, 3], (i) => ['s0', 's1'][i] ?? 'gone');
-    expect(Object.fromEntries(targets(ring, shardNames(2)).homes)).toEqual({ n3: 's1', n4: 's0', n2: 's1' });
+    expect(Object.fromEntries(targets(ring, shardNames(2)).immediate)).toEqual({ n3: 's1', n4: 's0', n2: 's1' });
   });
 
   test('new ones count as average, and shards that tie take turns', () => {
     const ring = ringOf([10, 10, 30, ...Array(4).fill(undefined)], (i) => shardNames(3)[i]);
-    expect([...targets(ring, ['s1', 's0', 's2']).homes.values()].sort()).toEqual(['s0', 's0', 's1', 's1']);
-    expect([...targets(ring.slice(0, 4), ['s1', 's0', 's2']).homes.values()]).toEqual(['s1']);
+    expect([...targets(ring, ['s1', 's0', 's2']).immediate.values()].sort()).toEqual(['s0', 's0', 's1', 's1']);
+    expect([...targets(ring.slice(0, 4), ['s1', 's0', 's2']).immediate.values()]).toEqual(['s1']);
   });
 
   test('an unsure shard keeps what it has and gets nothing, and without a ready one nothing moves', () => {
     const ring = ringOf([9, 9, 9, 1], (i) => (i < 3 ? 'unsure' : undefined));
-    expect(targets(ring, ['s0'], ['unsure'])).toEqual({ ...NOTHING, homes: new Map([['n3', 's0']]) });
+    expect(targets(ring, ['s0'], ['unsure'])).toEqual({ ...NOTHING, immediate: new Map([['n3', 's0']]) });
     expect(targets(ring, [], ['unsure'])).toEqual(NOTHING);
   });
 });
@@ -244,7 +244,7 @@ describe('pins and groups', () => {
   test('a group gathers where most of its weight is, and a new member joins it', () => {
     const group = { group: 'tenant' };
     const ring = steer({ n0: group, n1: { ...group, weight: 1.5 }, n2: { ...group, shard: undefined } });
-    expect(targets(ring, ready).homes).toEqual(new Map([['n2', 's1']]));
+    expect(targets(ring, ready).immediate).toEqual(new Map([['n2', 's1']]));
     expect(shardsOf(settled(ring, ready), 'n0', 'n1', 'n2')).toEqual(['s1', 's1', 's1']);
   });
 

@@ -1,6 +1,6 @@
 import fc from 'fast-check';
 import { type Hash, HashRing, loadHash } from '../../src/placement/hash-ring';
-import { type Standing, isLive } from '../../src/membership/membership';
+import { type ShardHealth, isLive } from '../../src/membership/membership';
 import { placeByHash } from '../../src/placement/by-hash';
 
 let hash: Hash;
@@ -9,16 +9,16 @@ beforeAll(async () => (hash = await loadHash()));
 const NAMES = Array.from({ length: 40 }, (_, i) => `team-${i}`);
 
 /** The moves of 40 namespaces that are all on one shard, or on none. */
-function moves(standings: Record<string, Standing>, from?: string) {
+function moves(health: Record<string, ShardHealth>, from?: string) {
   const shards = {
-    ready: Object.keys(standings).filter((shard) => standings[shard] === 'ready'),
-    live: Object.keys(standings).filter((shard) => isLive(standings[shard])),
-    standingOf: (shard: string) => standings[shard] ?? 'dead',
+    ready: Object.keys(health).filter((shard) => health[shard] === 'ready'),
+    live: Object.keys(health).filter((shard) => isLive(health[shard])),
+    healthOf: (shard: string) => health[shard] ?? 'dead',
   };
   const namespaces = NAMES.map((name) => ({ name, shard: from }));
   const targets = placeByHash(namespaces, shards, hash);
-  expect(isLive(shards.standingOf(from ?? '')) ? targets.homes : targets.moves).toEqual(new Map());
-  return [...targets.homes, ...targets.moves];
+  expect(isLive(shards.healthOf(from ?? '')) ? targets.immediate : targets.handovers).toEqual(new Map());
+  return [...targets.immediate, ...targets.handovers];
 }
 
 function homesAmong(...shards: string[]) {
@@ -28,8 +28,8 @@ function homesAmong(...shards: string[]) {
 const atHomeOn = (shard: string, ...others: string[]) => homesAmong(shard, ...others).filter(([, to]) => to === shard);
 
 test.each([undefined, 'dead', 'taken'])('a namespace whose shard is %s goes at once to a ready one', (from) => {
-  const standings = { a: 'ready', b: 'ready', c: 'unsure', dead: 'dead', taken: 'taken' } as const;
-  expect(moves(standings, from)).toEqual(homesAmong('a', 'b'));
+  const health = { a: 'ready', b: 'ready', c: 'unsure', dead: 'dead', taken: 'taken' } as const;
+  expect(moves(health, from)).toEqual(homesAmong('a', 'b'));
 });
 
 test('without a ready shard nothing moves', () => expect(moves({ a: 'unsure' }, 'gone')).toEqual([]));
@@ -46,10 +46,10 @@ test('a namespace whose home is unsure waits for it, rather than move twice', ()
 
 test('every move is to another shard, and a ready one', () => {
   const shard = fc.constantFrom(...'abcd');
-  const rings = fc.dictionary(shard, fc.constantFrom<Standing>('ready', 'unsure', 'dead', 'taken'));
+  const rings = fc.dictionary(shard, fc.constantFrom<ShardHealth>('ready', 'unsure', 'dead', 'taken'));
 
-  const property = fc.property(rings, shard, (standings, from) => {
-    expect(moves(standings, from).filter(([, to]) => to === from || standings[to] !== 'ready')).toEqual([]);
+  const property = fc.property(rings, shard, (health, from) => {
+    expect(moves(health, from).filter(([, to]) => to === from || health[to] !== 'ready')).toEqual([]);
   });
   fc.assert(property, { seed: 1, numRuns: 100 });
 });

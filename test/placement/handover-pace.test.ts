@@ -53,15 +53,15 @@ test('a stuck handover loses its place after 8 s, and a later one keeps its own'
   expect([pace.start('next', 95, 8000), pace.start('last', 0, 8000)]).toEqual([true, false]);
 });
 
-test('brisk handovers let more go at once, up to a bound, and slow ones take that back', () => {
-  const brisk = waves(12, 500);
-  expect([...brisk.slice(0, 3), brisk.at(-1)]).toEqual([10, 15, 22, 250]);
+test('quick handovers let more go at once, up to a bound, and slow ones take that back', () => {
+  const quick = waves(12, 500);
+  expect([...quick.slice(0, 3), quick.at(-1)]).toEqual([10, 15, 22, 250]);
   expect(waves(3, 1200)).toEqual([250, 250, 250]);
   const slow = waves(8, 3000);
   expect([slow[1], slow.at(-1)]).toEqual([125, 10]);
 });
 
-test('brisk handovers that came one by one do not', () => {
+test('quick handovers that came one by one do not', () => {
   for (const name of numbered('lone', 100)) {
     pace.start(name, 15, 0);
     pace.arrive(name, QUIET_MS);

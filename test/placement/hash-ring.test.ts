@@ -1,7 +1,7 @@
 import fc from 'fast-check';
 import { type Hash, HashRing, loadHash } from '../../src/placement/hash-ring';
 // Answers computed by the reference sharder's own code.
-import vectors from '../core/hash-vectors.json';
+import vectors from './hash-vectors.json';
 
 let hash: Hash;
 beforeAll(async () => (hash = await loadHash()));

@@ -1,21 +1,21 @@
 import { place } from '../../src/placement/balanced';
-import { Plan, type TrackedNamespace } from '../../src/placement/plan';
+import { Plan, type PlannedNamespace } from '../../src/placement/plan';
 import { steeringOf } from '../../src/placement/steering';
 
 const SETTLE_MS = 15_000;
 
 function ringOf(count: number, shard?: string, objects = 1) {
-  const namespaces = new Map<string, TrackedNamespace>();
+  const namespaces = new Map<string, PlannedNamespace>();
   const record = (name: string, to?: string) =>
     namespaces.set(name, { name, shard: to, draining: false, weight: 1, objects });
   for (let index = 0; index < count; index++) record(`n${index}`, shard);
   const plan = new Plan(namespaces, { place, sticky: true }, { settleMs: SETTLE_MS, quietMs: 2000 });
   const revise = (ready: string[], now: number, clashes: unknown[] = []) =>
-    plan.revise({ ready, live: ready, clashes, standingOf: (name) => (ready.includes(name) ? 'ready' : 'dead') }, now);
+    plan.revise({ ready, live: ready, clashes, healthOf: (name) => (ready.includes(name) ? 'ready' : 'dead') }, now);
   return { plan, namespaces, record, revise };
 }
 
-test('the homeless go at once, and keep their targets while they are on the way', () => {
+test('namespaces without a live shard go at once, and keep their targets while they are on the way', () => {
   const { plan, revise } = ringOf(2, 'gone');
   expect(revise(['a'], 0)).toMatchObject([{ urgent: true }, { urgent: true }]);
   expect(revise(['a', 'b'], 1)).toEqual([]);
@@ -28,7 +28,7 @@ test('a target holds only for the shard that it was chosen from', () => {
   expect(plan.targetOf('n0', 'b')).toBeUndefined();
 });
 
-test('a live shard gives nothing up until membership has been still, though the moves count as outstanding', () => {
+test('a live shard gives nothing up until membership has settled, though the moves count as outstanding', () => {
   const { plan, revise } = ringOf(6, 'a');
   revise(['a', 'b'], 0);
   expect(revise(['a', 'b', 'c'], SETTLE_MS - 1)).toEqual([]);
@@ -48,39 +48,52 @@ test('large handovers take turns', () => {
 });
 
 describe('a change of record', () => {
-  const members = { ready: ['a', 'b'], live: ['a', 'b'], clashes: [], standingOf: () => 'ready' as const };
   function underWay() {
     const ring = ringOf(4, 'a', 10_000);
-    ring.revise(members.ready, 0);
-    return { ...ring, first: ring.revise(members.ready, SETTLE_MS)[0].namespace };
+    ring.revise(['a', 'b'], 0);
+    return { ...ring, first: ring.revise(['a', 'b'], SETTLE_MS)[0].namespace };
   }
 
   test('needs no revision while it goes as planned, and lets the next handover start', () => {
     const { plan, namespaces, record, first } = underWay();
     namespaces.set(first, { ...namespaces.get(first)!, draining: true });
-    expect(plan.follow(first, members, SETTLE_MS)).toEqual([]);
+    expect(plan.follow(first, SETTLE_MS)).toEqual([]);
     expect(plan.targetOf(first, 'a')).toBe('b');
 
     record(first, 'b');
-    const [{ namespace: last }] = plan.follow(first, members, SETTLE_MS)!;
+    const [{ namespace: last }] = plan.follow(first, SETTLE_MS)!;
     expect([plan.outstanding, plan.targetOf(last, 'a')]).toEqual([1, 'b']);
     record(last, 'b');
-    expect(plan.follow(last, members, SETTLE_MS)).toBeUndefined();
+    expect(plan.follow(last, SETTLE_MS)).toBeUndefined();
   });
 
   test.each(['a', 'elsewhere', undefined])('needs one if the namespace ends on %s', (shard) => {
     const { plan, record, first } = underWay();
     record(first, shard);
-    expect(plan.follow(first, members, SETTLE_MS)).toBeUndefined();
+    expect(plan.follow(first, SETTLE_MS)).toBeUndefined();
   });
 
   test('needs one if no move of that namespace has started', () => {
     const { plan, namespaces, record, first } = underWay();
     for (const name of [...namespaces.keys()].filter((name) => name !== first)) {
       record(name, 'b');
-      expect(plan.follow(name, members, SETTLE_MS)).toBeUndefined();
+      expect(plan.follow(name, SETTLE_MS)).toBeUndefined();
     }
   });
+});
+
+test.each([2500, 5000])('following some %d handovers to their end reads each namespace a few times', (count) => {
+  const { plan, namespaces, record, revise } = ringOf(2 * count, 'a');
+  revise(['a', 'b'], 0);
+  const started = revise(['a', 'b'], SETTLE_MS);
+  const planned = plan.outstanding;
+  const reads = jest.spyOn(namespaces, 'get');
+  for (const { namespace } of started) {
+    record(namespace, 'b');
+    started.push(...(plan.follow(namespace, SETTLE_MS) ?? []), ...plan.advance(SETTLE_MS));
+  }
+  expect([started.length, planned > 0.9 * count]).toEqual([planned, true]);
+  expect(reads.mock.calls.length).toBeLessThanOrEqual(5 * count);
 });
 
 test.each([

@@ -1,7 +1,8 @@
-import { Limiter, inParallel } from '../../src/runtime/limiter';
-import { sleep } from '../../src/runtime/clock';
+import { Limiter } from '../../src/runtime/limiter';
+import { VirtualClock } from '../support/virtual-clock';
 
-beforeEach(() => jest.useFakeTimers());
+const clock = new VirtualClock();
+const turn = (priority = 0, since = 0) => ({ priority, since });
 
 /** Tasks that take 10 ms, with a record of how they overlapped. */
 function workload() {
@@ -9,20 +10,20 @@ function workload() {
   async function work(name: unknown) {
     seen.started.push(name);
     seen.peak = Math.max(seen.peak, ++seen.running);
-    await sleep(10);
+    await clock.sleep(10);
     seen.running--;
   }
   return { seen, work };
 }
 
-const finished = async <T>(promise: Promise<T>) => (await Promise.all([promise, jest.runAllTimersAsync()]))[0];
+const finished = async <T>(promise: Promise<T>) => (await Promise.all([promise, clock.advance(1000)]))[0];
 const numbers = (length: number) => Array.from({ length }, (_, i) => i);
 
 describe('Limiter', () => {
   test('uses its whole limit and no more, burst after burst', async () => {
     const limiter = new Limiter(3);
     for (const { seen, work } of [workload(), workload()]) {
-      await finished(Promise.all(numbers(10).map((i) => limiter.run(() => work(i)))));
+      await finished(Promise.all(numbers(10).map((i) => limiter.schedule(turn(), () => work(i)))));
       expect(seen).toEqual({ started: numbers(10), running: 0, peak: 3 });
     }
   });
@@ -31,7 +32,9 @@ describe('Limiter', () => {
     const limiter = new Limiter(1);
     const { seen, work } = workload();
     const priorities = Object.entries({ first: 5, low: 5, urgent: 0, lower: 5, soon: 2 });
-    await finished(Promise.all(priorities.map(([name, priority]) => limiter.run(() => work(name), priority))));
+    await finished(
+      Promise.all(priorities.map(([name, priority]) => limiter.schedule(turn(priority), () => work(name)))),
+    );
     expect(seen.started).toEqual(['first', 'urgent', 'soon', 'low', 'lower']);
   });
 
@@ -39,7 +42,7 @@ describe('Limiter', () => {
     const limiter = new Limiter(1);
     const { seen, work } = workload();
     const ages = Object.entries({ first: 9, young: 9, old: 1, 'young too': 9, 'old too': 1 });
-    const all = Promise.all(ages.map(([name, since]) => limiter.run(() => work(name), 0, since)));
+    const all = Promise.all(ages.map(([name, since]) => limiter.schedule(turn(0, since), () => work(name))));
     expect(limiter.isBackedUp).toBe(true);
     await finished(all);
     expect([seen.started, limiter.isBackedUp]).toEqual([['first', 'old', 'old too', 'young', 'young too'], false]);
@@ -47,30 +50,10 @@ describe('Limiter', () => {
 
   test("passes a failed task's place on", async () => {
     const limiter = new Limiter(1);
-    const results = await Promise.allSettled([limiter.run(() => Promise.reject('no')), limiter.run(async () => 'yes')]);
+    const results = await Promise.allSettled([
+      limiter.schedule(turn(), () => Promise.reject('no')),
+      limiter.schedule(turn(), async () => 'yes'),
+    ]);
     expect(results).toMatchObject([{ reason: 'no' }, { value: 'yes' }]);
-  });
-});
-
-describe('inParallel', () => {
-  test('visits every item once, a few at a time', async () => {
-    const { seen, work } = workload();
-    await finished(inParallel(numbers(10), 4, work));
-    expect(seen).toEqual({ started: numbers(10), running: 0, peak: 4 });
-  });
-
-  const throwing = () => {
-    throw 'failed';
-  };
-  test.each([
-    ['rejects', () => Promise.reject('failed')],
-    ['throws', throwing],
-  ])('after a visit %s, starts no more and waits for those under way', async (_, fail) => {
-    const { seen, work } = workload();
-    const visits = inParallel(numbers(10), 3, (i) => (i === 2 ? fail() : work(i)));
-    const outcome = await finished(visits.catch((error) => ({ error, running: seen.running })));
-
-    expect(outcome).toEqual({ error: 'failed', running: 0 });
-    expect(seen.started).toEqual([0, 1]);
   });
 });

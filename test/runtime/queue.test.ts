@@ -1,30 +1,29 @@
 import { WorkQueue } from '../../src/runtime/queue';
-import { sleep } from '../../src/runtime/clock';
+import { VirtualClock } from '../support/virtual-clock';
 
-beforeEach(() => {
-  jest.useFakeTimers({ doNotFake: ['queueMicrotask'] });
-  jest.spyOn(Math, 'random').mockReturnValue(1);
-});
+let clock: VirtualClock;
+beforeEach(() => (clock = new VirtualClock()));
 
-const pass = (ms: number) => jest.advanceTimersByTimeAsync(ms);
+const pass = (ms: number) => clock.advance(ms);
 const fail = () => Promise.reject(new Error('failed'));
 
 /** Each run takes 10 ms and ends as `outcome` says. `runs` holds "key@start". */
 function queueOf(outcome: (run: number) => any = () => undefined, concurrency = 2) {
   const runs: string[] = [];
   const onError = jest.fn();
-  const start = performance.now();
   const queue = new WorkQueue({
+    clock,
     concurrency,
     onError,
     backoff: { initialMs: 100, maxMs: 400 },
     async process(key) {
-      const run = runs.push(`${key}@${performance.now() - start}`);
-      await sleep(10);
+      const run = runs.push(`${key}@${clock.now()}`);
+      await clock.sleep(10);
       return outcome(run);
     },
   });
-  return { queue, runs, onError };
+  const stop = new AbortController();
+  return { queue, runs, onError, stop, running: queue.run(stop.signal) };
 }
 
 test('a key waits once, and only so many run at a time', async () => {
@@ -77,13 +76,6 @@ test('of several delays the earliest counts, and a run cancels the rest', async 
   expect(runs).toEqual(['b@0', 'a@100']);
 });
 
-test('a delay too long for a timer does not fire at once', async () => {
-  const { queue, runs } = queueOf();
-  queue.addAfter('a', 90 * 86_400_000);
-  await pass(86_400_000);
-  expect(runs).toEqual([]);
-});
-
 describe.each([
   ['a retry', fail],
   ['a timer', () => 100],
@@ -103,20 +95,50 @@ describe.each([
   });
 });
 
-test('stop() waits for the running call, starts no other and leaves no timer', async () => {
-  const { queue, runs } = queueOf(fail, 1);
+test('once stopped it waits for the running call, starts no other and leaves no timer', async () => {
+  const { queue, runs, stop, running } = queueOf(fail, 1);
   queue.add('running');
   queue.add('waiting');
   queue.addAfter('delayed', 100);
   await pass(5);
 
   const stopped = jest.fn();
-  void queue.stop().then(stopped);
+  stop.abort();
+  void running.then(stopped);
   queue.add('late');
   await pass(4);
   expect(stopped).not.toHaveBeenCalled();
   await pass(1);
   expect(stopped).toHaveBeenCalled();
   expect(runs).toEqual(['running@0']);
-  expect(jest.getTimerCount()).toBe(0);
+  expect(clock.pendingTimers).toBe(0);
+});
+
+test('it has a key from its add until nothing more is due', async () => {
+  const { queue } = queueOf((run) => (run === 1 ? 100 : undefined));
+  queue.add('a');
+  const seen = [queue.has('a')];
+  for (const ms of [5, 50, 100]) {
+    await pass(ms);
+    seen.push(queue.has('a'));
+  }
+  expect(seen).toEqual([true, true, true, false]);
+});
+
+test('nothing is processed before it runs', async () => {
+  const process = jest.fn();
+  const queue = new WorkQueue({ clock, concurrency: 1, backoff: { initialMs: 1, maxMs: 1 }, process, onError: fail });
+  queue.add('a');
+  await pass(100);
+  expect(process).not.toHaveBeenCalled();
+  void queue.run(new AbortController().signal);
+  await pass(1);
+  expect(process).toHaveBeenCalledTimes(1);
+});
+
+test('an error handler that throws fails the queue', async () => {
+  const { queue, onError, running } = queueOf(fail);
+  onError.mockImplementation(() => JSON.parse('{'));
+  queue.add('a');
+  await Promise.all([expect(running).rejects.toThrow('JSON'), pass(100)]);
 });

@@ -1,9 +1,9 @@
+import { addAbortListener } from 'node:events';
 import { messageOf } from '../../src/kube/errors';
-import { childController, onAbort } from '../../src/runtime/signals';
 
 /** Runs the body of an `npm run` command. `stop` aborts on SIGINT or SIGTERM, and an error is printed as one message. */
 export function runCommand(body: (stop: AbortSignal) => Promise<void>): void {
-  const stop = childController();
+  const stop = new AbortController();
   // Not `once`: a terminal's Ctrl-C arrives twice, as npm passes it on.
   for (const signal of ['SIGINT', 'SIGTERM']) process.on(signal, () => stop.abort());
   body(stop.signal).then(
@@ -17,7 +17,7 @@ export function runCommand(body: (stop: AbortSignal) => Promise<void>): void {
 
 export function unlessStopped<T>(stop: AbortSignal, work: Promise<T>): Promise<T> {
   return new Promise((resolve, reject) => {
-    onAbort(stop, () => reject(stop.reason));
+    addAbortListener(stop, () => reject(stop.reason));
     work.then(resolve, reject);
   });
 }

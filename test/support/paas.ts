@@ -1,9 +1,9 @@
 /** The example's objects, as an administrator sees them. */
 import assert from 'node:assert/strict';
+import pMap from 'p-map';
 import { RING_LABEL, assignmentOf } from '../../src/api/labels';
 import { RING_RESOURCE } from '../../src/api/ring';
 import { apps } from '../../src/example/app';
-import { inParallel } from '../../src/runtime/limiter';
 import {
   type KubeObject,
   type ObjectRef,
@@ -23,12 +23,12 @@ export const CHAIN = [apps, secrets, configMaps];
 export const numbered = (prefix: string, count: number) => Array.from({ length: count }, (_, i) => `${prefix}-${i}`);
 
 export async function createNamespaces({ client }: LocalCluster, names: string[]): Promise<void> {
-  await inParallel(names, 8, async (name) => void (await client.create(namespaces, { metadata: { name } })));
+  await pMap(names, async (name) => void (await client.create(namespaces, { metadata: { name } })), { concurrency: 8 });
 }
 
 export async function createApps({ client }: LocalCluster, where: string[], names = ['web']): Promise<void> {
   const all = where.flatMap((namespace) => names.map((name) => ({ metadata: { namespace, name }, spec: {} })));
-  await inParallel(all, 8, async (app) => void (await client.create(apps, app)));
+  await pMap(all, async (app) => void (await client.create(apps, app)), { concurrency: 8 });
 }
 
 /** The shards that hold their Leases. */

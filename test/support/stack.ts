@@ -23,7 +23,7 @@ export const UNSEEN_USER = `system:serviceaccount:${SHARDER_NAMESPACE}:sharder`;
 export const LEASE_SECONDS = 6;
 
 export const APPS = { apiGroup: apps.group, resourceType: apps.resource };
-export const THREE_GENERATIONS = [
+export const THREE_DEEP = [
   { resource: APPS, controls: [ApiResource.SECRETS] },
   { resource: ApiResource.SECRETS, controls: [ApiResource.CONFIG_MAPS] },
 ];
@@ -76,7 +76,7 @@ export function synthesize(cluster: LocalCluster, options: StackOptions = {}, co
   const ring = new ControllerRing(paas, 'Ring', {
     sharder,
     name: RING,
-    resources: THREE_GENERATIONS,
+    resources: THREE_DEEP,
     settleTime: options.ring?.key === ShardingKey.OBJECT ? undefined : Duration.seconds(1),
     ...options.ring,
   });

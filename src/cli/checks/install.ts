@@ -1,4 +1,5 @@
 /** Checks of the sharder's installation. */
+import { setTimeout as sleep } from 'node:timers/promises';
 import { X509Certificate } from 'node:crypto';
 import type { V1CustomResourceDefinition, V1Deployment } from '@kubernetes/client-node';
 import { load } from 'js-yaml';
@@ -8,9 +9,8 @@ import { type SharderConfig, sharderConfig } from '../../api/sharder-config';
 import { validate } from '../../api/validation';
 import { unlessNotFound } from '../../kube/errors';
 import { configMaps, leases, secrets, webhookConfigurations } from '../../kube/resource';
-import { monotonicNow, sleep } from '../../runtime/clock';
 import type { Cluster } from '../cluster';
-import type { Ring } from '../survey';
+import type { RingWithStatus } from '../survey';
 
 export async function checkCrd({ client }: Cluster): Promise<string> {
   const path = `/apis/apiextensions.k8s.io/v1/customresourcedefinitions/${RING_CRD_NAME}`;
@@ -26,8 +26,8 @@ export async function checkLeader(cluster: Cluster): Promise<string> {
   const ref = { namespace: await cluster.sharderNamespace(), name: LEADER_LEASE };
   const read = async () => (await unlessNotFound(cluster.client.get(leases, ref)))?.spec;
   const first = await read();
-  const deadline = monotonicNow() + (first?.leaseDurationSeconds ?? 0) * 1000;
-  while (monotonicNow() < deadline) {
+  const deadline = performance.now() + (first?.leaseDurationSeconds ?? 0) * 1000;
+  while (performance.now() < deadline) {
     await sleep(200);
     const { holderIdentity, renewTime } = (await read()) ?? {};
     if (holderIdentity && renewTime !== first?.renewTime) return `${holderIdentity.split('_')[0]} leads`;
@@ -44,7 +44,10 @@ async function readSharderConfig({ client }: Cluster, namespace: string): Promis
   return validate(sharderConfig, load(text), 'config');
 }
 
-export async function checkCertificate(cluster: Cluster, { name, sharderNamespace: namespace }: Ring): Promise<string> {
+export async function checkCertificate(
+  cluster: Cluster,
+  { name, sharderNamespace: namespace }: RingWithStatus,
+): Promise<string> {
   const { certificate, webhook } = await readSharderConfig(cluster, namespace);
   const where = `the certificate in Secret ${namespace}/${certificate.secretName}`;
   const advice = certificate.external ? 'renew it' : "see the sharder's log";

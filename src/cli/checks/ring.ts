@@ -1,18 +1,19 @@
 /** Checks of one ring. */
+import { setTimeout as sleep } from 'node:timers/promises';
 import type { V1SubjectAccessReview } from '@kubernetes/client-node';
 import { serviceAccountUser } from '../../api/names';
 import { type GroupResource, resourceId } from '../../api/ring';
 import { ringResources, sharderNeeds } from '../../api/topology';
 import { listSome } from '../../api/validation';
 import { leases } from '../../kube/resource';
-import { sleep } from '../../runtime/clock';
+import { isLabelledExpired } from '../../membership/lease-state';
 import type { Cluster } from '../cluster';
-import { type Ring, shardsOf } from '../survey';
+import { type RingWithStatus } from '../survey';
 import { counted } from '../terminal';
 
-const SECOND_LOOK_MS = 2000;
+const RECHECK_MS = 2000;
 
-export async function checkReady(cluster: Cluster, ring: Ring): Promise<string> {
+export async function checkReady(cluster: Cluster, ring: RingWithStatus): Promise<string> {
   await cluster.allResourcesOf(ring);
   const { observedGeneration, conditions = [] } = ring.status ?? {};
   if (observedGeneration !== ring.generation) throw new Error("no sharder has seen this spec: see the sharder's log");
@@ -32,7 +33,10 @@ interface Need extends GroupResource {
 const needs = (resources: readonly GroupResource[], verbs: string[], namespace?: string): Need[] =>
   resources.flatMap(({ group, resource }) => verbs.map((verb) => ({ group, resource, verb, namespace })));
 
-export async function checkPermissions(cluster: Cluster, { spec, sharding, sharderNamespace }: Ring): Promise<string> {
+export async function checkPermissions(
+  cluster: Cluster,
+  { spec, sharding, sharderNamespace }: RingWithStatus,
+): Promise<string> {
   const resources = ringResources(spec);
   const { namespace = '', serviceAccountNames = [] } = spec.members ?? {};
   const ofSharder = Object.entries(sharderNeeds(resources, sharding)).flatMap(([verb, on]) => needs(on, [verb]));
@@ -69,22 +73,21 @@ async function lacks(
   return missing.length > 0 ? `${namespace}/${name} may not ${listSome(missing)}` : undefined;
 }
 
-export async function checkLeases(cluster: Cluster, ring: Ring): Promise<string> {
-  const shards = shardsOf(ring, await cluster.leasesOf(ring));
-  const twin = shards.find(({ name }, index) => shards[index + 1]?.name === name);
-  if (twin) throw new Error(`two Leases are named ${twin.name}: delete the wrong one, or set spec.members`);
-  const overdue = shards.filter(({ state }) => state === 'expired' || state === 'uncertain').map(({ name }) => name);
+export async function checkLeases(cluster: Cluster, ring: RingWithStatus): Promise<string> {
+  const { leases: all, clashes, ready } = await cluster.membershipOf(ring);
+  const clash = clashes[0]?.[0];
+  if (clash) throw new Error(`two Leases are named ${clash.name}: delete the wrong one, or set spec.members`);
+  const overdue = all.filter(isLabelledExpired).map(({ name }) => name);
   if (overdue.length > 0) throw new Error(`${listSome(overdue)} stopped renewing: look at the pod`);
-  const ready = shards.filter((shard) => shard.ready).length;
-  if (ready === 0) throw new Error("no shard holds a Lease: start the ring's controller");
-  return `${counted(ready, 'shard')} ready`;
+  if (ready.length === 0) throw new Error("no shard holds a Lease: start the ring's controller");
+  return `${counted(ready.length, 'shard')} ready`;
 }
 
-export async function checkStrays(cluster: Cluster, ring: Ring): Promise<string> {
+export async function checkStrays(cluster: Cluster, ring: RingWithStatus): Promise<string> {
   await cluster.allResourcesOf(ring);
   if ((await cluster.survey(ring)).strays > 0) {
-    // Those that the sharder is just now mending are no fault.
-    await sleep(SECOND_LOOK_MS);
+    // Those that the sharder is relabelling right now are no fault.
+    await sleep(RECHECK_MS);
     const { strays } = await cluster.survey(ring);
     if (strays > 0) throw new Error(`${counted(strays, 'object')} without the right shard: see shardctl status`);
   }

@@ -2,11 +2,12 @@ import { assignmentOf } from '../../api/labels';
 import { resourceId } from '../../api/ring';
 import { hasCode, messageOf } from '../../kube/errors';
 import { type KubeObject, namespaces } from '../../kube/resource';
-import type { Cluster, ServedRingResource } from '../cluster';
-import { type Ring, covers } from '../survey';
+import type { ShardedResource } from '../../api/resolved-ring';
+import type { Cluster } from '../cluster';
+import { type RingWithStatus, covers } from '../survey';
 
 /** Has the API server admit an object without storing it, and looks for the label. */
-export async function checkWebhook(cluster: Cluster, ring: Ring): Promise<string> {
+export async function checkWebhook(cluster: Cluster, ring: RingWithStatus): Promise<string> {
   const byNamespace = ring.sharding.key === 'Namespace';
   const open = (await cluster.client.list(namespaces, { metadataOnly: true })).flatMap(({ metadata }) => {
     const { shard, draining } = assignmentOf(ring.name, metadata.labels);
@@ -33,7 +34,7 @@ export async function checkWebhook(cluster: Cluster, ring: Ring): Promise<string
 }
 
 /** An empty object if the kind allows one, or else the copy of one that exists. */
-async function dryRun({ client }: Cluster, resource: ServedRingResource, open: readonly string[]): Promise<KubeObject> {
+async function dryRun({ client }: Cluster, resource: ShardedResource, open: readonly string[]): Promise<KubeObject> {
   const create = (content: object, namespace: string | undefined) => {
     const metadata = { name: 'shardctl-check', namespace: resource.namespaced ? namespace : undefined };
     return client.create(resource, { ...content, metadata }, { dryRun: 'All' });

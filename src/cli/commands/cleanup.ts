@@ -1,4 +1,5 @@
 import { Command } from 'commander';
+import pMap from 'p-map';
 import { UNASSIGNED, assignmentPatch, drainLabel, shardLabel } from '../../api/labels';
 import { ringName } from '../../api/names';
 import { resourceId } from '../../api/ring';
@@ -6,7 +7,6 @@ import { ringResources } from '../../api/topology';
 import { validate } from '../../api/validation';
 import { discoverAll } from '../../kube/discovery';
 import { unlessNotFound } from '../../kube/errors';
-import { inParallel } from '../../runtime/limiter';
 import { type ObjectMeta, type Resource, namespaces } from '../../kube/resource';
 import type { Cluster } from '../cluster';
 import { type Definition, print, withCluster } from '../command';
@@ -26,7 +26,7 @@ export const cleanup = (): Definition => [
         const result = await clean(cluster, validate(ringName, ring, 'ring'), dryRun);
         print(command, result, describe);
         if (result.failures.length > 0)
-          throw new Error('some labels may be left: mend the warnings above, and run it again');
+          throw new Error('some labels may be left: fix what the warnings above name, and run it again');
       }),
     ),
   'shardctl cleanup paas-controller --dry-run',
@@ -60,7 +60,7 @@ async function clean(cluster: Cluster, ring: string, dryRun: boolean) {
             .map(({ metadata }) => metadata)
             .filter((one) => !seen.has(one.uid) && !isInUse(resource, one));
           if (resource.kind === 'Event') for (const { uid } of stale) seen.add(uid);
-          await inParallel(stale, WRITES_AT_ONCE, unlabel);
+          await pMap(stale, unlabel, { concurrency: WRITES_AT_ONCE });
           if (stale.length > 0) note(`${id}: ${objects} ${dryRun ? 'found' : 'cleaned'}`);
         }
       }

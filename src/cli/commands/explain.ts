@@ -6,7 +6,7 @@ import { unlessNotFound } from '../../kube/errors';
 import { type ObjectMeta, controllerOf, namespaces } from '../../kube/resource';
 import type { Cluster } from '../cluster';
 import { type Definition, print, withCluster } from '../command';
-import { type Ring, covers, shardsOf, steeringIn } from '../survey';
+import { type RingWithStatus, covers, steeringIn } from '../survey';
 import { counted, paint, printable, table } from '../terminal';
 
 interface Node extends Assignment {
@@ -41,7 +41,7 @@ export async function readNamespace({ client }: Cluster, name: string): Promise<
   return namespace.metadata;
 }
 
-async function explainIn(cluster: Cluster, ring: Ring, namespace: ObjectMeta) {
+async function explainIn(cluster: Cluster, ring: RingWithStatus, namespace: ObjectMeta) {
   if (!covers(ring, namespace.labels)) {
     const isExempt = ['kube-system', ring.sharderNamespace].includes(namespace.name);
     const why = isExempt
@@ -49,15 +49,17 @@ async function explainIn(cluster: Cluster, ring: Ring, namespace: ObjectMeta) {
       : 'The namespaceSelector leaves it out.';
     return { name: ring.name, covered: false, shard: undefined, draining: false, reasons: [why], objects: [] };
   }
-  const [objects, leases] = await Promise.all([listObjects(cluster, ring, namespace.name), cluster.leasesOf(ring)]);
-  const ready = shardsOf(ring, leases).flatMap(({ name, ready }) => (ready ? name : []));
+  const [objects, { ready }] = await Promise.all([
+    listObjects(cluster, ring, namespace.name),
+    cluster.membershipOf(ring),
+  ]);
   const record =
     ring.sharding.key === 'Object' ? { shard: undefined, draining: false } : assignmentOf(ring.name, namespace.labels);
   const reasons = await reasonsFor(ring, namespace, ready, objects.filter(({ main }) => main).length);
   return { name: ring.name, covered: true, ...record, reasons, objects: treeOf(ring, objects) };
 }
 
-async function listObjects(cluster: Cluster, ring: Ring, namespace: string) {
+async function listObjects(cluster: Cluster, ring: RingWithStatus, namespace: string) {
   const resources = (await cluster.resourcesOf(ring)).filter(({ namespaced }) => namespaced);
   const lists = resources.map(async (resource) => {
     const items = await cluster.client.list(resource, { namespace, metadataOnly: true });
@@ -66,7 +68,12 @@ async function listObjects(cluster: Cluster, ring: Ring, namespace: string) {
   return (await Promise.all(lists)).flat();
 }
 
-async function reasonsFor(ring: Ring, namespace: ObjectMeta, ready: string[], mainObjects: number): Promise<string[]> {
+async function reasonsFor(
+  ring: RingWithStatus,
+  namespace: ObjectMeta,
+  ready: readonly string[],
+  mainObjects: number,
+): Promise<string[]> {
   const { key, placement, groupByLabel } = ring.sharding;
   if (key === 'Object') return ['Each main object is hashed by itself, and its children go with it.'];
   if (ready.length === 0) return ['No shard is ready.'];
@@ -90,7 +97,7 @@ async function reasonsFor(ring: Ring, namespace: ObjectMeta, ready: string[], ma
   ];
 }
 
-function treeOf(ring: Ring, objects: readonly { kind: string; metadata: ObjectMeta }[]): Node[] {
+function treeOf(ring: RingWithStatus, objects: readonly { kind: string; metadata: ObjectMeta }[]): Node[] {
   const entries = new Map(
     objects.map(({ kind, metadata: { uid, name, labels, ownerReferences } }) => {
       const node: Node = { kind, name, ...assignmentOf(ring.name, labels), children: [] };
@@ -116,10 +123,10 @@ function describe(namespace: string, ring: Awaited<ReturnType<typeof explainIn>>
       const [branch, below] =
         indent === undefined ? ['', ''] : index === nodes.length - 1 ? ['└─', '  '] : ['├─', '│ '];
       const label = (node.shard ?? '<none>') + (node.draining ? ' (draining)' : '');
-      const isAstray = shard !== undefined && (node.shard !== shard || node.draining);
+      const isMisplaced = shard !== undefined && (node.shard !== shard || node.draining);
       const row = [
         printable(`${indent ?? ''}${branch}${node.kind}/${node.name}`),
-        isAstray ? paint('red', label) : printable(label),
+        isMisplaced ? paint('red', label) : printable(label),
       ];
       return [row, ...rows(node.children, (indent ?? '') + below)];
     });

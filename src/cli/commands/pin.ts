@@ -1,11 +1,11 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import { Command, Option } from 'commander';
 import { assignmentOf, isStray, pinAnnotation } from '../../api/labels';
 import { quote } from '../../api/validation';
 import { namespaces } from '../../kube/resource';
-import { monotonicNow, sleep } from '../../runtime/clock';
 import type { Cluster } from '../cluster';
 import { type Definition, durationMs, print, withCluster } from '../command';
-import { type Ring, covers, shardsOf } from '../survey';
+import { type RingWithStatus, covers } from '../survey';
 import { counted, note, printable } from '../terminal';
 import { readNamespace } from './explain';
 
@@ -62,13 +62,18 @@ export const unpin = (): Definition => [
   'shardctl unpin shop',
 ];
 
-async function checkedTarget(cluster: Cluster, ring: Ring, name: string, wanted: string | undefined): Promise<string> {
+async function checkedTarget(
+  cluster: Cluster,
+  ring: RingWithStatus,
+  name: string,
+  wanted: string | undefined,
+): Promise<string> {
   if (ring.sharding.key !== 'Namespace' || ring.sharding.placement !== 'Balanced') {
     throw new Error(`ring ${ring.name} ignores pins: set its spec.sharding to key Namespace and placement Balanced`);
   }
   const { labels } = await readNamespace(cluster, name);
   if (!covers(ring, labels)) throw new Error(`ring ${ring.name} does not cover ${name}: see shardctl explain ${name}`);
-  const ready = shardsOf(ring, await cluster.leasesOf(ring)).flatMap((shard) => (shard.ready ? shard.name : []));
+  const { ready } = await cluster.membershipOf(ring);
   const target = wanted ?? assignmentOf(ring.name, labels).shard;
   if (target !== undefined && ready.includes(target)) return target;
   if (ready.length === 0) throw new Error(`ring ${ring.name} has no ready shard: start its controller`);
@@ -76,14 +81,20 @@ async function checkedTarget(cluster: Cluster, ring: Ring, name: string, wanted:
   throw new Error(`${problem}: name one of ${ready.join(', ')}`);
 }
 
-async function annotate({ client }: Cluster, ring: Ring, name: string, shard: string | null): Promise<void> {
+async function annotate({ client }: Cluster, ring: RingWithStatus, name: string, shard: string | null): Promise<void> {
   await client.patch(namespaces, { name }, { metadata: { annotations: { [pinAnnotation(ring.name)]: shard } } });
 }
 
 /** Tells of each step, until the namespace is at rest on the target, or without one anywhere. Resolves with where. */
-async function follow(cluster: Cluster, ring: Ring, namespace: string, target: string | undefined, timeoutMs: number) {
+async function follow(
+  cluster: Cluster,
+  ring: RingWithStatus,
+  namespace: string,
+  target: string | undefined,
+  timeoutMs: number,
+) {
   const resources = await cluster.resourcesOf(ring);
-  const deadline = monotonicNow() + timeoutMs;
+  const deadline = performance.now() + timeoutMs;
   for (let told = ''; ;) {
     const record = assignmentOf(ring.name, (await readNamespace(cluster, namespace)).labels);
     const lists = resources.map(async (resource) => {
@@ -102,7 +113,7 @@ async function follow(cluster: Cluster, ring: Ring, namespace: string, target: s
     else return record.shard;
     if (step !== told) note(`${namespace}: ${(told = step)}`);
 
-    if (monotonicNow() > deadline) {
+    if (performance.now() > deadline) {
       const advice = `the annotation stays as you set it; see shardctl status ${ring.name}`;
       throw new Error(`${namespace} was not at rest in time (${step}): ${advice}`);
     }

@@ -32,7 +32,7 @@ export const plan = (): Definition => [
         byNamespace ? one : { ...one, shard: undefined },
       );
       const recorded = [...new Set(namespaces.flatMap(({ shard }) => shard ?? []))].sort();
-      const shards = survey.shards.length > 0 ? survey.readyShards : recorded;
+      const shards = survey.membership.leases.length > 0 ? survey.membership.ready : recorded;
       const from = stated ?? (recorded.length === 0 && shards.length > 0 ? shards.length : undefined);
       print(command, forecast({ ring, namespaces, shards, from, to }, await loadHash()), describe);
     }),

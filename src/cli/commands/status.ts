@@ -1,7 +1,7 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import { Command } from 'commander';
 import { loadsOf } from '../../placement/loads';
 import { listSome } from '../../api/validation';
-import { sleep } from '../../runtime/clock';
 import type { Cluster } from '../cluster';
 import { type Definition, format, globalsOf, print, withCluster } from '../command';
 import { explainError } from '../errors';
@@ -10,7 +10,7 @@ import { amount, bar, counted, note, paint, printable, table } from '../terminal
 
 const WATCH_PAUSE_MS = 1000;
 /** Each look lists the whole ring, so a large one is looked at less often. */
-const REST_PER_LOOK = 5;
+const REST_PER_WORK = 5;
 const MOVES_SHOWN = 10;
 const CLEAR_SCREEN = '\u001b[2J\u001b[H';
 
@@ -49,7 +49,7 @@ async function keepShowing(cluster: Cluster, ring: string | undefined, command: 
       if (!shown) throw error;
       note(`warning: ${explainError(error)}`);
     }
-    await sleep(Math.max(WATCH_PAUSE_MS, REST_PER_LOOK * (performance.now() - startedAt)));
+    await sleep(Math.max(WATCH_PAUSE_MS, REST_PER_WORK * (performance.now() - startedAt)));
   }
 }
 
@@ -57,8 +57,9 @@ export function summarize(survey: Survey) {
   const { name, sharding, status: reported, generation } = survey.ring;
   const byNamespace = sharding.key === 'Namespace';
   const namespaces = byNamespace ? [...survey.namespaces.values()] : [];
-  const { shards: loads, imbalance, oversized } = loadsOf(namespaces, survey.readyShards);
-  const states = new Map(survey.shards.map((shard) => [shard.name, shard.state]));
+  const { shards: loads, imbalance, oversized } = loadsOf(namespaces, survey.membership.ready);
+  const leases = survey.membership.leases.toSorted((a, b) => (a.name < b.name ? -1 : 1));
+  const states = new Map(leases.map(({ name, stateLabel = 'unknown' }) => [name, stateLabel]));
   const names = new Set([...states.keys(), ...(byNamespace ? loads : survey.held).keys()]);
   const isCurrent = reported?.observedGeneration === generation;
   const conditions = (isCurrent && reported?.conditions) || [];
@@ -77,9 +78,11 @@ export function summarize(survey: Survey) {
       load: (byNamespace ? loads.get(shard)?.load : survey.held.get(shard)) ?? 0,
     })),
     moves: namespaces
-      .filter(({ shard, draining, strays }) => draining || strays > 0 || !shard || !survey.readyShards.includes(shard))
+      .filter(
+        ({ shard, draining, strays }) => draining || strays > 0 || !shard || !survey.membership.ready.includes(shard),
+      )
       .map(({ name, shard, draining }) => {
-        const isHome = shard !== undefined && survey.readyShards.includes(shard);
+        const isHome = shard !== undefined && survey.membership.ready.includes(shard);
         return { namespace: name, shard, phase: draining ? 'leaving' : isHome ? 'arriving' : 'homeless' } as const;
       }),
     strays: survey.strays,

@@ -14,10 +14,10 @@ const ALGORITHM = { name: 'ECDSA', namedCurve: 'P-256', hash: 'SHA-256' };
 const BACKDATE_MS = 3_600_000;
 
 /** A serving certificate with a CA of its own. The CA's key is thrown away, so nothing else can ever be signed by it. */
-export async function issueCertificate(dnsName: string, validitySeconds: number): Promise<Issued> {
+export async function issueCertificate(dnsName: string, validitySeconds: number, date: Date): Promise<Issued> {
   const newKeys = () => webcrypto.subtle.generateKey(ALGORITHM, true, ['sign', 'verify']);
   const [caKeys, keys] = await Promise.all([newKeys(), newKeys()]);
-  const now = Date.now();
+  const now = date.getTime();
   const common = {
     notBefore: new Date(now - BACKDATE_MS),
     notAfter: new Date(now + validitySeconds * 1000),

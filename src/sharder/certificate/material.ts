@@ -34,13 +34,13 @@ function issuerOf({ cert }: KeyPair, caBundle: string): string | undefined {
 export const expiryOf = ({ cert }: KeyPair): number => Date.parse(new X509Certificate(cert).validTo);
 
 /** Whether an API server that trusts the bundle would accept this pair for the name. */
-export function isUsable(pair: KeyPair, caBundle: string, dnsName: string): boolean {
+export function isUsable(pair: KeyPair, caBundle: string, dnsName: string, date: Date): boolean {
   try {
     const certificate = new X509Certificate(pair.cert);
     return (
       certificate.checkPrivateKey(createPrivateKey(pair.key)) &&
       certificate.checkHost(dnsName) !== undefined &&
-      expiryOf(pair) > Date.now() &&
+      expiryOf(pair) > date.getTime() &&
       issuerOf(pair, caBundle) !== undefined
     );
   } catch {
@@ -49,12 +49,12 @@ export function isUsable(pair: KeyPair, caBundle: string, dnsName: string): bool
 }
 
 /** Undefined if the Secret holds nothing that can be served. */
-export function readMaterial(secret: Secret | undefined, dnsName: string): Material | undefined {
+export function readMaterial(secret: Secret | undefined, dnsName: string, date: Date): Material | undefined {
   const text = (key: string) => Buffer.from(secret?.data?.[key] ?? '', 'base64').toString();
   const caBundle = text('ca.crt');
   const [current, next] = ['tls', 'next']
     .map((name) => ({ cert: text(`${name}.crt`), key: text(`${name}.key`) }))
-    .filter((pair) => isUsable(pair, caBundle, dnsName));
+    .filter((pair) => isUsable(pair, caBundle, dnsName, date));
   return current && { caBundle, current, ...(next && { next }) };
 }
 

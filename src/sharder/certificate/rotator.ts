@@ -1,39 +1,46 @@
-import { nextRotationStep } from './rotation';
-import { monotonicNow, sleep } from '../../runtime/clock';
-import { expiryOf, promoted, staged } from './material';
-import type { CertificateStore } from './store';
+import { type Runnable, periodically } from '../../runtime/runnable';
 import { type Context, warnOnError } from '../context';
-import type { WebhookConfigurations } from '../webhook/configurations';
+import { expiryOf, promoted, staged } from './material';
+import { nextRotationStep } from './rotation';
+import type { CertificateStore } from './store';
 
-/** Replaces the CA and the certificate before they expire, until the context ends. */
-export async function rotateCertificates(
-  context: Context,
-  certificates: CertificateStore,
-  webhooks: WebhookConfigurations,
-): Promise<void> {
-  const { client, config, log, signal } = context;
-  const validityMs = config.certificate.validitySeconds * 1000;
-  let trustedSince: number | undefined;
+/** Replaces the CA and the certificate before they expire. */
+export class CertificateRotator implements Runnable {
+  private readonly validityMs: number;
+  private trustedSince?: number;
 
-  while (!signal.aborted && !config.certificate.external) {
+  /** @param allTrust - whether every webhook configuration carries this bundle */
+  constructor(
+    private readonly context: Context,
+    private readonly certificates: CertificateStore,
+    private readonly allTrust: (caBundle: string) => boolean,
+  ) {
+    this.validityMs = context.config.certificate.validitySeconds * 1000;
+  }
+
+  async run(signal: AbortSignal): Promise<void> {
+    const { clock, config } = this.context;
+    if (config.certificate.external) return;
+    const rotate = () => this.rotateIfDue().catch(warnOnError(this.context, 'cannot rotate the certificate'));
+    await periodically(clock, Math.min(10_000, this.validityMs / 60), rotate).run(signal);
+  }
+
+  private async rotateIfDue(): Promise<void> {
+    const { client, clock, log } = this.context;
+    const { certificates } = this;
     const { material } = certificates;
-    const now = monotonicNow();
-    trustedSince = material.next && webhooks.allTrust(material.caBundle) ? (trustedSince ?? now) : undefined;
+    const now = clock.now();
+    this.trustedSince = material.next && this.allTrust(material.caBundle) ? (this.trustedSince ?? now) : undefined;
     const state = {
-      remainingMs: expiryOf(material.current) - Date.now(),
+      remainingMs: expiryOf(material.current) - clock.date().getTime(),
       staged: material.next !== undefined,
-      trustedForMs: now - (trustedSince ?? now),
+      trustedForMs: now - (this.trustedSince ?? now),
     };
-    const step = nextRotationStep(state, validityMs);
-    try {
-      const next = step === 'stage' ? staged(material, await certificates.issue()) : promoted(material);
-      if (step && material === certificates.material) {
-        await certificates.write(next, client);
-        log.info({}, step === 'stage' ? 'published a new CA' : 'switched to the new certificate');
-      }
-    } catch (error) {
-      warnOnError(context, 'cannot rotate the certificate')(error);
-    }
-    await sleep(Math.min(10_000, validityMs / 60), signal);
+    const step = nextRotationStep(state, this.validityMs);
+    if (!step) return;
+    const next = step === 'stage' ? staged(material, await certificates.issue()) : promoted(material);
+    if (material !== certificates.material) return;
+    await certificates.write(next, client);
+    log.info({}, step === 'stage' ? 'published a new CA' : 'switched to the new certificate');
   }
 }

@@ -1,9 +1,10 @@
+import { EventEmitter, once } from 'node:events';
 import { isDeepStrictEqual } from 'node:util';
 import { isConflict } from '../../kube/errors';
 import { Informer } from '../../kube/informer';
 import { WorkQueue } from '../../runtime/queue';
 import { type Secret, keyOf, secrets } from '../../kube/resource';
-import { onAbort } from '../../runtime/signals';
+import { type Runnable, listen, runAll } from '../../runtime/runnable';
 import type { KubeClient } from '../../kube/client';
 import { type Context, warnOnError } from '../context';
 import { type Issued, issueCertificate } from './issue';
@@ -13,14 +14,15 @@ const REMIND_MS = 60_000;
 
 /**
  * Keeps the webhook's certificate in a Secret, and follows that Secret.
- * Any replica mends it, because a replica must be able to get ready while no sharder of ours leads. An external one is only read.
+ * Any replica issues or restores it, because a replica must be able to get ready while no sharder of ours leads.
+ * An external one is only read.
  */
-export class CertificateStore {
+export class CertificateStore implements Runnable {
+  readonly events = new EventEmitter<{ change: [] }>();
   private readonly ref: { namespace: string; name: string };
   private readonly dnsName: string;
   private readonly informer: Informer<Secret>;
   private readonly queue: WorkQueue;
-  private readonly listeners = new Set<() => void>();
   private known?: Material;
 
   constructor(private readonly context: Context) {
@@ -28,32 +30,37 @@ export class CertificateStore {
     this.ref = { namespace, name: certificate.secretName };
     this.dnsName = `${webhook.serviceName}.${namespace}.svc`;
     this.informer = new Informer(context.client, secrets, {
+      clock: context.clock,
       namespace,
       fieldSelector: `metadata.name=${certificate.secretName}`,
       onError: warnOnError(context, 'the watch of the certificate Secret failed'),
     });
     this.queue = new WorkQueue({
+      clock: context.clock,
       concurrency: 1,
       backoff: { initialMs: 200, maxMs: 5000 },
-      process: () => this.follow(),
+      process: () => this.reconcile(),
       onError: (_, error) => {
         if (!isConflict(error)) warnOnError(context, 'cannot write the certificate Secret')(error);
       },
     });
-    this.informer.onChange((key) => this.queue.add(key));
-    onAbort(context.signal, () => void this.queue.stop());
   }
 
-  /** Resolves once there is a certificate to serve. */
-  async start(): Promise<void> {
-    const { signal } = this.context;
-    const loaded = new Promise<void>((resolve) => {
-      this.onChange(resolve, signal);
-      onAbort(signal, resolve);
-    });
-    await this.informer.start(signal);
-    this.queue.add(keyOf(this.ref));
-    await loaded;
+  run(signal: AbortSignal): Promise<void> {
+    const enqueue = () => this.queue.add(keyOf(this.ref));
+    const { events } = this.informer;
+    // A list that finds no Secret changes nothing in the cache, and still calls for a reconcile.
+    return runAll(signal, [
+      listen(events, 'change', enqueue),
+      listen(events, 'listed', enqueue),
+      this.informer,
+      this.queue,
+    ]);
+  }
+
+  /** Resolves once there is a certificate to serve. Rejects if the signal aborts first. */
+  async whenSynced(signal: AbortSignal): Promise<void> {
+    if (!this.known) await once(this.events as EventEmitter, 'change', { signal });
   }
 
   get material(): Material {
@@ -65,13 +72,9 @@ export class CertificateStore {
     return this.material.current;
   }
 
-  onChange(listener: () => void, until: AbortSignal): void {
-    this.listeners.add(listener);
-    onAbort(until, () => this.listeners.delete(listener));
-  }
-
   issue(): Promise<Issued> {
-    return issueCertificate(this.dnsName, this.context.config.certificate.validitySeconds);
+    const { config, clock } = this.context;
+    return issueCertificate(this.dnsName, config.certificate.validitySeconds, clock.date());
   }
 
   /** Fails with a conflict unless the Secret is as we last saw it. */
@@ -85,8 +88,9 @@ export class CertificateStore {
     await (stored ? client.replace(secrets, secret) : client.create(secrets, secret));
   }
 
-  private async follow(): Promise<number | undefined> {
-    const material = readMaterial(this.informer.get(keyOf(this.ref)), this.dnsName);
+  private async reconcile(): Promise<number | undefined> {
+    const date = this.context.clock.date();
+    const material = readMaterial(this.informer.get(keyOf(this.ref)), this.dnsName, date);
     if (!material && this.context.config.certificate.external) {
       const needs = `an unexpired tls.crt for ${this.dnsName}, its tls.key, and its CA in ca.crt`;
       this.context.log.warn({ secret: keyOf(this.ref) }, `the certificate Secret needs ${needs}`);
@@ -95,7 +99,7 @@ export class CertificateStore {
     if (!material) {
       // What we were serving is what the API server trusts, so putting it back fails no handshake.
       const { known } = this;
-      const restorable = known && isUsable(known.current, known.caBundle, this.dnsName);
+      const restorable = known && isUsable(known.current, known.caBundle, this.dnsName, date);
       await this.write(restorable ? known : firstMaterial(await this.issue()), this.context.client);
       this.context.log.info(
         { secret: keyOf(this.ref) },
@@ -105,8 +109,8 @@ export class CertificateStore {
     }
     if (!isDeepStrictEqual(material, this.known)) {
       this.known = material;
-      for (const listener of this.listeners) listener();
+      this.events.emit('change');
     }
-    return expiryOf(material.current) - Date.now();
+    return expiryOf(material.current) - date.getTime();
   }
 }

@@ -1,95 +1,113 @@
+import type { ShardedResource } from '../../api/resolved-ring';
+import { resourceId } from '../../api/ring';
 import { messageOf } from '../../kube/errors';
-import { onAbort } from '../../runtime/signals';
-import { monotonicNow, sleep } from '../../runtime/clock';
+import { backoffMs } from '../../runtime/clock';
+import { WorkQueue } from '../../runtime/queue';
+import type { Runnable } from '../../runtime/runnable';
 import { type Context, warnOnError } from '../context';
 
+/** The error of each resource that could not be listed. */
+export type ListFailures = Map<ShardedResource, unknown>;
+
+export interface SweepResult {
+  readonly failures: ListFailures;
+  /** It started work that another sweep has to finish, so that one comes early. */
+  readonly isUnfinished?: boolean;
+}
+
+export interface SweeperOptions {
+  readonly resources: readonly ShardedResource[];
+  /** Goes through every object of these resources. One that cannot be listed must not keep it from the others. */
+  readonly sweep: (resources: readonly ShardedResource[]) => Promise<SweepResult>;
+  readonly onError: (error: unknown) => void;
+}
+
 const FIRST_PAUSE_MS = 2000;
-const LONGEST_BUSY_PAUSE_MS = 15_000;
-const RETRY_MS = 3000;
+const LONGEST_UNFINISHED_PAUSE_MS = 15_000;
 /** Early sweeps take at most a twentieth of the time. */
 const REST_PER_WORK = 20;
+const RETRY_BACKOFF = { initialMs: 3000, maxMs: 30_000 };
 
-/** Runs a sweep at the start, and then at the configured interval, or sooner when asked. */
-export class Sweeper {
-  readonly done: Promise<void>;
-  /** Why the last sweep failed, if it did. */
-  failures: string[] = [];
-  private dueAt = 0;
-  private restedAt = 0;
+/** The two keys of the queue: a sweep of every resource, and one of those that failed. */
+const ALL = 'all';
+const FAILED = 'failed';
+
+/** Decides when to sweep: at the start, at the configured interval, and sooner when asked. */
+export class Sweeper implements Runnable {
+  private readonly queue: WorkQueue;
+  private failed: ListFailures = new Map();
+  private retries = 0;
+  private restUntil = 0;
+  /** Between early sweeps. It doubles with each. */
   private pauseMs = Infinity;
-  private isBusy = false;
-  private alarm = new AbortController();
 
   constructor(
     private readonly context: Context,
-    private readonly sweep: () => Promise<void>,
-    private readonly onError: (error: unknown) => void,
+    private readonly options: SweeperOptions,
   ) {
-    onAbort(context.signal, () => this.alarm.abort());
-    // Once its owner has been put together.
-    this.done = Promise.resolve().then(() => this.run());
+    this.queue = new WorkQueue({
+      clock: context.clock,
+      concurrency: 1,
+      backoff: RETRY_BACKOFF,
+      process: (key) => (key === ALL ? this.sweepAll() : this.sweepFailed()),
+      // Failed requests are in the result, so this is a fault of ours.
+      onError: (_, error) => {
+        throw error;
+      },
+    });
   }
 
-  now(): void {
-    this.dueBy(monotonicNow());
+  run(signal: AbortSignal): Promise<void> {
+    this.sweepNow();
+    return this.queue.run(signal);
   }
 
-  /** Weights are about to matter: sweeps once, in a moment. */
-  soon(): void {
-    this.dueBy(Math.max(this.restedAt, monotonicNow() + FIRST_PAUSE_MS));
+  /** One sentence for each resource whose last list failed. */
+  failures(): string[] {
+    return [...this.failed].map(([resource, error]) => `Cannot list ${resourceId(resource)}: ${messageOf(error)}`);
   }
 
-  /** Weights are about to change: sweeps in a moment, and then ever more rarely. */
-  often(): void {
+  sweepNow(): void {
+    this.queue.add(ALL);
+  }
+
+  /** Once, in a moment, unless a sweep is running now. */
+  sweepSoon(): void {
+    if (this.queue.isRunning(ALL)) return;
+    this.queue.addAfter(ALL, Math.max(FIRST_PAUSE_MS, this.restUntil - this.context.clock.now()));
+  }
+
+  /** In a moment, and then ever more rarely. */
+  sweepRepeatedly(): void {
     this.pauseMs = FIRST_PAUSE_MS;
-    this.soon();
+    this.sweepSoon();
   }
 
-  /** From within a sweep that left work behind: the next one comes early too. */
-  again(): void {
-    this.pauseMs = Math.min(this.pauseMs, LONGEST_BUSY_PAUSE_MS / 2);
-    this.isBusy = true;
+  /** Resolves with the time until the next one. */
+  private async sweepAll(): Promise<number> {
+    const { clock, config } = this.context;
+    const startedAt = clock.now();
+    const isUnfinished = await this.sweep(this.options.resources);
+    const restMs = isUnfinished ? 0 : REST_PER_WORK * (clock.now() - startedAt);
+    this.restUntil = clock.now() + restMs;
+    this.pauseMs = Math.min(2 * this.pauseMs, isUnfinished ? LONGEST_UNFINISHED_PAUSE_MS : Infinity);
+    return Math.min(Math.max(restMs, this.pauseMs), config.sweepSeconds * 1000);
   }
 
-  private dueBy(moment: number): void {
-    if (moment >= this.dueAt) return;
-    this.dueAt = moment;
-    this.alarm.abort();
+  private async sweepFailed(): Promise<undefined> {
+    const resources = this.options.resources.filter((resource) => this.failed.has(resource));
+    if (resources.length > 0 && (await this.sweep(resources))) this.sweepSoon();
   }
 
-  private restAfter(workMs: number): number {
-    return this.isBusy ? 0 : REST_PER_WORK * workMs;
-  }
-
-  private async attempt(): Promise<boolean> {
-    try {
-      await this.sweep();
-      this.failures = [];
-    } catch (error) {
-      warnOnError(this.context, 'a sweep failed')(error);
-      this.onError(error);
-      this.failures = [`Cannot list the objects: ${messageOf(error)}`];
+  private async sweep(resources: readonly ShardedResource[]): Promise<boolean> {
+    const { failures, isUnfinished = false } = await this.options.sweep(resources);
+    this.failed = failures;
+    for (const [resource, error] of failures) {
+      warnOnError(this.context, 'a sweep failed', { resource: resourceId(resource) })(error);
+      this.options.onError(error);
     }
-    return this.failures.length === 0;
-  }
-
-  private async run(): Promise<void> {
-    const { signal, config } = this.context;
-    while (!signal.aborted) {
-      const startedAt = monotonicNow();
-      if (startedAt < this.dueAt) {
-        this.alarm = new AbortController();
-        await sleep(this.dueAt - startedAt, this.alarm.signal);
-        continue;
-      }
-      this.dueAt = this.restedAt = Infinity;
-      this.isBusy = false;
-      const succeeded = await this.attempt();
-      const now = monotonicNow();
-      this.restedAt = now + this.restAfter(now - startedAt);
-      this.pauseMs *= 2;
-      this.dueBy(Math.max(this.restedAt, now + this.pauseMs));
-      this.dueBy(now + (succeeded ? config.sweepSeconds * 1000 : RETRY_MS));
-    }
+    this.retries = failures.size > 0 ? this.retries + 1 : 0;
+    if (this.retries > 0) this.queue.addAfter(FAILED, backoffMs(RETRY_BACKOFF, this.retries, this.context.clock));
+    return isUnfinished;
   }
 }

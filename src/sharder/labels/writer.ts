@@ -1,107 +1,101 @@
+/** Every shard label and drain label that the sharder stores, on an object or on a Namespace, is written here. */
+import pMap from 'p-map';
 import { type Assignment, assignmentPatch } from '../../api/labels';
-import type { Write } from '../namespaces/step';
+import { resourceLabels } from '../../api/metrics';
 import { hasCode, isConflict, isNotFound } from '../../kube/errors';
-import { Limiter, inParallel } from '../../runtime/limiter';
-import { type ObjectMeta, type Resource, namespaces } from '../../kube/resource';
-import { monotonicNow, sleep } from '../../runtime/clock';
+import { type ObjectMeta, namespaces } from '../../kube/resource';
+import { Limiter, type Turn } from '../../runtime/limiter';
 import type { Context } from '../context';
-import type { Term } from '../leader';
-import type { ShardedObject } from '../namespaces/list-objects';
+import type { WatermarkWriter } from '../watermark/writer';
+import type { ShardedObject } from './objects';
 
-/** Gives a shard's informers a head start on the children before their parents arrive. */
-const GENERATION_GAP_MS = 100;
+/** The order of reconciles and of their writes: work that nobody does comes before work that is in the wrong place. */
+export const PRIORITY = { failover: 0, repair: 1, handover: 2, recheck: 3 } as const;
+
 const BUSY_MS = 500;
 
-export interface WriteOptions {
-  readonly priority: number;
-  /** Within a priority, the writes of the move that began first go first. */
-  readonly since?: number;
-  /** Throws if the writes must stop. */
+export interface WriteOptions extends Turn {
+  /** Runs just before each write is sent, and throws to stop it. */
   readonly guard: () => void;
 }
 
-/** Carries out the writes of a step, each conditional on what was read. */
+/** Gives an object these labels at once, on condition that it has not changed since it was read. */
+export async function writeLabels(
+  { client, metrics }: Pick<Context, 'client' | 'metrics'>,
+  ring: string,
+  object: ShardedObject,
+  wanted: Assignment,
+): Promise<void> {
+  await client.patchLabels(object.resource, object, assignmentPatch(ring, wanted));
+  const labels = resourceLabels(ring, object.resource);
+  if (wanted.draining) metrics.drains.inc(labels);
+  else if (object.shard === undefined) metrics.assignments.inc(labels);
+  else if (object.shard !== wanted.shard) metrics.movements.inc(labels);
+}
+
+/** The leader's label writes for one ring. They take turns with those of all other rings. */
 export class LabelWriter {
-  private readonly share: Limiter;
-  private readonly width: number;
+  /** Smaller than the bound for all rings, so that a ring whose writes hang leaves room for the others. */
+  private readonly ringLimit: number;
+  private readonly ringWrites: Limiter;
   private waitedAt = -Infinity;
 
   constructor(
     private readonly context: Context,
     private readonly ring: string,
-    private readonly term: Pick<Term, 'writes' | 'sealer'>,
+    private readonly shared: { readonly writes: Limiter; readonly watermark: WatermarkWriter },
   ) {
-    // A ring whose writes hang must leave room for the others.
-    this.width = Math.ceil((context.config.maxConcurrentWrites * 3) / 4);
-    this.share = new Limiter(this.width);
+    this.ringLimit = Math.ceil((context.config.maxConcurrentWrites * 3) / 4);
+    this.ringWrites = new Limiter(this.ringLimit);
   }
 
   /** Whether writes had to wait for their turn a moment ago. */
   get isBusy(): boolean {
-    return monotonicNow() - this.waitedAt < BUSY_MS;
+    return this.context.clock.now() - this.waitedAt < BUSY_MS;
+  }
+
+  /** Resolves with the Namespace as it was stored. */
+  labelNamespace(read: ObjectMeta, wanted: Assignment, options: WriteOptions): Promise<ObjectMeta> {
+    const patch = assignmentPatch(this.ring, wanted);
+    return this.shared.watermark.aroundWrite(() =>
+      this.inTurn(options, async ({ client }) => (await client.patchLabels(namespaces, read, patch)).metadata),
+    );
+  }
+
+  labelObject(object: ShardedObject, wanted: Assignment, options: WriteOptions): Promise<void> {
+    return this.inTurn(options, (context) => writeLabels(context, this.ring, object, wanted));
   }
 
   /**
-   * Throws at the end of the first write in which an object had changed or could not be reached. An object that the
-   * server refuses to change does not hold up the rest: that error comes last.
+   * Labels objects side by side, and skips those that are gone. Resolves with the errors of those that the server refuses
+   * to change. If one had changed, it rejects after trying the rest; on any other error, without trying them.
    */
-  async perform(
-    namespace: ObjectMeta,
-    writes: readonly Write<ShardedObject>[],
-    options: WriteOptions & { readonly onRecorded: (written: ObjectMeta) => void },
-  ): Promise<void> {
-    const refusals: unknown[] = [];
-    for (const [index, write] of writes.entries()) {
-      if (write.kind === 'record') {
-        options.onRecorded(
-          await this.term.sealer.write(() => this.patch(namespaces, namespace, write.record, options)),
-        );
-        continue;
+  async labelObjects(
+    objects: readonly ShardedObject[],
+    wanted: (object: ShardedObject) => Assignment,
+    options: WriteOptions,
+  ): Promise<unknown[]> {
+    const [refusals, conflicts, failures]: [unknown[], unknown[], unknown[]] = [[], [], []];
+    const label = async (object: ShardedObject) => {
+      try {
+        if (failures.length === 0) await this.labelObject(object, wanted(object), options);
+      } catch (error) {
+        if (isNotFound(error)) return;
+        (isConflict(error) ? conflicts : hasCode(error, 400, 403, 422) ? refusals : failures).push(error);
       }
-      if (write.kind === 'label' && writes[index - 1]?.kind === 'label')
-        await sleep(GENERATION_GAP_MS, this.context.signal);
-
-      const conflicts: unknown[] = [];
-      const visit = async (object: ShardedObject) => {
-        const wanted =
-          write.kind === 'drain' ? { shard: object.shard, draining: true } : { shard: write.shard, draining: false };
-        try {
-          await this.relabel(object, wanted, options);
-        } catch (error) {
-          if (isConflict(error)) conflicts[0] ??= error;
-          else if (hasCode(error, 400, 403, 422)) refusals[0] ??= error;
-          else if (!isNotFound(error)) throw error;
-        }
-      };
-      // One goes ahead alone, so that a namespace whose writes hang occupies one slot and not all.
-      await inParallel(write.objects.slice(0, 1), 1, visit);
-      await inParallel(write.objects.slice(1), this.width, visit);
-      if (conflicts.length > 0) throw conflicts[0];
-    }
-    if (refusals.length > 0) throw refusals[0];
+    };
+    // One goes ahead alone, so that a namespace whose writes hang occupies one slot and not all.
+    const [first, ...rest] = objects;
+    if (first) await label(first);
+    await pMap(rest, label, { concurrency: this.ringLimit });
+    for (const errors of [failures, conflicts]) if (errors.length > 0) throw errors[0];
+    return refusals;
   }
 
-  async relabel(object: ShardedObject, wanted: Assignment, options: WriteOptions): Promise<void> {
-    await this.patch(object.resource, object, wanted, options);
-    const {
-      resource: { group, resource },
-      shard,
-    } = object;
-    const { drains, assignments, movements } = this.context.metrics;
-    const labels = { controllerring: this.ring, group, resource };
-    if (wanted.draining) drains.inc(labels);
-    else if (shard !== wanted.shard) (shard === undefined ? assignments : movements).inc(labels);
-  }
-
-  private async patch(
-    resource: Resource,
-    read: Pick<ObjectMeta, 'namespace' | 'name' | 'resourceVersion'>,
-    wanted: Assignment,
-    { priority, since, guard }: WriteOptions,
-  ): Promise<ObjectMeta> {
-    const client = this.context.client.scoped({ beforeWrite: guard });
-    if (this.share.isBackedUp) this.waitedAt = monotonicNow();
-    const send = () => client.patchLabels(resource, read, assignmentPatch(this.ring, wanted));
-    return (await this.share.run(() => this.term.writes.run(send, priority, since), priority, since)).metadata;
+  private inTurn<T>(options: WriteOptions, write: (context: Context) => Promise<T>): Promise<T> {
+    const { context, ringWrites, shared } = this;
+    if (ringWrites.isBackedUp) this.waitedAt = context.clock.now();
+    const send = () => write({ ...context, client: context.client.scoped({ beforeWrite: options.guard }) });
+    return ringWrites.schedule(options, () => shared.writes.schedule(options, send));
   }
 }

@@ -1,63 +1,51 @@
-import { labelValue } from '../../api/names';
-import { type Hash, HashRing } from '../../placement/hash-ring';
-import { type LeaseRecord, isHeldByShard, isLabelledLapsed } from '../../membership/lease-state';
+import type { ResolvedRing } from '../../api/resolved-ring';
 import type { Informer } from '../../kube/informer';
 import type { Lease } from '../../kube/resource';
-import { leaseRecord } from '../lease-record';
-import type { Ring } from '../rings/catalog';
+import { shardLease } from '../../membership/lease-state';
+import { Membership } from '../../membership/membership';
+import { type Hash, HashRing } from '../../placement/hash-ring';
+import { type Runnable, listen } from '../../runtime/runnable';
 
 interface RingShards {
-  readonly ready: ReadonlySet<string>;
-  readonly hashRing: () => HashRing;
+  readonly membership: Membership;
+  hashRing?: HashRing;
 }
 
-const standing = (lease: Lease | undefined) => {
-  const record = lease && leaseRecord(lease);
-  return record && isHeldByShard(record) ? `${record.ring}/${String(isLabelledLapsed(record))}` : '';
-};
+/** All of a Lease that `Membership.asLabelled` depends on, which leaves renewals out. */
+function summaryOf(stored: Lease | undefined): string {
+  const { ring, holder, stateLabel } = stored ? shardLease(stored) : {};
+  return JSON.stringify([ring, holder, stateLabel]);
+}
 
 /** Each ring's shards, as any replica can tell from the Leases and the leader's labels on them. */
-export class KnownShards {
-  private byRing = new WeakMap<Ring, RingShards>();
+export class KnownShards implements Runnable {
+  private byRing = new WeakMap<ResolvedRing, RingShards>();
 
   constructor(
     private readonly leases: Informer<Lease>,
     private readonly hash: Hash,
-  ) {
-    leases.onChange((_, current, previous) => {
-      if (standing(current) !== standing(previous)) this.byRing = new WeakMap();
-    });
+  ) {}
+
+  run(signal: AbortSignal): Promise<void> {
+    return listen(this.leases.events, 'change', (_, current, previous) => {
+      if (summaryOf(current) !== summaryOf(previous)) this.byRing = new WeakMap();
+    }).run(signal);
   }
 
-  isReady(ring: Ring, shard: string): boolean {
-    return this.of(ring).ready.has(shard);
+  isReady(ring: ResolvedRing, shard: string): boolean {
+    return this.of(ring).membership.healthOf(shard) === 'ready';
   }
 
-  /** Among the available shards, which include those that are late to renew. */
-  shardFor(ring: Ring, key: string): string | undefined {
-    return this.of(ring).hashRing().shardFor(key);
+  /** Among the live shards, which include those that are late to renew. */
+  shardFor(ring: ResolvedRing, key: string): string | undefined {
+    const shards = this.of(ring);
+    shards.hashRing ??= new HashRing(shards.membership.live, this.hash);
+    return shards.hashRing.shardFor(key);
   }
 
-  private of(ring: Ring): RingShards {
-    const shards = this.byRing.get(ring) ?? this.survey(ring);
+  private of(ring: ResolvedRing): RingShards {
+    const shards = this.byRing.get(ring) ?? { membership: Membership.asLabelled(ring, this.leases.values()) };
     this.byRing.set(ring, shards);
     return shards;
-  }
-
-  private survey({ name, members }: Ring): RingShards {
-    const isMember = (lease: LeaseRecord) =>
-      lease.ring === name &&
-      lease.namespace === (members?.namespace ?? lease.namespace) &&
-      labelValue.safeParse(lease.name).success;
-    const held = [...this.leases.values()].map(leaseRecord).filter((lease) => isMember(lease) && isHeldByShard(lease));
-    let hashRing: HashRing | undefined;
-    return {
-      ready: new Set(held.filter((lease) => !isLabelledLapsed(lease)).map((lease) => lease.name)),
-      hashRing: () =>
-        (hashRing ??= new HashRing(
-          held.map((lease) => lease.name),
-          this.hash,
-        )),
-    };
   }
 }

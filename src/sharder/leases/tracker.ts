@@ -1,80 +1,78 @@
-import { type ClearView, type TimedLease, observeLease } from '../../membership/lease-state';
-import { Membership, type VanishedLease } from '../../membership/membership';
-import { type Tenure, leaseTiming } from '../../kube/election';
-import { hasCode } from '../../kube/errors';
+import { EventEmitter } from 'node:events';
+import type { ResolvedRing } from '../../api/resolved-ring';
+import { type HeldLease, leaseTiming } from '../../kube/election';
+import { hasCode, unlessNotFound } from '../../kube/errors';
 import type { Informer } from '../../kube/informer';
 import { type Lease, type ObjectRef, keyOf, leases } from '../../kube/resource';
-import { onAbort } from '../../runtime/signals';
-import { monotonicNow } from '../../runtime/clock';
+import {
+  type ConnectedPeriod,
+  type ObservedLease,
+  connectedMsSince,
+  observeLease,
+  shardLease,
+} from '../../membership/lease-state';
+import { type DeletedLease, Membership } from '../../membership/membership';
+import { type Runnable, listen, runAll } from '../../runtime/runnable';
 import type { Context } from '../context';
-import { leaseRecord } from '../lease-record';
-import type { Ring } from '../rings/catalog';
 
 interface Entry {
   readonly stored: Lease;
-  readonly timed: TimedLease;
+  readonly observed: ObservedLease;
   /** Versions that our own writes replaced, which the watch may yet deliver. */
   readonly replaced: readonly string[];
 }
 
-const REMEMBER_VANISHED_MS = 3_600_000;
+type LeaseRef = ObjectRef & { readonly resourceVersion?: string };
 
-/** All shard Leases with when the leader saw them change, kept current by the watch and by its own writes. */
-export class LeaseLedger {
+const REMEMBER_DELETED_MS = 3_600_000;
+/** In renewals of the leader's own Lease: one may be missed before it counts as an outage. */
+const LONGEST_GAP = 2.5;
+
+/** The shard Leases of all rings, with when the leader saw each one change: by the watch, or by writing it. */
+export class LeaseTracker implements Runnable {
+  /** One of the ring's Leases has come, gone or changed holder. A renewal does not count. */
+  readonly events = new EventEmitter<{ change: [ring: string] }>().setMaxListeners(0);
   private readonly entries = new Map<string, Entry>();
-  private readonly vanished = new Map<string, VanishedLease>();
+  private readonly deleted = new Map<string, DeletedLease>();
+  /** By uid. */
   private readonly deletedByUs = new Set<string>();
-  private readonly listeners = new Set<(ring: string) => void>();
-  private clearView: ClearView;
+  private period: ConnectedPeriod;
 
   constructor(
     private readonly context: Context,
     private readonly informer: Informer<Lease>,
-    tenure: Tenure,
+    private readonly leaderLease: HeldLease,
   ) {
-    const now = monotonicNow();
-    this.clearView = { since: now, until: now };
-    for (const lease of informer.values()) this.observe(lease, []);
-    informer.onChange((key, current) => this.onWatched(key, current), context.signal);
-    informer.relist();
-
-    // Our own renewals prove that a healthy shard could have renewed too. A gap in them starts every clock again.
-    const longestGapMs = 2.5 * leaseTiming(context.config.leaseDurationSeconds).retryMs;
-    tenure.onRenewed(() => {
-      const until = monotonicNow();
-      const unbroken = informer.connected && until - this.clearView.until <= longestGapMs;
-      this.clearView = { since: unbroken ? this.clearView.since : until, until };
-    });
+    const now = context.clock.now();
+    this.period = { since: now, until: now, longestEarlierMs: 0 };
   }
 
-  get view(): ClearView {
-    return this.clearView;
+  run(signal: AbortSignal): Promise<void> {
+    for (const lease of this.informer.values()) this.observe(lease, []);
+    this.informer.relist();
+    return runAll(signal, [
+      listen(this.informer.events, 'change', (key, current) => this.onWatched(key, current)),
+      listen(this.leaderLease.events, 'renewed', () => this.extendPeriod()),
+    ]);
   }
 
-  membershipOf({ name, members, sharding }: Ring): Membership {
-    const timed = [...this.entries.values()].map((entry) => entry.timed).filter(({ ring }) => ring === name);
-    const vanished = [...this.vanished.values()].filter(({ ring }) => ring === name);
+  membershipOf({ name, members, sharding }: ResolvedRing): Membership {
+    const observed = [...this.entries.values()].map((entry) => entry.observed).filter(({ ring }) => ring === name);
+    const deleted = [...this.deleted.values()].filter(({ ring }) => ring === name);
     const rules = { namespace: members?.namespace, rejoinMs: sharding.rejoinSeconds * 1000 };
-    return new Membership(timed, vanished, rules, this.clearView);
+    return new Membership(observed, deleted, rules, this.period);
   }
 
   stored(ref: ObjectRef): Lease | undefined {
     return this.entries.get(keyOf(ref))?.stored;
   }
 
-  /** Reports a ring when one of its Leases comes, goes or changes hands, but not on a renewal. */
-  onChange(listener: (ring: string) => void, until: AbortSignal): void {
-    this.listeners.add(listener);
-    onAbort(until, () => this.listeners.delete(listener));
-  }
-
   /** Creates the Lease, or replaces the version that it names. */
-  async write(lease: { readonly metadata: ObjectRef & { readonly resourceVersion?: string } }): Promise<void> {
+  async write(lease: { readonly metadata: LeaseRef }): Promise<void> {
     const { client } = this.context;
     const { resourceVersion } = lease.metadata;
-    const written = await this.conditionally(
-      resourceVersion ? client.replace(leases, lease) : client.create(leases, lease),
-    );
+    const request = resourceVersion ? client.replace(leases, lease) : client.create(leases, lease);
+    const written = await this.catchingUp(lease.metadata, request);
     const entry = this.entries.get(keyOf(lease.metadata));
     // Otherwise the watch was faster.
     if (entry?.stored.metadata.resourceVersion === resourceVersion) {
@@ -85,18 +83,42 @@ export class LeaseLedger {
   async delete({ metadata }: Lease): Promise<void> {
     this.deletedByUs.add(metadata.uid);
     try {
-      await this.conditionally(this.context.client.delete(leases, metadata));
+      await this.catchingUp(metadata, this.context.client.delete(leases, metadata));
     } catch (error) {
       this.deletedByUs.delete(metadata.uid);
       throw error;
     }
   }
 
-  private async conditionally<T>(write: Promise<T>): Promise<T> {
+  /** Our own renewals prove that a healthy shard could have renewed too. After a gap in them, Leases age from zero. */
+  private extendPeriod(): void {
+    if (!this.informer.connected) return;
+    const { clock, config } = this.context;
+    const { period } = this;
+    const now = clock.now();
+    if (now - period.until <= LONGEST_GAP * leaseTiming(config.leaseDurationSeconds).retryMs) {
+      this.period = { ...period, until: now };
+      return;
+    }
+    for (const [key, lease] of this.deleted) {
+      const missingEarlierMs = Math.max(lease.missingEarlierMs, connectedMsSince(lease.deletedAt, period));
+      this.deleted.set(key, { ...lease, missingEarlierMs });
+    }
+    const longestEarlierMs = Math.max(period.longestEarlierMs, period.until - period.since);
+    this.period = { since: now, until: now, longestEarlierMs };
+  }
+
+  /** A conflict means that our copy of this one Lease is old. All are listed again only if the watch is to blame. */
+  private async catchingUp<T>(ref: LeaseRef, write: Promise<T>): Promise<T> {
     try {
       return await write;
     } catch (error) {
-      if (hasCode(error, 404, 409)) this.informer.relist();
+      if (!hasCode(error, 404, 409)) throw error;
+      const key = keyOf(ref);
+      const actual = await unlessNotFound(this.context.client.get(leases, ref));
+      const cached = this.informer.get(key);
+      if (actual?.metadata.resourceVersion === cached?.metadata.resourceVersion) this.onWatched(key, cached);
+      else this.informer.relist();
       throw error;
     }
   }
@@ -107,30 +129,27 @@ export class LeaseLedger {
       if (!entry?.replaced.includes(current.metadata.resourceVersion)) this.observe(current, []);
     } else if (entry) {
       this.entries.delete(key);
-      if (!this.deletedByUs.delete(entry.stored.metadata.uid)) this.noteVanished(key, entry.timed);
-      this.notify(entry.timed.ring);
+      if (!this.deletedByUs.delete(entry.stored.metadata.uid)) this.noteDeleted(key, entry.observed);
+      this.events.emit('change', entry.observed.ring);
     }
   }
 
   private observe(stored: Lease, replaced: readonly string[]): void {
     const key = keyOf(stored.metadata);
-    const record = leaseRecord(stored);
-    const previous = this.entries.get(key)?.timed;
-    const timed = observeLease(previous, record, monotonicNow());
-    this.entries.set(key, { stored, timed, replaced });
-    if (previous && previous.ring !== record.ring) this.noteVanished(key, previous);
-    else if (this.vanished.get(key)?.ring === record.ring) this.vanished.delete(key);
-    if (previous?.holder !== timed.holder || previous.lapsed !== timed.lapsed) this.notify(timed.ring);
+    const previous = this.entries.get(key)?.observed;
+    const observed = observeLease(previous, shardLease(stored), this.context.clock.now());
+    this.entries.set(key, { stored, observed, replaced });
+    if (previous && previous.ring !== observed.ring) this.noteDeleted(key, previous);
+    else if (this.deleted.get(key)?.ring === observed.ring) this.deleted.delete(key);
+    if (previous?.holder !== observed.holder || previous.foundExpired !== observed.foundExpired) {
+      this.events.emit('change', observed.ring);
+    }
   }
 
-  private noteVanished(key: string, { ring, namespace, name, durationMs }: TimedLease): void {
-    const now = monotonicNow();
-    for (const [old, { vanishedAt }] of this.vanished)
-      if (now - vanishedAt > REMEMBER_VANISHED_MS) this.vanished.delete(old);
-    this.vanished.set(key, { ring, namespace, name, durationMs, vanishedAt: now });
-  }
-
-  private notify(ring: string): void {
-    for (const listener of this.listeners) listener(ring);
+  private noteDeleted(key: string, { ring, namespace, name, durationMs }: ObservedLease): void {
+    const now = this.context.clock.now();
+    for (const [old, { deletedAt }] of this.deleted)
+      if (now - deletedAt > REMEMBER_DELETED_MS) this.deleted.delete(old);
+    this.deleted.set(key, { ring, namespace, name, durationMs, deletedAt: now, missingEarlierMs: 0 });
   }
 }

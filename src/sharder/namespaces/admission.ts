@@ -1,14 +1,53 @@
 import { type Assignment, type Labels, UNASSIGNED, assignmentOf, drainLabel, shardLabel } from '../../api/labels';
 import { serviceAccountUser } from '../../api/names';
-import type { RingMembers } from '../../api/ring';
+import type { ResolvedRing } from '../../api/resolved-ring';
+import { type RingMembers, resourceId } from '../../api/ring';
+import { groupOf } from '../../kube/resource';
+import type { Runnable } from '../../runtime/runnable';
+import { whenAborted } from '../../runtime/signals';
+import type { Context } from '../context';
+import type { AdmissionCaches } from '../ring-kind';
+import type { ServedRing } from '../rings/served-ring';
+import { Placements } from '../webhook/placements';
+import { type Admission, type AdmissionRequest, type Decision, type LabelChanges, labelsOf } from '../webhook/review';
 
-export interface AdmissionRing {
-  readonly name: string;
-  readonly members: RingMembers | undefined;
+/** Gives a new object its Namespace's shard, and keeps others from changing the ring's labels. */
+export class NamespaceAdmission implements Admission, Runnable {
+  private readonly placements: Placements;
+
+  constructor(context: Context, { shards, namespaces }: AdmissionCaches) {
+    this.placements = new Placements(context, shards, namespaces);
+  }
+
+  run(signal: AbortSignal): Promise<void> {
+    return whenAborted(signal);
+  }
+
+  async admit(ring: ServedRing, request: AdmissionRequest): Promise<Decision> {
+    const { operation, resource, namespace, userInfo } = request;
+    const labels = labelsOf(request.object);
+    const isNamespace = resourceId(resource) === 'namespaces';
+    if (operation === 'UPDATE') {
+      const update = {
+        username: userInfo?.username ?? '',
+        isNamespace,
+        labels,
+        oldLabels: labelsOf(request.oldObject),
+      };
+      return { changes: admitUpdate(ring, update), undoesUpdate: true };
+    }
+    if (operation !== 'CREATE') return { changes: {} };
+    const placement = namespace && !isNamespace ? await this.placements.of(ring, namespace) : undefined;
+    return {
+      changes: admitCreate(ring.name, { labels, ownedByRingKind: isOwnedByRingKind(ring, request) }, placement),
+    };
+  }
 }
 
-/** The labels to set on the object, and as null those to remove. */
-export type LabelChanges = Readonly<Record<string, string | null>>;
+function isOwnedByRingKind({ resources }: ServedRing, { object }: AdmissionRequest): boolean {
+  const owner = object?.metadata?.ownerReferences?.find(({ controller }) => controller);
+  return !!owner && resources.some(({ group, kind }) => kind === owner.kind && group === groupOf(owner.apiVersion));
+}
 
 /**
  * A new object gets its namespace's shard, whatever labels it came with.
@@ -31,15 +70,15 @@ export interface Update {
 }
 
 /** An update never assigns: an acknowledged drain passes, and any other change to the two labels is undone. */
-export function admitUpdate(ring: AdmissionRing, update: Update): LabelChanges {
+export function admitUpdate(ring: Pick<ResolvedRing, 'name' | 'members'>, update: Update): LabelChanges {
   const wanted = assignmentOf(ring.name, update.labels);
-  const isAck =
+  const isAcknowledgement =
     !update.isNamespace &&
     assignmentOf(ring.name, update.oldLabels).draining &&
     wanted.shard === undefined &&
     !wanted.draining &&
     mayAcknowledge(ring.members, update.username);
-  return isAck ? {} : changesTo(ring.name, update.labels, update.oldLabels);
+  return isAcknowledgement ? {} : changesTo(ring.name, update.labels, update.oldLabels);
 }
 
 function mayAcknowledge(members: RingMembers | undefined, username: string): boolean {
@@ -49,15 +88,4 @@ function mayAcknowledge(members: RingMembers | undefined, username: string): boo
 function changesTo(ring: string, actual: Labels = {}, wanted: Labels = {}): LabelChanges {
   const differing = [shardLabel(ring), drainLabel(ring)].filter((key) => actual[key] !== wanted[key]);
   return Object.fromEntries(differing.map((key) => [key, wanted[key] ?? null]));
-}
-
-export const LONGEST_SHELF_LIFE_MS = 1000;
-
-/** How old a placement may be when an answer rests on it. The rest of the quiet period is for the write to land. */
-export const placementShelfLifeMs = (quietSeconds: number): number =>
-  Math.min(LONGEST_SHELF_LIFE_MS, quietSeconds * 500);
-
-/** A placement that may change without a quiet period must be read again for every request. */
-export function isSteady({ shard, draining }: Assignment, isReady: (shard: string) => boolean): boolean {
-  return shard !== undefined && !draining && isReady(shard);
 }

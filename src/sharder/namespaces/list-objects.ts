@@ -1,26 +1,23 @@
-import { type Assignment, assignmentOf } from '../../api/labels';
-import { resourceId } from '../../api/ring';
-import { byGeneration } from '../../api/topology';
-import { type ListedObject, needsListsInOrder } from './step';
+import type { Assignment } from '../../api/labels';
+import type { ShardedResource } from '../../api/resolved-ring';
+import { byDepth } from '../../api/topology';
 import type { KubeClient } from '../../kube/client';
-import { keyOf } from '../../kube/resource';
-import type { Ring, ShardedResource } from '../rings/catalog';
+import { type ShardedObject, shardedObject } from '../labels/objects';
+import type { ServedRing } from '../rings/served-ring';
 
-/** As little of an object as a conditional write of its labels needs. */
-export interface ShardedObject extends ListedObject {
-  readonly resource: ShardedResource;
-  readonly namespace?: string;
-  readonly name: string;
-  readonly resourceVersion: string;
+/**
+ * An owner that is seen without a shard has made all its children, and only a later list is sure to have them. Where no
+ * owner is, and children are created with the recorded shard, the lists can go side by side: each may wait 100 ms for etcd.
+ */
+export function needsListsInOrder(record: Assignment, listed: readonly ShardedObject[] = []): boolean {
+  const isReleased = ({ resource, shard }: ShardedObject) => resource.main && shard === undefined;
+  return record.draining || record.shard === undefined || listed.some(isReleased);
 }
-
-export const describeObject = (object: Pick<ShardedObject, 'resource' | 'namespace' | 'name'>): string =>
-  `${resourceId(object.resource)} ${keyOf(object)}`;
 
 /** Lists a namespace's objects, as they are now and not as a cache has them. */
 export async function listObjects(
   client: KubeClient,
-  { name: ring, resources }: Ring,
+  { name: ring, resources }: ServedRing,
   namespace: string,
   record: Assignment,
 ): Promise<ShardedObject[]> {
@@ -28,10 +25,7 @@ export async function listObjects(
     const objects: ShardedObject[] = [];
     const list = async (resource: ShardedResource) => {
       for await (const { items } of client.pages(resource, { namespace, metadataOnly: true })) {
-        for (const { metadata } of items) {
-          const { name, uid, resourceVersion, labels } = metadata;
-          objects.push({ resource, namespace, name, uid, resourceVersion, ...assignmentOf(ring, labels) });
-        }
+        for (const { metadata } of items) objects.push(shardedObject(ring, resource, metadata));
       }
     };
     await Promise.all(kinds.map(list));
@@ -40,8 +34,8 @@ export async function listObjects(
 
   // Only main objects must not be missed.
   const main = resources.filter((resource) => resource.main);
-  const generations = byGeneration(main, ({ generation }) => generation);
-  if (generations.length === 1) return listSideBySide(resources);
+  const mainByDepth = byDepth(main, ({ depth }) => depth);
+  if (mainByDepth.length === 1) return listSideBySide(resources);
   if (!needsListsInOrder(record)) {
     const objects = await listSideBySide(resources);
     if (!needsListsInOrder(record, objects)) return objects;
@@ -49,7 +43,7 @@ export async function listObjects(
 
   async function listMainInOrder(): Promise<ShardedObject[]> {
     const lists = [];
-    for (const generation of generations) lists.push(await listSideBySide(generation));
+    for (const kinds of mainByDepth) lists.push(await listSideBySide(kinds));
     return lists.flat();
   }
   return (await Promise.all([listMainInOrder(), listSideBySide(resources.filter(({ main }) => !main))])).flat();

@@ -1,188 +1,172 @@
-import { assignmentOf, pinAnnotation, weightAnnotation } from '../../api/labels';
+/**
+ * Decides where each namespace should be, and when its move starts. A move that is wanted and has not started waits for
+ * one of these:
+ *
+ * - a ready shard to go to, and no two Leases of one name;
+ * - the first sweep, whose counts are the weights: a rebalancing always does, and so does the first install;
+ * - for a handover, the shards to have been the same for `settleSeconds`, and then its turn among the other handovers.
+ *
+ * Once it has started, move.ts has the phases that it can wait in.
+ */
+import { pinAnnotation, weightAnnotation } from '../../api/labels';
 import { quote } from '../../api/validation';
-import { type Loads, loadsOf } from '../../placement/loads';
-import { type Membership, isLive } from '../../membership/membership';
+import { isLive } from '../../membership/membership';
 import { place } from '../../placement/balanced';
 import { placeByHash } from '../../placement/by-hash';
-import { Plan, type Strategy, type TrackedNamespace, type Wake } from '../../placement/plan';
-import { type Steering, steeringOf } from '../../placement/steering';
-import type { ObjectMeta } from '../../kube/resource';
-import { onAbort } from '../../runtime/signals';
-import { monotonicNow } from '../../runtime/clock';
+import { type Loads, loadsOf } from '../../placement/loads';
+import { Plan, type ReconcileRequest, type Strategy } from '../../placement/plan';
+import { WorkQueue } from '../../runtime/queue';
+import type { Runnable } from '../../runtime/runnable';
 import type { Context } from '../context';
-import type { Ring } from '../rings/catalog';
-import type { Term } from '../leader';
+import type { ShardingOptions } from '../ring-kind';
+import { CoveredNamespaces } from './covered-namespaces';
 
-interface Known extends TrackedNamespace, Steering {
-  readonly version: number;
-  readonly seenAt: number;
-  /** Until then it is taken to be filling up, so finding it empty is no measurement. */
-  readonly youngUntil: number;
-  readonly counted: number | undefined;
-}
-
-/** An older version that comes later than this is no laggard: etcd was restored. */
-const LONGEST_LAG_MS = 120_000;
-const YOUTH_MS = 60_000;
 /** With more than this part of the namespaces unplaced it is an install, which is worth a wait for the weights. */
 const MANY_UNPLACED = 0.1;
+/** Planning takes at most a tenth of the time, as admission shares its thread. */
+const REST_PER_WORK = 9;
 
-/** Knows each namespace's place and weight, keeps the plan current, and wakes the mover for each move in its turn. */
-export class Planner {
-  private readonly namespaces = new Map<string, Known>();
+export class Planner implements Runnable {
+  readonly namespaces: CoveredNamespaces;
   private readonly plan: Plan;
-  private readonly balanced: boolean;
-  /** A sweep has ended, and one has succeeded. */
-  private swept = false;
-  private weighed = false;
-  /** All that the plan depends on besides the namespaces, as it was when last observed. */
-  private circumstances = '';
-  private planTimer?: NodeJS.Timeout;
-  private planCostMs = 0;
+  private readonly queue: WorkQueue;
+  private readonly isBalanced: boolean;
+  /** A sweep has ended, even if it failed. */
+  private wasSwept = false;
+  /** Something that the plan rests on has changed, and a revision is queued. */
+  private isOutdated = false;
+  private wasSettled = false;
+  private revisionMs = 0;
 
   constructor(
     private readonly context: Context,
-    private readonly term: Term,
-    private readonly ring: Ring,
-    private readonly membership: () => Membership,
-    private readonly wake: (wake: Wake) => void,
+    private readonly options: ShardingOptions,
+    private readonly enqueue: (request: ReconcileRequest) => void,
   ) {
-    this.balanced = ring.sharding.placement === 'Balanced';
-    const strategy: Strategy = this.balanced
+    const { clock } = context;
+    const { ring, hash } = options;
+    const { placement, settleSeconds, quietSeconds } = ring.sharding;
+    this.isBalanced = placement === 'Balanced';
+    const strategy: Strategy = this.isBalanced
       ? { place, sticky: true }
-      : { place: (namespaces, shards) => placeByHash(namespaces, shards, term.hash), sticky: false };
-    const { settleSeconds, quietSeconds } = ring.sharding;
-    this.plan = new Plan(this.namespaces, strategy, { settleMs: settleSeconds * 1000, quietMs: quietSeconds * 1000 });
-    onAbort(context.signal, () => clearTimeout(this.planTimer));
+      : { place: (namespaces, shards) => placeByHash(namespaces, shards, hash), sticky: false };
+    this.namespaces = new CoveredNamespaces(clock, ring, options.namespaces, (name, what) => this.onChange(name, what));
+    this.plan = new Plan(this.namespaces.all, strategy, {
+      settleMs: settleSeconds * 1000,
+      quietMs: quietSeconds * 1000,
+    });
+    this.queue = new WorkQueue({
+      clock,
+      concurrency: 1,
+      backoff: { initialMs: 0, maxMs: 0 },
+      process: () => Promise.resolve(this.reviseIfOutdated()).then(() => undefined),
+      // Planning makes no request, so no retry would help.
+      onError: (_, error) => {
+        throw error;
+      },
+    });
   }
 
-  /** Whether a sweep has succeeded. */
-  get hasWeights(): boolean {
-    return this.weighed;
+  run(signal: AbortSignal): Promise<void> {
+    this.reviseSoon();
+    return this.queue.run(signal);
   }
 
-  outstanding(): number {
-    if (this.planTimer && this.plan.outstanding === 0) this.revise();
-    return this.plan.outstanding;
+  /** The namespaces whose move has started. */
+  get underWay(): Iterable<string> {
+    return this.plan.underWay;
   }
 
   targetOf(namespace: string, from: string | undefined): string | undefined {
     return this.plan.targetOf(namespace, from);
   }
 
+  /** How many namespaces are moving or waiting to. */
+  outstanding(): number {
+    // An outdated plan must not make the ring look converged.
+    if (this.plan.outstanding === 0) this.reviseIfOutdated();
+    return this.plan.outstanding;
+  }
+
   /** The main objects of namespaces whose shard is dead, while there is none to give them to. */
-  marooned(): number {
-    const { ready, standingOf } = this.membership();
+  objectsWithoutShard(): number {
+    const { ready, healthOf } = this.options.leases.membership;
     if (ready.length > 0) return 0;
-    const orphans = [...this.namespaces.values()].filter(({ shard }) => shard && !isLive(standingOf(shard)));
-    return orphans.reduce((sum, { objects }) => sum + objects, 0);
+    const unserved = [...this.namespaces.all.values()].filter(({ shard }) => shard && !isLive(healthOf(shard)));
+    return unserved.reduce((sum, { objects }) => sum + objects, 0);
   }
 
   hasNamespacesOn(shard: string): boolean {
-    for (const namespace of this.namespaces.values()) if (namespace.shard === shard) return true;
+    for (const namespace of this.namespaces.all.values()) if (namespace.shard === shard) return true;
     return false;
   }
 
   loads(): Loads {
-    return loadsOf([...this.namespaces.values()], this.membership().ready);
+    return loadsOf([...this.namespaces.all.values()], this.options.leases.membership.ready);
   }
 
-  /** Notes a Namespace that the ring covers. The watch and the passes both tell, and either may be behind. */
-  track(namespace: ObjectMeta): void {
-    const { name, labels } = namespace;
-    const known = this.namespaces.get(name);
-    const version = Number(namespace.resourceVersion);
-    const seenAt = monotonicNow();
-    if (known && version < known.version && seenAt - known.seenAt < LONGEST_LAG_MS) return;
-    const { youngUntil = this.weighed ? monotonicNow() + YOUTH_MS : 0, counted } = known ?? {};
-    const steering = this.balanced ? steeringOf(this.ring.name, this.ring.sharding.groupByLabel, namespace) : {};
-    this.update({ name, version, seenAt, youngUntil, counted, ...assignmentOf(this.ring.name, labels), ...steering });
+  /** If the sweep gave no counts, placement goes ahead without weights. */
+  onSweepEnded(): void {
+    this.wasSwept = true;
+    this.reviseSoon();
   }
 
-  forget(name: string): void {
-    if (this.namespaces.delete(name)) this.planSoon();
+  /** Call it as time passes: the shards settle, and stuck handovers lose their turn. */
+  tick(): void {
+    const now = this.context.clock.now();
+    if (this.plan.isSettled(now) !== this.wasSettled) this.reviseSoon();
+    else if (!this.isOutdated) this.plan.advance(now).forEach(this.enqueue);
   }
 
-  /** Takes the counts of main objects from a sweep. Without any, the sweep failed, and placement must do without. */
-  weigh(counts: ReadonlyMap<string, number> | undefined, startedAt: number): void {
-    for (const known of counts ? this.namespaces.values() : []) {
-      const counted = counts?.get(known.name) ?? (known.youngUntil <= startedAt ? 0 : undefined);
-      if (counted !== known.counted) this.update({ ...known, counted });
-    }
-    this.swept = true;
-    this.weighed ||= counts !== undefined;
-    this.planSoon();
+  /** A burst of changes makes one revision. */
+  reviseSoon(): void {
+    if (!this.isOutdated) this.queue.addAfter(this.options.ring.name, REST_PER_WORK * this.revisionMs);
+    this.isOutdated = true;
   }
 
-  /** Call it on every change of membership, and as time passes. */
-  observe(): void {
-    const membership = this.membership();
-    const now = monotonicNow();
-    const circumstances = `${membership.signature} ${String(this.plan.isSettled(now))}`;
-    if (circumstances !== this.circumstances) this.planSoon();
-    else if (!this.planTimer) this.plan.advance(membership, now).forEach(this.wake);
-    this.circumstances = circumstances;
-  }
-
-  private update(facts: Omit<Known, 'weight' | 'objects'>): void {
-    const before = this.namespaces.get(facts.name);
-    const after = { ...facts, weight: facts.statedWeight ?? facts.counted, objects: facts.counted ?? 0 };
-    this.namespaces.set(facts.name, after);
-    const differsIn = (...fields: (keyof Known)[]) => fields.some((field) => before?.[field] !== after[field]);
-    if (!before || differsIn('weight', 'pin', 'group', 'badWeight')) this.planSoon();
-    else if (differsIn('shard', 'draining')) this.follow(facts.name);
-  }
-
-  private follow(name: string): void {
+  private onChange(name: string, what: 'record' | 'other'): void {
     // A plan that is about to be revised must start nothing.
-    const wakes = this.planTimer ? undefined : this.plan.follow(name, this.membership(), monotonicNow());
-    if (wakes) wakes.forEach(this.wake);
-    else this.planSoon();
+    const requests = what === 'record' && !this.isOutdated && this.plan.follow(name, this.context.clock.now());
+    if (requests) requests.forEach(this.enqueue);
+    else this.reviseSoon();
   }
 
-  /** A burst of changes makes one plan, and planning takes at most a tenth of the time. */
-  private planSoon(): void {
-    if (this.planTimer || this.context.signal.aborted) return;
-    this.planTimer = setTimeout(() => this.revise(), 9 * this.planCostMs);
-  }
-
-  private revise(): void {
-    clearTimeout(this.planTimer);
-    this.planTimer = undefined;
-    const now = monotonicNow();
-    const all = [...this.namespaces.values()];
-    const isInstall = () => all.filter(({ shard }) => !shard).length > MANY_UNPLACED * all.length;
+  private reviseIfOutdated(): void {
+    if (!this.isOutdated) return;
+    this.isOutdated = false;
+    const { clock, metrics } = this.context;
+    const { ring, leases } = this.options;
+    const { hasCounts, all } = this.namespaces;
+    const now = clock.now();
+    const isInstall = () => [...all.values()].filter(({ shard }) => !shard).length > MANY_UNPLACED * all.size;
     const readiness = {
-      toPlace: !this.balanced || this.swept || !isInstall(),
-      toRebalance: !this.balanced || this.weighed,
+      toPlace: !this.isBalanced || this.wasSwept || !isInstall(),
+      toRebalance: !this.isBalanced || hasCounts,
     };
-    this.plan.revise(this.membership(), now, readiness).forEach(this.wake);
-    this.context.metrics.calculations.inc({ controllerring: this.ring.name });
-    if (this.balanced && this.weighed && this.plan.isSettled(now)) this.report(all);
-    this.planCostMs = monotonicNow() - now;
+    this.plan.revise(leases.membership, now, readiness).forEach(this.enqueue);
+    this.wasSettled = this.plan.isSettled(now);
+    metrics.calculations.inc({ controllerring: ring.name });
+    if (this.isBalanced && hasCounts && this.wasSettled) this.warnOfWhatCannotBeHonoured();
+    this.revisionMs = clock.now() - now;
   }
 
-  private report(all: readonly Known[]): void {
-    const { ring, term } = this;
-    const { ready, standingOf } = this.membership();
-    if (ready.length === 0) return;
-    for (const { name, pin, badWeight } of all) {
-      if (pin !== undefined && !ready.includes(pin) && !(this.membership().leaseOf(pin) && isLive(standingOf(pin)))) {
+  private warnOfWhatCannotBeHonoured(): void {
+    const { ring, events, leases } = this.options;
+    const { membership } = leases;
+    if (membership.ready.length === 0) return;
+    for (const { name, pin, badWeight } of this.namespaces.all.values()) {
+      if (pin !== undefined && !(membership.leaseOf(pin) && isLive(membership.healthOf(pin)))) {
         const advice = `correct or remove ${pinAnnotation(ring.name)}`;
-        term.events.warn(
-          ring,
-          'PinIgnored',
-          `Namespace ${name} is pinned to ${quote(pin)}, which is no shard: ${advice}.`,
-        );
+        events.warn(ring, 'PinIgnored', `Namespace ${name} is pinned to ${quote(pin)}, which is no shard: ${advice}.`);
       }
       if (badWeight !== undefined) {
         const advice = `set ${weightAnnotation(ring.name)} to a number from 0 to 1e12`;
-        term.events.warn(ring, 'WeightIgnored', `Namespace ${name} has the weight ${quote(badWeight)}: ${advice}.`);
+        events.warn(ring, 'WeightIgnored', `Namespace ${name} has the weight ${quote(badWeight)}: ${advice}.`);
       }
     }
     for (const name of this.loads().oversized) {
       const message = `Namespace ${name} is more than a fair share of the work, and more shards will not relieve it.`;
-      term.events.warn(ring, 'NamespaceOversized', message);
+      events.warn(ring, 'NamespaceOversized', message);
     }
   }
 }

@@ -1,253 +1,268 @@
-import { type Assignment, assignmentOf } from '../../api/labels';
+import { type Assignment, assignmentOf, isStray } from '../../api/labels';
 import { matchesSelector } from '../../api/selector';
-import { type MoveMemory, type Step, nextStep } from './step';
-import { isStray } from '../../api/labels';
-import type { Progress } from '../rings/status';
 import { ApiError, isConflict, messageOf, unlessNotFound } from '../../kube/errors';
+import { type ObjectMeta, namespaces, versionOf } from '../../kube/resource';
 import { WorkQueue } from '../../runtime/queue';
-import { type ObjectMeta, namespaces } from '../../kube/resource';
-import { monotonicNow } from '../../runtime/clock';
+import type { Runnable } from '../../runtime/runnable';
 import { type Context, warnOnError } from '../context';
-import { LabelWriter } from '../labels/writer';
-import type { Term } from '../leader';
-import { FenceLostError } from '../leases/shard-leases';
-import { type ShardedObject, describeObject, listObjects } from './list-objects';
-import type { Planner } from './planner';
+import { type ShardedObject, describeUnacknowledged } from '../labels/objects';
+import { PRIORITY } from '../labels/writer';
+import { HoldLostError } from '../leases/holds';
+import { lateWriteMs } from '../leases/shard-leases';
 import type { ShardingOptions } from '../ring-kind';
+import type { Progress } from '../rings/status';
+import { listObjects } from './list-objects';
+import { type Move, STEADY, isOnlyRechecking, stuckObjectOf } from './move';
+import type { Planner } from './planner';
+import { type Observation, type Step, nextStep } from './step';
 
-/** The order of passes, and of their writes: work that nobody does comes before work that is only in the wrong place. */
-export const PRIORITY = { failover: 0, repair: 1, handover: 2, confirm: 3 } as const;
-
-export interface MoverOptions extends ShardingOptions {
-  readonly planner: Planner;
-}
-
-/** What is known of a namespace that is not at rest. */
-interface Unsettled {
-  memory?: MoveMemory<ShardedObject>;
+/** A namespace that is not at rest: its phase, and what came of the last reconcile. */
+interface Tracked {
+  move: Move;
+  strays: number;
+  /** The newest version of the Namespace that a reconcile has read or written. */
+  seenVersion: number;
+  /** The newest one in which the watch has shown a changed record. */
+  changedVersion: number;
   wroteAt?: number;
-  /** The newest versions of the Namespace that a pass, and that the watch during a pass, have seen. */
-  version?: number;
-  noticed?: number;
   /** When its handover began. */
   pausedAt?: number;
-  /** While it is unplaced: when it may be placed. */
-  placeableAt?: number;
-  strays: number;
-  stuck?: ShardedObject;
   failure?: string;
 }
 
-const PASSES_AT_ONCE = 32;
+const RECONCILES_AT_ONCE = 32;
+/** Gives a shard's informers a head start on the children before their owners arrive. */
+const HEAD_START_MS = 100;
 const POSTPONE_MS = 500;
 const LONGEST_POSTPONEMENT_MS = 30_000;
 /** After this many failures in a row a namespace is reported, and stops holding dead shards' Leases between tries. */
-const BLOCKED_AFTER = 6;
+const REPORT_AFTER_FAILURES = 6;
 
-/** Runs passes over namespaces: read, ask `nextStep`, write. A namespace that waits occupies nothing. */
-export class Mover {
-  private readonly unsettled = new Map<string, Unsettled>();
-  private readonly writer: LabelWriter;
+/** Reconciles namespaces: reads one, asks `nextStep`, and writes. One that waits occupies no worker. */
+export class NamespaceReconciler implements Runnable {
+  private readonly tracked = new Map<string, Tracked>();
   private readonly queue: WorkQueue;
 
   constructor(
     private readonly context: Context,
-    private readonly term: Term,
-    private readonly options: MoverOptions,
+    private readonly options: ShardingOptions,
+    private readonly planner: Planner,
   ) {
-    this.writer = new LabelWriter(context, options.ring.name, term);
     this.queue = new WorkQueue({
-      concurrency: PASSES_AT_ONCE,
+      clock: context.clock,
+      concurrency: RECONCILES_AT_ONCE,
       backoff: { initialMs: 50, maxMs: 15_000 },
       process: async (name, priority) => {
-        if (priority === PRIORITY.confirm && this.canWait(name)) return POSTPONE_MS;
-        // A namespace can be forgotten in mid-pass, and then no later pass would drop what this one claims.
-        return this.pass(name).finally(() => {
-          if (!this.unsettled.has(name)) options.leases.dropClaims(name);
+        if (priority === PRIORITY.recheck && this.canPostpone(name)) return POSTPONE_MS;
+        // A namespace can be forgotten meanwhile, and then no later reconcile would drop what this one claims.
+        return this.reconcile(name).finally(() => {
+          if (!this.tracked.has(name)) options.leases.holds.dropClaims(name);
         });
       },
       onError: (name, error, failures) => this.onFailure(name, error, failures),
     });
   }
 
-  look(namespace: string, priority: number): void {
+  run(signal: AbortSignal): Promise<void> {
+    return this.queue.run(signal);
+  }
+
+  enqueue(namespace: string, priority: number): void {
     this.queue.add(namespace, priority);
   }
 
-  /** Looks again at every namespace that is waiting for something, as a change of membership may be it. */
-  revisit(): void {
-    for (const [name, { strays, memory, stuck }] of this.unsettled) {
-      if (strays > 0 || memory?.drain || memory?.quiet || stuck) this.look(name, PRIORITY.repair);
+  /** Enqueues those of the namespaces that nothing else is going to reconcile. */
+  resync(names: Iterable<string>): void {
+    for (const name of names) if (!this.queue.has(name)) this.enqueue(name, PRIORITY.repair);
+  }
+
+  /** The namespaces in any phase but Steady. */
+  notAtRest(): Iterable<string> {
+    return this.tracked.keys();
+  }
+
+  /** For a change of membership: enqueues every namespace that may be waiting for one. */
+  enqueueWaiting(): void {
+    for (const [name, { move, strays }] of this.tracked) {
+      if (strays > 0 || !isOnlyRechecking(move)) this.enqueue(name, PRIORITY.repair);
     }
   }
 
-  /** The watch shows a changed record. If that is only our own write, the pass that made it has done what it takes. */
-  noticeRecord({ name, resourceVersion }: ObjectMeta): void {
-    const state = this.unsettled.get(name);
-    if (state && this.queue.isRunning(name)) state.noticed = Number(resourceVersion);
-    else if (Number(resourceVersion) > (state?.version ?? 0)) this.look(name, PRIORITY.repair);
+  /** The watch shows a changed record. If that is our own write, the reconcile that made it has done all that it takes. */
+  onRecordChanged(namespace: ObjectMeta): void {
+    const { name } = namespace;
+    const tracked = this.tracked.get(name);
+    if (tracked && this.queue.isRunning(name)) tracked.changedVersion = versionOf(namespace);
+    else if (versionOf(namespace) > (tracked?.seenVersion ?? 0)) this.enqueue(name, PRIORITY.repair);
   }
 
   forget(namespace: string): void {
     this.queue.forget(namespace);
-    this.unsettled.delete(namespace);
-    this.options.leases.dropClaims(namespace);
+    this.tracked.delete(namespace);
+    this.options.leases.holds.dropClaims(namespace);
   }
 
   progress(): Pick<Progress, 'unassignedObjects' | 'stuck' | 'failing'> {
-    const all = [...this.unsettled];
+    const all = [...this.tracked];
     return {
       unassignedObjects: all.reduce((sum, [, { strays }]) => sum + strays, 0),
-      stuck: all.flatMap(([, { stuck }]) =>
-        stuck ? [`Shard ${stuck.shard} has not acknowledged the drain of ${describeObject(stuck)}`] : [],
-      ),
-      failing: all.flatMap(([name, { failure }]) => (failure ? [`In namespace ${name}: ${failure}`] : [])),
+      stuck: all.flatMap(([, { move }]) => stuckObjectOf(move) ?? []).map(describeUnacknowledged),
+      failing: all.flatMap(([name, { failure }]) => (failure ? `In namespace ${name}: ${failure}` : [])),
     };
   }
 
-  stop(): Promise<void> {
-    return this.queue.stop();
-  }
+  private async reconcile(name: string): Promise<undefined> {
+    const { client, clock, log } = this.context;
+    const { ring } = this.options;
+    const tracked = this.tracked.get(name) ?? { move: STEADY, strays: 0, seenVersion: 0, changedVersion: 0 };
+    this.tracked.set(name, tracked);
 
-  private async pass(name: string): Promise<undefined> {
-    const { ring, planner } = this.options;
-    const state = this.unsettled.get(name) ?? { strays: 0 };
-    this.unsettled.set(name, state);
-
-    const readStartedAt = monotonicNow();
-    const namespace = (await unlessNotFound(this.context.client.get(namespaces, { name })))?.metadata;
+    const readStartedAt = clock.now();
+    const namespace = (await unlessNotFound(client.get(namespaces, { name })))?.metadata;
     if (!namespace || !matchesSelector(ring.namespaceSelector, namespace.labels)) {
-      this.unsettled.delete(name);
-      planner.forget(name);
+      // This answer may be out of date already, so it is left to the watch to tell the planner.
+      this.tracked.delete(name);
       return;
     }
+    this.noteRead(namespace, tracked);
+    const seen = await this.observe(namespace, readStartedAt, tracked.wroteAt);
+    const step = nextStep(tracked.move, seen);
+    if (step.move.phase !== tracked.move.phase) log.debug({ namespace: name, phase: step.move.phase }, 'a new phase');
+
+    const strays = seen.objects.filter((object) => isStray(object, seen.record));
+    Object.assign(tracked, { move: step.move, strays: strays.length });
+    if (seen.record.draining) tracked.pausedAt ??= readStartedAt;
+    await this.carryOut(namespace, step, tracked, tracked.pausedAt ?? readStartedAt);
+    this.afterWrites(step, seen.record, strays, tracked);
+    this.requeue(name, step, tracked);
+  }
+
+  private noteRead(namespace: ObjectMeta, tracked: Tracked): void {
+    this.planner.namespaces.noteRead(namespace);
+    tracked.seenVersion = versionOf(namespace);
+  }
+
+  private async observe(namespace: ObjectMeta, readStartedAt: number, wroteAt?: number): Promise<Observation> {
+    const { client, clock } = this.context;
+    const { ring, leases, watermark } = this.options;
+    const quietMs = ring.sharding.quietSeconds * 1000;
     const record = assignmentOf(ring.name, namespace.labels);
-    planner.track(namespace);
-    state.version = Number(namespace.resourceVersion);
-    await this.term.sealer.afterRead(namespace);
-    if (this.mustWaitForPlacement(namespace, record, state)) return;
-    this.prepareMove(name, record);
-    const objects = await listObjects(this.context.client, ring, name, record);
+    await watermark.afterRead(namespace);
+    const placeableAt = watermark.oldShardAdmittedUntil(namespace) + quietMs;
+    this.prepareMove(namespace.name, record);
+    const objects = await listObjects(client, ring, namespace.name, record);
 
-    const { standingOf, clashes } = this.options.membership();
-    const step = nextStep(
-      {
-        record,
-        objects,
-        target: planner.targetOf(name, record.shard),
-        standingOf,
-        frozen: clashes.length > 0,
-        readStartedAt,
-        now: monotonicNow(),
-        wroteAt: state.wroteAt,
-        quietMs: ring.sharding.quietSeconds * 1000,
-        drainTimeoutMs: ring.sharding.drainTimeoutSeconds * 1000,
-      },
-      state.memory,
-    );
-    const strays = objects.filter((object) => isStray(object, record));
-    Object.assign(state, { memory: step.memory, stuck: step.stuck, strays: strays.length });
-
-    if (record.draining) state.pausedAt ??= readStartedAt;
-    await this.carryOut(namespace, step, state.pausedAt ?? readStartedAt);
-    const isPaused = (step.writes.find((write) => write.kind === 'record')?.record ?? record).draining;
-    if (state.pausedAt !== undefined && !isPaused) {
-      this.context.metrics.handover.observe({ controllerring: ring.name }, (monotonicNow() - state.pausedAt) / 1000);
-      state.pausedAt = undefined;
-    }
-    const labelled = new Set(step.writes.flatMap((write) => (write.kind === 'label' ? write.objects : [])));
-    state.strays = strays.filter((object) => !labelled.has(object)).length;
-    state.failure = undefined;
-    if (step.writes.length > 0) state.wroteAt = monotonicNow();
-    if ((state.noticed ?? 0) > state.version) this.look(name, PRIORITY.repair);
-    state.noticed = undefined;
-
-    const waitsForShard = step.memory.drain ?? step.memory.quiet ?? step.lookAgainMs === 0;
-    if (step.lookAgainMs !== undefined) {
-      this.queue.addAfter(name, step.lookAgainMs, waitsForShard ? PRIORITY.repair : PRIORITY.confirm);
-    } else if (state.strays === 0 && !record.draining) {
-      this.unsettled.delete(name);
-    }
+    const { healthOf, clashes } = leases.membership;
+    return {
+      record,
+      objects,
+      target: this.planner.targetOf(namespace.name, record.shard),
+      healthOf,
+      hasNameClash: clashes.length > 0,
+      readStartedAt,
+      now: clock.now(),
+      wroteAt,
+      placeableAt,
+      quietMs,
+      lateWriteMs: lateWriteMs(ring),
+      drainTimeoutMs: ring.sharding.drainTimeoutSeconds * 1000,
+    };
   }
 
-  /** Objects may have been admitted to the shard of a deleted namesake. A quiet period lets them land, and be listed. */
-  private mustWaitForPlacement(namespace: ObjectMeta, record: Assignment, state: Unsettled): boolean {
-    if (record.shard !== undefined) {
-      state.placeableAt = undefined;
-      return false;
-    }
-    state.placeableAt ??=
-      this.term.sealer.namesakeSealedUntil(namespace) + this.options.ring.sharding.quietSeconds * 1000;
-    const waitMs = state.placeableAt - monotonicNow();
-    if (waitMs > 0) this.queue.addAfter(namespace.name, waitMs, PRIORITY.repair);
-    return waitMs > 0;
-  }
-
-  /** A mere second look seldom finds anything, so for a while it gives way to writes that are waiting. */
-  private canWait(name: string): boolean {
-    const { wroteAt = -Infinity, strays, pausedAt, stuck } = this.unsettled.get(name) ?? {};
-    const isAtRest = strays === 0 && pausedAt === undefined && !stuck && !this.queue.isFailing(name);
-    return isAtRest && this.writer.isBusy && monotonicNow() - wroteAt < LONGEST_POSTPONEMENT_MS;
-  }
-
-  /** Starts the writes to Leases that a move will need, so that they overlap with its lists. It repeats any that fail. */
+  /** Starts the Lease writes that a move will need, so that they overlap with its lists. The move repeats any that fail. */
   private prepareMove(name: string, { shard, draining }: Assignment): void {
-    const { planner, leases, membership } = this.options;
-    const { standingOf } = membership();
-    const target = planner.targetOf(name, shard);
-    if (target === undefined || standingOf(target) !== 'ready' || draining) return;
+    const { leases, watermark } = this.options;
+    const { healthOf } = leases.membership;
+    const target = this.planner.targetOf(name, shard);
+    if (target === undefined || healthOf(target) !== 'ready' || draining) return;
     // While lists fail nothing can move, and the shard's pod must be able to return.
     if (this.queue.isFailing(name)) return;
-    this.term.sealer.withdraw().catch(() => undefined);
-    if (shard !== undefined && standingOf(shard) === 'dead') leases.raiseFence(shard).catch(() => undefined);
+    watermark.remove().catch(() => undefined);
+    if (shard !== undefined && healthOf(shard) === 'dead') leases.holds.acquire(shard).catch(() => undefined);
   }
 
-  private async carryOut(namespace: ObjectMeta, step: Step<ShardedObject>, since: number): Promise<void> {
-    const { leases } = this.options;
-    const { name } = namespace;
-    leases.dropClaims(name);
-    for (const shard of step.fences) leases.claim(name, shard);
-    await Promise.all(step.fences.map((shard) => leases.raiseFence(shard)));
+  /** An object that the server refuses to change does not hold up the rest: that error is thrown last. */
+  private async carryOut(namespace: ObjectMeta, step: Step, tracked: Tracked, since: number): Promise<void> {
+    const { writer, leases } = this.options;
+    const { holds } = leases;
+    holds.dropClaims(namespace.name);
+    for (const shard of step.holds) holds.claim(namespace.name, shard);
+    await Promise.all(step.holds.map((shard) => holds.acquire(shard)));
 
-    const labels = step.writes.some(({ kind }) => kind === 'label');
-    await this.writer.perform(namespace, step.writes, {
-      priority: step.fences.length > 0 ? PRIORITY.failover : labels ? PRIORITY.repair : PRIORITY.handover,
-      since,
-      guard: () => leases.assertFences(step.fences),
-      onRecorded: (written) => this.onRecorded(namespace, written),
-    });
-    if (!step.memory.quiet) leases.dropClaims(name);
+    const options = { priority: priorityOf(step), since, guard: () => holds.assertHeld(step.holds) };
+    const refusals: unknown[] = [];
+    for (const [index, write] of step.writes.entries()) {
+      if (write.kind === 'record') {
+        this.onRecorded(namespace, await writer.labelNamespace(namespace, write.record, options), tracked);
+        continue;
+      }
+      const followsChildren = write.kind === 'label' && step.writes[index - 1]?.kind === 'label';
+      if (followsChildren) await this.context.clock.sleep(HEAD_START_MS, this.context.signal);
+      const wanted = ({ shard }: ShardedObject) =>
+        write.kind === 'drain' ? { shard, draining: true } : { shard: write.shard, draining: false };
+      refusals.push(...(await writer.labelObjects(write.objects, wanted, options)).slice(0, 1));
+    }
+    if (refusals.length > 0) throw refusals[0];
+    if (step.move.phase !== 'Quiet') holds.dropClaims(namespace.name);
   }
 
-  private onRecorded({ name, labels }: ObjectMeta, written: ObjectMeta): void {
-    const { ring, planner } = this.options;
-    const record = assignmentOf(ring.name, written.labels);
-    const from = assignmentOf(ring.name, labels).shard;
-    const to = record.draining ? planner.targetOf(name, from) : record.shard;
-    const message = record.draining
-      ? 'handing a namespace over'
-      : from === to
-        ? 'called a handover off'
-        : 'placed a namespace';
-    this.context.log.info({ namespace: name, from, to }, message);
-    planner.track(written);
-    const state = this.unsettled.get(name);
-    if (!state) return;
-    state.version = Number(written.resourceVersion);
-    if (record.draining) state.pausedAt ??= monotonicNow();
+  private onRecorded({ name, labels }: ObjectMeta, written: ObjectMeta, tracked: Tracked): void {
+    const { clock, log } = this.context;
+    const from = assignmentOf(this.options.ring.name, labels).shard;
+    const { shard: to, draining } = assignmentOf(this.options.ring.name, written.labels);
+    if (draining) {
+      log.info({ namespace: name, from, to: this.planner.targetOf(name, from) }, 'handing a namespace over');
+      tracked.pausedAt ??= clock.now();
+    } else {
+      log.info({ namespace: name, from, to }, from === to ? 'called a handover off' : 'placed a namespace');
+    }
+    this.noteRead(written, tracked);
+  }
+
+  private afterWrites({ writes }: Step, read: Assignment, strays: readonly ShardedObject[], tracked: Tracked): void {
+    const { clock, metrics } = this.context;
+    const record = writes.find((write) => write.kind === 'record')?.record ?? read;
+    if (tracked.pausedAt !== undefined && !record.draining) {
+      metrics.handover.observe({ controllerring: this.options.ring.name }, (clock.now() - tracked.pausedAt) / 1000);
+      tracked.pausedAt = undefined;
+    }
+    const labelled = new Set(writes.flatMap((write) => (write.kind === 'label' ? write.objects : [])));
+    tracked.strays = strays.filter((object) => !labelled.has(object)).length;
+    tracked.failure = undefined;
+    if (writes.length > 0) tracked.wroteAt = clock.now();
+  }
+
+  private requeue(name: string, { move, requeueAfterMs }: Step, tracked: Tracked): void {
+    if (tracked.changedVersion > tracked.seenVersion) this.enqueue(name, PRIORITY.repair);
+    tracked.changedVersion = 0;
+    if (move.phase === 'Steady') this.tracked.delete(name);
+    if (requeueAfterMs === undefined) return;
+    this.queue.addAfter(name, requeueAfterMs, isOnlyRechecking(move) ? PRIORITY.recheck : PRIORITY.repair);
+  }
+
+  /** Re-checks after a move rarely find strays, so they are delayed (by up to 30 s) while label writes are queued. */
+  private canPostpone(name: string): boolean {
+    const { wroteAt = -Infinity, strays } = this.tracked.get(name) ?? {};
+    const isRecent = this.context.clock.now() - wroteAt < LONGEST_POSTPONEMENT_MS;
+    return this.options.writer.isBusy && isRecent && strays === 0 && !this.queue.isFailing(name);
   }
 
   private onFailure(name: string, error: unknown, failures: number): void {
-    // Somebody else wrote first, which a busy namespace does all the time.
-    const lostRace = isConflict(error) || error instanceof FenceLostError;
+    // Somebody else wrote first, which happens all the time in a busy namespace.
+    const lostRace = isConflict(error) || error instanceof HoldLostError;
     if (lostRace) this.queue.addAfter(name, Math.min(1000, 10 * failures), PRIORITY.repair);
-    else warnOnError(this.context, 'a pass failed', { namespace: name })(error);
+    else warnOnError(this.context, 'cannot reconcile a namespace', { namespace: name })(error);
     this.options.onError(error);
 
-    const state = this.unsettled.get(name);
-    if (!state || failures < (lostRace ? 5 : 1) * BLOCKED_AFTER) return;
-    state.failure = messageOf(error);
-    // An outage is no reason to let go: the shard cannot return during it, and we can finish right after.
-    if (error instanceof ApiError) this.options.leases.dropClaims(name);
+    const tracked = this.tracked.get(name);
+    if (!tracked || failures < (lostRace ? 5 : 1) * REPORT_AFTER_FAILURES) return;
+    tracked.failure = messageOf(error);
+    // An outage is no reason to release a Lease: the shard cannot return during it, and we can finish right after.
+    if (error instanceof ApiError) this.options.leases.holds.dropClaims(name);
   }
+}
+
+function priorityOf({ holds, writes }: Step): number {
+  if (holds.length > 0) return PRIORITY.failover;
+  return writes.some(({ kind }) => kind === 'label') ? PRIORITY.repair : PRIORITY.handover;
 }

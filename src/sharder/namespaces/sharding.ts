@@ -1,122 +1,154 @@
-import { type Assignment, assignmentOf, shardLabel } from '../../api/labels';
+import { type Assignment, assignmentOf, isStray, shardLabel } from '../../api/labels';
+import type { ShardedResource } from '../../api/resolved-ring';
 import { matchesSelector } from '../../api/selector';
+import type { KubeObject, ObjectMeta } from '../../kube/resource';
+import { type Membership, haveSameShards, isLive } from '../../membership/membership';
 import type { Loads } from '../../placement/loads';
-import { type Membership, isLive } from '../../membership/membership';
-import { isStray } from '../../api/labels';
-import type { Progress } from '../rings/status';
-import type { KubeObject } from '../../kube/resource';
-import { monotonicNow } from '../../runtime/clock';
-import { type Context, subcontext } from '../context';
-import type { ShardedResource } from '../rings/catalog';
-import type { Term } from '../leader';
-import { Mover, PRIORITY } from './reconciler';
-import { Planner } from './planner';
+import { listen, periodically, runAll } from '../../runtime/runnable';
+import type { Context } from '../context';
+import { StrayWatches } from '../labels/stray-watches';
+import { type ListFailures, type SweepResult, Sweeper } from '../labels/sweeper';
+import { PRIORITY } from '../labels/writer';
 import type { Sharding, ShardingOptions } from '../ring-kind';
-import { StrayWatches, pagesOf } from '../labels/strays';
-import { Sweeper } from '../labels/sweeper';
+import type { Progress } from '../rings/status';
+import { Planner } from './planner';
+import { NamespaceReconciler } from './reconciler';
 
+const TICK_MS = 500;
+const FULL_RESYNC_MS = 10_000;
 /** After this long a failover may be stuck, and nothing else waits for it. */
 const LONGEST_FAILOVER_MS = 60_000;
 
-/** Shards one ring by namespace: tells the mover which namespaces to look at, and where they should go. */
+/**
+ * Shards one ring by namespace. Events enqueue a namespace at once: a move that starts, a changed Namespace, a stray.
+ * None of them has to arrive, because whatever is not at rest is also enqueued again and again, until it is.
+ */
 export class NamespaceSharding implements Sharding {
-  private readonly context: ReturnType<typeof subcontext>;
   private readonly planner: Planner;
-  private readonly mover: Mover;
+  private readonly reconciler: NamespaceReconciler;
   private readonly watches: StrayWatches;
   private readonly sweeper: Sweeper;
-  private standings = '';
+  /** For each main resource, its objects in each namespace at its last sweep. */
+  private readonly counts = new Map<ShardedResource, ReadonlyMap<string, number>>();
   private failoverSince?: number;
-  /** The early sweeps that wait for the end of a failover. */
-  private readonly weighings = new Set<'soon' | 'often'>();
+  /** Sweeps for fresh weights, which wait for the end of a failover. */
+  private readonly earlySweeps = new Set<'sweepSoon' | 'sweepRepeatedly'>();
 
   constructor(
-    parent: Context,
-    private readonly term: Term,
+    private readonly context: Context,
     private readonly options: ShardingOptions,
   ) {
-    const context = (this.context = subcontext(parent));
-    const { ring, membership, unwatched, onError } = options;
-    this.planner = new Planner(context, term, ring, membership, ({ namespace, urgent }) => {
-      this.mover.look(namespace, urgent ? PRIORITY.failover : PRIORITY.handover);
+    this.planner = new Planner(context, options, ({ namespace, urgent }) => {
+      this.reconciler.enqueue(namespace, urgent ? PRIORITY.failover : PRIORITY.handover);
     });
-    this.mover = new Mover(context, term, { ...options, planner: this.planner });
-    this.watches = new StrayWatches(context, ring, unwatched, onError, (object) => this.inspect(object));
-    this.sweeper = new Sweeper(context, () => this.sweep(), onError);
-
-    term.namespaces.onChange((name, current, previous) => {
-      this.onNamespace(name, current, previous);
-      if (this.recordOf(current) && !this.recordOf(previous)) this.weigh('often');
-    }, context.signal);
-    for (const namespace of term.namespaces.values()) this.onNamespace(namespace.metadata.name, namespace, undefined);
-    this.observe(membership());
+    this.reconciler = new NamespaceReconciler(context, options, this.planner);
+    this.watches = new StrayWatches(context, { ...options, onObject: (_, object) => this.enqueueIfStray(object) });
+    const { ring, onError } = options;
+    this.sweeper = new Sweeper(context, { resources: ring.resources, sweep: (some) => this.sweep(some), onError });
   }
 
-  observe(membership: Membership): void {
-    this.planner.observe();
-    this.watches.exempt([...membership.live, ...this.beingFailedOver(membership)]);
-    this.startWeighings();
-    const standings = JSON.stringify([membership.ready, membership.live, membership.clashes.length]);
-    if (standings === this.standings) return;
-    const isFirst = this.standings === '';
-    this.standings = standings;
-    if (isFirst) return;
-    this.mover.revisit();
-    if (this.options.unwatched.length > 0) this.sweeper.now();
-    else this.weigh('soon');
+  run(signal: AbortSignal): Promise<void> {
+    const { clock } = this.context;
+    const { namespaces, leases } = this.options;
+    for (const { metadata } of namespaces.values()) this.planner.namespaces.sync(metadata.name);
+    return runAll(signal, [
+      listen(namespaces.events, 'change', (name, current, previous) => this.onNamespace(name, current, previous)),
+      listen(leases.events, 'change', (current, previous) => this.onMembership(current, previous)),
+      periodically(clock, TICK_MS, () => this.tick()),
+      periodically(clock, FULL_RESYNC_MS, () => this.resyncAll()),
+      this.planner,
+      this.reconciler,
+      this.watches,
+      this.sweeper,
+    ]);
   }
 
   async searchFor(shard: string): Promise<void> {
     const { name, resources } = this.options.ring;
-    await this.inspectAll(
-      resources.filter(({ main }) => main),
-      `${shardLabel(name)}=${shard}`,
-    );
+    const main = resources.filter((resource) => resource.main);
+    await Promise.all(main.map((resource) => this.findStrays(resource, `${shardLabel(name)}=${shard}`)));
   }
 
   progress(): Progress {
-    const { mover, planner, sweeper, options } = this;
-    const { stuck, failing, unassignedObjects } = mover.progress();
+    const { reconciler, planner, sweeper, options } = this;
+    const { stuck, failing, unassignedObjects } = reconciler.progress();
     return {
       stuck,
-      failing: [...failing, ...sweeper.failures],
-      unassignedObjects: unassignedObjects + planner.marooned(),
+      failing: [...failing, ...sweeper.failures()],
+      unassignedObjects: unassignedObjects + planner.objectsWithoutShard(),
       moving: planner.outstanding(),
-      swept: planner.hasWeights,
+      swept: planner.namespaces.hasCounts,
       unwatched: options.unwatched,
     };
   }
 
   loads(): Loads | undefined {
-    return this.planner.hasWeights ? this.planner.loads() : undefined;
+    return this.planner.namespaces.hasCounts ? this.planner.loads() : undefined;
   }
 
-  async stop(): Promise<void> {
-    this.context.cancel();
-    await Promise.all([this.mover.stop(), this.sweeper.done]);
+  private tick(): void {
+    this.planner.tick();
+    this.followFailovers();
+    this.reconciler.resync(this.planner.underWay);
+  }
+
+  private resyncAll(): void {
+    const { planner, reconciler } = this;
+    for (const [name, { aheadOfCache, draining }] of planner.namespaces.all) {
+      if (aheadOfCache) planner.namespaces.sync(name);
+      if (draining) reconciler.resync([name]);
+    }
+    // With no shard at all nothing can come to rest, and it may be every namespace that waits.
+    if (this.options.leases.membership.ready.length > 0) reconciler.resync(reconciler.notAtRest());
+  }
+
+  private onMembership(current: Membership, previous: Membership): void {
+    this.planner.reviseSoon();
+    this.followFailovers();
+    if (haveSameShards(current, previous) && current.clashes.length === previous.clashes.length) return;
+    this.reconciler.enqueueWaiting();
+    if (this.options.unwatched.length > 0) this.sweeper.sweepNow();
+    else this.sweepForWeights('sweepSoon');
+  }
+
+  private onNamespace(name: string, current: KubeObject | undefined, previous: KubeObject | undefined): void {
+    const [record, before] = [this.recordOf(current), this.recordOf(previous)];
+    this.planner.namespaces.sync(name);
+    if (!current || !record) {
+      if (before) this.reconciler.forget(name);
+      return;
+    }
+    if (!before) this.sweepForWeights('sweepRepeatedly');
+    // Back in the selector, changed by somebody else while the webhook was down, or by a write that landed late.
+    const hasChanged = record.shard !== before?.shard || record.draining !== before?.draining;
+    if (hasChanged && (record.draining || previous)) this.reconciler.onRecordChanged(current.metadata);
   }
 
   /**
-   * The dead shards that the plan is still taking namespaces from. Until it has, a watch of their objects or a sweep
-   * would tell nothing new, and only slow it down.
+   * While the plan is taking namespaces from a dead shard, a watch of its objects or a sweep would tell nothing new, and
+   * only slow the failover down. So both wait for its end.
    */
-  private beingFailedOver({ ready, live }: Membership): string[] {
-    const dead = this.watches.exempted.filter((shard) => !live.includes(shard) && this.planner.hasNamespacesOn(shard));
-    const now = monotonicNow();
-    const isUnderWay = dead.length > 0 && ready.length > 0 && now - (this.failoverSince ?? now) < LONGEST_FAILOVER_MS;
-    this.failoverSince = isUnderWay ? (this.failoverSince ?? now) : undefined;
-    return isUnderWay ? dead : [];
+  private followFailovers(): void {
+    const { ready, live } = this.options.leases.membership;
+    const { planner, watches } = this;
+    const dead = watches.ignoredShards.filter((shard) => !live.includes(shard) && planner.hasNamespacesOn(shard));
+    const now = this.context.clock.now();
+    const since = this.failoverSince ?? now;
+    const isUnderWay = dead.length > 0 && ready.length > 0 && now - since < LONGEST_FAILOVER_MS;
+    this.failoverSince = isUnderWay ? since : undefined;
+    watches.ignoreShards(isUnderWay ? [...live, ...dead] : live);
+    this.startEarlySweeps();
   }
 
-  private weigh(when: 'soon' | 'often'): void {
-    if (this.options.ring.sharding.placement === 'Balanced') this.weighings.add(when);
-    this.startWeighings();
+  private sweepForWeights(how: 'sweepSoon' | 'sweepRepeatedly'): void {
+    if (this.options.ring.sharding.placement === 'Balanced') this.earlySweeps.add(how);
+    this.startEarlySweeps();
   }
 
-  private startWeighings(): void {
+  private startEarlySweeps(): void {
     if (this.failoverSince !== undefined) return;
-    for (const when of this.weighings) this.sweeper[when]();
-    this.weighings.clear();
+    for (const how of this.earlySweeps) this.sweeper[how]();
+    this.earlySweeps.clear();
   }
 
   /** Undefined for a namespace that the ring does not cover. */
@@ -126,55 +158,49 @@ export class NamespaceSharding implements Sharding {
     return namespace && matchesSelector(namespaceSelector, labels) ? assignmentOf(name, labels) : undefined;
   }
 
-  private onNamespace(name: string, current: KubeObject | undefined, previous: KubeObject | undefined): void {
-    const record = this.recordOf(current);
-    const before = this.recordOf(previous);
-    if (!current || !record) {
-      this.planner.forget(name);
-      if (before) this.mover.forget(name);
-      return;
-    }
-    this.planner.track(current.metadata);
-    // Found in transit, returned to the selector, or changed by another hand while the webhook was down.
-    const changed = record.shard !== before?.shard || record.draining !== before?.draining;
-    if (changed && (record.draining || previous)) this.mover.noticeRecord(current.metadata);
-  }
-
-  /** Has the object's namespace looked at if the object is a stray. */
-  private inspect({ metadata: { namespace = '', labels } }: KubeObject): void {
-    const { ring, leases, membership } = this.options;
-    const cached = this.term.namespaces.get(namespace);
+  private enqueueIfStray({ namespace = '', labels }: ObjectMeta): void {
+    const { ring, leases, namespaces } = this.options;
+    const cached = namespaces.get(namespace);
     const record = this.recordOf(cached);
-    // A namespace that the cache has not heard of is looked at all the same: its watch may be the one that lags.
+    // A namespace that the cache has not heard of is enqueued all the same: its watch may be the one that lags.
     if (cached && !record) return;
     const object = assignmentOf(ring.name, labels);
     if (record && !isStray(object, record)) return;
 
-    const orphanedBy = object.shard !== undefined && !isLive(membership().standingOf(object.shard)) && object.shard;
-    if (orphanedBy) leases.claim(namespace, orphanedBy);
-    this.mover.look(namespace, orphanedBy ? PRIORITY.failover : PRIORITY.repair);
+    const deadShard = object.shard !== undefined && !isLive(leases.membership.healthOf(object.shard)) && object.shard;
+    if (deadShard) leases.holds.claim(namespace, deadShard);
+    this.reconciler.enqueue(namespace, deadShard ? PRIORITY.failover : PRIORITY.repair);
   }
 
-  /** Resolves with the number of main objects in each namespace. */
-  private async inspectAll(kinds: readonly ShardedResource[], labelSelector?: string): Promise<Map<string, number>> {
+  /** Resolves with the number of objects in each namespace. */
+  private async findStrays(resource: ShardedResource, labelSelector?: string): Promise<Map<string, number>> {
     const counts = new Map<string, number>();
-    for await (const { resource, objects } of pagesOf(this.context.client, kinds, labelSelector)) {
-      for (const object of objects) {
-        const { namespace = '' } = object.metadata;
-        if (resource.main) counts.set(namespace, (counts.get(namespace) ?? 0) + 1);
-        this.inspect(object);
+    for await (const { items } of this.context.client.pages(resource, { labelSelector, metadataOnly: true })) {
+      for (const { metadata } of items) {
+        const { namespace = '' } = metadata;
+        counts.set(namespace, (counts.get(namespace) ?? 0) + 1);
+        this.enqueueIfStray(metadata);
       }
     }
     return counts;
   }
 
-  private async sweep(): Promise<void> {
-    const startedAt = monotonicNow();
-    let counts;
-    try {
-      counts = await this.inspectAll(this.options.ring.resources);
-    } finally {
-      this.planner.weigh(counts, startedAt);
+  private async sweep(resources: readonly ShardedResource[]): Promise<SweepResult> {
+    const startedAt = this.context.clock.now();
+    const failures: ListFailures = new Map();
+    for (const resource of resources) {
+      try {
+        const counts = await this.findStrays(resource);
+        if (resource.main) this.counts.set(resource, counts);
+      } catch (error) {
+        failures.set(resource, error);
+      }
     }
+    const all = [...this.counts.values()];
+    const countOf = (name: string) => all.reduce((sum, counts) => sum + (counts.get(name) ?? 0), 0) || undefined;
+    const hasAllCounts = this.options.ring.resources.every((resource) => !resource.main || this.counts.has(resource));
+    if (hasAllCounts) this.planner.namespaces.setCounts(countOf, startedAt);
+    this.planner.onSweepEnded();
+    return { failures };
   }
 }

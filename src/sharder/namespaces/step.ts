@@ -1,255 +1,221 @@
-/**
- * How a namespace gets to its shard. Each pass reads the Namespace, lists its objects, and asks `nextStep`.
- * Nothing but the labels is durable: a sharder that starts over with no memory only waits longer.
- */
+/** The one decision about a namespace: from its phase and what was just read, to its next phase and the writes. */
 import { type Assignment, isStray } from '../../api/labels';
-import { byGeneration } from '../../api/topology';
-import { type Standing, isLive } from '../../membership/membership';
+import { byDepth } from '../../api/topology';
+import { type ShardHealth, isLive } from '../../membership/membership';
+import type { ShardedObject } from '../labels/objects';
+import { type Drain, type DrainTimeout, type Handover, type Move, type Quiet, STEADY, timeoutOf } from './move';
 
-export interface ListedObject extends Assignment {
-  readonly uid: string;
-  readonly resource: { readonly main: boolean; readonly generation: number };
-}
-
-export interface NamespaceView<T extends ListedObject> {
-  /** The Namespace's own labels, read before the objects. */
+export interface Observation {
+  /** The ring's labels on the Namespace, read before the objects. */
   readonly record: Assignment;
-  readonly objects: readonly T[];
-  /** Where placement wants it, if not where it is. */
+  readonly objects: readonly ShardedObject[];
+  /** Where the plan wants it, if not where it is. */
   readonly target: string | undefined;
-  readonly standingOf: (shard: string) => Standing;
-  /** While shard names clash, nothing is taken from anybody. */
-  readonly frozen: boolean;
+  readonly healthOf: (shard: string) => ShardHealth;
+  /** While Leases share a name, nothing is taken from anybody. */
+  readonly hasNameClash: boolean;
   readonly readStartedAt: number;
   readonly now: number;
-  /** When the last write of an earlier pass ended. */
+  /** When the last write of an earlier step ended. */
   readonly wroteAt: number | undefined;
+  /** The earliest that a Namespace without a shard may be given one. */
+  readonly placeableAt: number;
   readonly quietMs: number;
+  readonly lateWriteMs: number;
   readonly drainTimeoutMs: number;
 }
 
-export type Write<T> =
+export type Write =
   | { readonly kind: 'record'; readonly record: Assignment }
-  | { readonly kind: 'drain'; readonly objects: readonly T[] }
-  | { readonly kind: 'label'; readonly objects: readonly T[]; readonly shard: string };
+  | { readonly kind: 'drain'; readonly objects: readonly ShardedObject[] }
+  | { readonly kind: 'label'; readonly objects: readonly ShardedObject[]; readonly shard: string };
 
-/** The half of a quiet period that is running. */
-interface Quiet {
-  readonly half: 1 | 2;
-  readonly since: number;
-  readonly target: string;
-  /** The shards that were not drained, because they were dead. */
-  readonly dead: readonly string[];
-}
-
-export interface MoveMemory<T> {
-  /** The drain being waited for: when it last got closer to its end, and how close. */
-  readonly drain?: { readonly progressAt: number; readonly generation: number; readonly held: number };
-  readonly quiet?: Quiet;
-  /** A handover that timed out and went back. */
-  readonly setback?: { readonly object: T; readonly count: number; readonly retryAt: number };
-  /** Objects that a move goes on without, because there is no shard to go back to. */
-  readonly abandoned?: readonly string[];
-}
-
-export interface Step<T> {
+export interface Step {
+  readonly move: Move;
   /** Dead shards whose Leases the sharder must hold before the first write, and throughout. */
-  readonly fences: readonly string[];
-  /** In order: one starts only when all of the one before has succeeded. */
-  readonly writes: readonly Write<T>[];
-  /** Undefined when there is nothing left to wait for. */
-  readonly lookAgainMs: number | undefined;
-  readonly memory: MoveMemory<T>;
-  /** An object whose shard has not acknowledged its drain in time. */
-  readonly stuck?: T;
+  readonly holds: readonly string[];
+  /** In order: one starts only when all of the one before has ended. */
+  readonly writes: readonly Write[];
+  /** Undefined if time alone will change nothing. */
+  readonly requeueAfterMs: number | undefined;
 }
 
-export const CONFIRM_AFTER_MS = 2000;
-const IDLE_POLL_MS = 1000;
-const MAX_SETBACK_DOUBLINGS = 4;
+const RECHECK_AFTER_WRITE_MS = 2000;
+const BLOCKED_POLL_MS = 1000;
+const MAX_BACKOFF_DOUBLINGS = 4;
 
-/**
- * A parent that is seen released has made all its children, and only a later list is sure to have them. Where none is,
- * and children are born with the recorded shard, the lists can go side by side: each may wait 100 ms for etcd.
- */
-export function needsListsInOrder(record: Assignment, listed: readonly ListedObject[] = []): boolean {
-  const isReleased = ({ resource, shard }: ListedObject) => resource.main && shard === undefined;
-  return record.draining || record.shard === undefined || listed.some(isReleased);
-}
-
-export function nextStep<T extends ListedObject>(view: NamespaceView<T>, memory: MoveMemory<T> = {}): Step<T> {
-  const { record } = view;
-  const target = effectiveTarget(view, memory);
-  if (target === undefined) return idle(view);
-  if (target === record.shard) return settle(view, memory, target);
-
-  const held = heldByOthers(view, target).filter(({ uid }) => !memory.abandoned?.includes(uid));
-  const needsHandover = record.draining || held.length > 0 || isOnLiveShard(view, record);
-  if (!needsHandover) return settle(view, {}, target);
-  if (!record.draining) {
-    const flag = { kind: 'record', record: { shard: record.shard, draining: true } } as const;
-    return {
-      fences: [],
-      writes: [flag, ...drainWrites(inGenerations(held)[0] ?? [])],
-      lookAgainMs: 0,
-      memory: { setback: memory.setback },
-      stuck: memory.setback?.object,
-    };
+export function nextStep(move: Move, seen: Observation): Step {
+  const { record } = seen;
+  const target = chooseTarget(seen, timeoutOf(move));
+  if (record.shard === undefined && !record.draining) {
+    const placeableAt = move.phase === 'Unplaced' ? move.placeableAt : seen.placeableAt;
+    if (seen.readStartedAt < placeableAt) return wait({ phase: 'Unplaced', placeableAt }, placeableAt - seen.now);
+    if (target === undefined) return wait({ phase: 'Unplaced', placeableAt }, undefined);
   }
-  return held.length > 0 ? drain(view, memory, held) : keepQuiet(view, memory, target);
+  if (target === undefined) return block(seen);
+  if (target === record.shard) return relabel(seen, target, timeoutOf(move), strayDrainOf(move, seen));
+
+  const handover = { timeout: timeoutOf(move), skipped: 'skipped' in move ? move.skipped : [] };
+  const held = heldByOthers(seen, target).filter(({ uid }) => !handover.skipped.includes(uid));
+  if (!record.draining) {
+    // With no live shard in the namespace, as in a failover, there is nobody to wait for.
+    return held.length > 0 || isOnLiveShard(seen, record) ? startHandover(seen, held, handover) : relabel(seen, target);
+  }
+  if (held.length > 0) return drain(seen, held, handover, move.phase === 'Draining' ? move.drain : undefined);
+  return keepQuiet(seen, target, handover, move.phase === 'Quiet' ? move : undefined);
 }
 
-/**
- * There is nowhere to go. No object shows that the shard of a flagged namespace has returned, nor that a failover's
- * write of the record timed out and landed after all, so those two are looked at again.
- */
-function idle<T>({ record, standingOf }: NamespaceView<ListedObject>): Step<T> {
-  const inDoubt = record.draining || (record.shard !== undefined && standingOf(record.shard) === 'taken');
-  return { fences: [], writes: [], lookAgainMs: inDoubt ? IDLE_POLL_MS : undefined, memory: {} };
-}
-
-const isOnLiveShard = (view: NamespaceView<ListedObject>, { shard }: Assignment): boolean =>
-  shard !== undefined && isLive(view.standingOf(shard));
-
-/** The main objects that a shard other than `shard` may be reconciling. */
-function heldByOthers<T extends ListedObject>(view: NamespaceView<T>, shard: string | undefined): T[] {
-  return view.objects.filter((object) => object.resource.main && object.shard !== shard && isOnLiveShard(view, object));
-}
-
-function deadHolders(view: NamespaceView<ListedObject>, holders: readonly Assignment[]): string[] {
-  const names = new Set(holders.map(({ shard }) => shard));
-  return [...names].filter((name) => name !== undefined).filter((name) => !isLive(view.standingOf(name)));
-}
-
-function effectiveTarget<T extends ListedObject>(
-  view: NamespaceView<T>,
-  { setback }: MoveMemory<T>,
-): string | undefined {
-  const { record, target } = view;
-  if (view.frozen || target === undefined || view.standingOf(target) !== 'ready') return record.shard;
-  if (isOnLiveShard(view, record)) {
-    // A failover that is half done comes first, or its dead shard could return to a share of the namespace.
-    const halfMoved = deadHolders(view, view.objects).length > 0;
-    return halfMoved || (setback && view.now < setback.retryAt) ? record.shard : target;
+/** The plan's target if the namespace can go there now, and otherwise its own shard. */
+function chooseTarget(seen: Observation, timeout: DrainTimeout | undefined): string | undefined {
+  const { record, target } = seen;
+  if (seen.hasNameClash || target === undefined || seen.healthOf(target) !== 'ready') return record.shard;
+  if (isOnLiveShard(seen, record)) {
+    // A failover that is half done comes first, or its dead shard could return to a part of the namespace.
+    const isHalfMoved = deadShardsOf(seen, seen.objects).length > 0;
+    return isHalfMoved || (timeout && seen.now < timeout.retryAt) ? record.shard : target;
   }
   if (record.shard === undefined && !record.draining) {
-    // The record was lost, but the namespace is running in one place: say so, and leave any move for later.
-    const [holder, another] = new Set(heldByOthers(view, undefined).map(({ shard }) => shard));
-    if (holder !== undefined && another === undefined && view.standingOf(holder) === 'ready') return holder;
+    // The record was lost, but the namespace is running in one place: record that, and leave any move for later.
+    const [holder, another] = new Set(heldByOthers(seen, undefined).map(({ shard }) => shard));
+    if (holder !== undefined && another === undefined && seen.healthOf(holder) === 'ready') return holder;
   }
   return target;
 }
 
-function trackProgress<T extends ListedObject>(held: readonly T[], { drain }: MoveMemory<T>, now: number) {
-  const generation = held[0]?.resource.generation ?? 0;
-  const closer =
-    !drain || generation > drain.generation || (generation === drain.generation && held.length < drain.held);
-  return closer ? { progressAt: now, generation, held: held.length } : drain;
-}
-
-/** Acknowledgements usually wake the pass sooner; this serves where the sharder may not watch. */
-const pollMs = (waitedMs: number, limitMs: number): number => Math.min(limitMs, Math.max(200, waitedMs / 4));
-
-function drainWrites<T extends ListedObject>(objects: readonly T[]): Write<T>[] {
-  const undrained = objects.filter((object) => !object.draining);
-  return inGenerations(undrained).map((generation) => ({ kind: 'drain', objects: generation }));
-}
-
-const inGenerations = <T extends ListedObject>(objects: readonly T[]): T[][] =>
-  byGeneration(objects, (object) => object.resource.generation);
-
-/** Takes the top generation first: a parent that is still reconciled must keep seeing its children. */
-function drain<T extends ListedObject>(view: NamespaceView<T>, memory: MoveMemory<T>, held: readonly T[]): Step<T> {
-  const { record, now, drainTimeoutMs } = view;
-  const [top = []] = inGenerations(held);
-  const progress = trackProgress(top, memory, now);
-  const waited = now - progress.progressAt;
-  const [blocker] = top;
-  if (waited < drainTimeoutMs || !blocker) {
-    return {
-      fences: [],
-      writes: drainWrites(top),
-      lookAgainMs: pollMs(waited, 1000),
-      memory: { ...memory, drain: progress, quiet: undefined },
-      stuck: memory.setback?.object,
-    };
-  }
-
-  if (record.shard === undefined || !isOnLiveShard(view, record)) {
-    return nextStep(view, { abandoned: [...(memory.abandoned ?? []), ...top.map(({ uid }) => uid)] });
-  }
-  const count = (memory.setback?.count ?? 0) + 1;
-  const retryAt = now + drainTimeoutMs * 2 ** Math.min(count - 1, MAX_SETBACK_DOUBLINGS);
-  return settle(view, { setback: { object: blocker, count, retryAt } }, record.shard);
-}
-
-/**
- * Writes admitted before the flag, and reconciles of deleted objects, show in no list. Only time flushes them out.
- * It looks halfway too, or an object that came late could be worked on unseen, and be deleted just before the end.
- */
-function keepQuiet<T extends ListedObject>(view: NamespaceView<T>, memory: MoveMemory<T>, target: string): Step<T> {
-  const halfMs = view.quietMs / 2;
-  const dead = deadHolders(view, [view.record, ...view.objects]);
-  // A dead shard that has returned may have been at work since.
-  const before = memory.quiet?.dead.some((shard) => isLive(view.standingOf(shard))) ? undefined : memory.quiet;
-  let quiet: Quiet = before?.target === target ? before : { half: 1, since: view.now, target, dead };
-  if (view.readStartedAt >= quiet.since + halfMs) {
-    if (quiet.half === 2) return settle(view, {}, target);
-    quiet = { ...quiet, half: 2, since: view.now };
-  }
+function startHandover({ record }: Observation, held: readonly ShardedObject[], { timeout }: Handover): Step {
+  const flag = { kind: 'record', record: { shard: record.shard, draining: true } } as const;
   return {
-    fences: dead,
-    writes: [],
-    lookAgainMs: Math.max(0, quiet.since + halfMs - view.now),
-    memory: { ...memory, drain: undefined, quiet },
+    move: { phase: 'Draining', timeout, skipped: [], drain: undefined },
+    holds: [],
+    writes: [flag, ...drainWrites(ownersFirst(held)[0] ?? [])],
+    requeueAfterMs: 0,
   };
+}
+
+/** Takes one depth at a time, from the top: an owner that is still reconciled must keep seeing its children. */
+function drain(seen: Observation, held: readonly ShardedObject[], handover: Handover, before: Drain | undefined): Step {
+  const { record, now, drainTimeoutMs } = seen;
+  const [top = []] = ownersFirst(held);
+  const progress = trackDrain(seen, top, before);
+  if (!progress.overdue) {
+    const move = { phase: 'Draining', ...handover, drain: progress } as const;
+    return { move, holds: [], writes: drainWrites(top), requeueAfterMs: pollMs(now - progress.progressAt, 1000) };
+  }
+  if (record.shard === undefined || !isOnLiveShard(seen, record)) {
+    const skipped = [...handover.skipped, ...top.map(({ uid }) => uid)];
+    return nextStep({ phase: 'Draining', timeout: undefined, skipped, drain: undefined }, seen);
+  }
+  const count = (handover.timeout?.count ?? 0) + 1;
+  const retryAt = now + drainTimeoutMs * 2 ** Math.min(count - 1, MAX_BACKOFF_DOUBLINGS);
+  return relabel(seen, record.shard, { object: progress.overdue, count, retryAt });
+}
+
+function keepQuiet(seen: Observation, target: string, handover: Handover, before: Quiet | undefined): Step {
+  const { now } = seen;
+  const halfMs = seen.quietMs / 2;
+  const deadShards = deadShardsOf(seen, [seen.record, ...seen.objects]);
+  // A dead shard that has returned may have been at work since.
+  const goesOn = before?.target === target && !before.deadShards.some((shard) => isLive(seen.healthOf(shard)));
+  let move: Quiet = goesOn ? before : { phase: 'Quiet', ...handover, half: 1, halfStartedAt: now, target, deadShards };
+  if (seen.readStartedAt >= move.halfStartedAt + halfMs) {
+    if (move.half === 2) return relabel(seen, target);
+    move = { ...move, half: 2, halfStartedAt: now };
+  }
+  return { ...wait(move, move.halfStartedAt + halfMs - now), holds: deadShards };
 }
 
 /** Records the shard and brings every object to it, waiting for nobody. */
-function settle<T extends ListedObject>(view: NamespaceView<T>, memory: MoveMemory<T>, shard: string): Step<T> {
-  const { record, now } = view;
+function relabel(seen: Observation, shard: string, lastTimeout?: DrainTimeout, drainBefore?: Drain): Step {
+  const { record, now, hasNameClash } = seen;
   const placed = { shard, draining: false };
-  const strays = view.objects.filter((object) => isStray(object, placed));
-  const held = heldByOthers(view, shard);
-  const stays = new Set(view.frozen ? strays.filter((object) => (object.shard ?? shard) !== shard) : held);
+  const strays = seen.objects.filter((object) => isStray(object, placed));
+  const toDrain = hasNameClash ? [] : heldByOthers(seen, shard);
+  const { toLabel, holds } = labelledNow(seen, shard, strays);
+  if (!isLive(seen.healthOf(shard)) && holds.length === 0) return block(seen);
 
-  const standing = view.standingOf(shard);
-  let leavers = deadHolders(view, [record, ...strays.filter((object) => !stays.has(object))]).filter(
-    (n) => n !== shard,
-  );
-  if (standing !== 'ready') {
-    // Without a ready target no Lease is taken, so that its pod can return. A move that holds one is finished.
-    const locksOut = leavers.filter((name) => view.standingOf(name) !== 'taken');
-    // Nobody reconciles a controlled object, so it needs no Lease, and must not fall behind its owner.
-    for (const object of strays) if (object.resource.main && locksOut.includes(object.shard ?? '')) stays.add(object);
-    leavers = leavers.filter((name) => !locksOut.includes(name));
-    if (!isLive(standing) && leavers.length === 0) return idle(view);
-  }
-
-  const writes: Write<T>[] = [
+  const writes: Write[] = [
     ...(isStray(record, placed) ? [{ kind: 'record', record: placed } as const] : []),
-    ...(view.frozen ? [] : drainWrites(held)),
-    ...inGenerations(strays.filter((object) => !stays.has(object)))
+    ...drainWrites(toDrain),
+    ...ownersFirst(toLabel)
       .reverse()
       .map((objects) => ({ kind: 'label', objects, shard }) as const),
   ];
+  const progress = toDrain.length > 0 ? trackDrain(seen, toDrain, drainBefore) : undefined;
+  const timeout = seen.target !== undefined && seen.target !== shard ? lastTimeout : undefined;
+  const verifyAt = (seen.wroteAt ?? -Infinity) + seen.lateWriteMs;
+  const isVerified = seen.readStartedAt >= verifyAt;
 
-  const wantsToLeave = view.target !== undefined && view.target !== shard;
-  const setback = wantsToLeave ? memory.setback : undefined;
-  const progress =
-    held.length > 0 && !view.frozen ? trackProgress(held, record.draining ? {} : memory, now) : undefined;
-  const waited = progress ? now - progress.progressAt : 0;
-  const confirmAt = (view.wroteAt ?? -Infinity) + Math.max(CONFIRM_AFTER_MS, view.quietMs);
+  let move = isVerified ? STEADY : ({ phase: 'Verifying' } as const);
+  if (timeout) move = { phase: 'BackingOff', timeout, drain: progress };
+  else if (writes.length > 0 || progress) move = { phase: 'Relabelling', drain: progress };
+  else if (strays.length > 0) move = block(seen).move;
+
   const waits = [
-    ...(writes.length > 0 ? [CONFIRM_AFTER_MS] : view.readStartedAt < confirmAt ? [confirmAt - now] : []),
-    ...(progress ? [pollMs(waited, 15_000)] : []),
-    ...(setback && setback.retryAt > now ? [setback.retryAt - now] : []),
+    ...(writes.length > 0 ? [RECHECK_AFTER_WRITE_MS] : isVerified ? [] : [verifyAt - now]),
+    ...(progress ? [pollMs(now - progress.progressAt, 15_000)] : []),
+    ...(timeout && timeout.retryAt > now ? [timeout.retryAt - now] : []),
   ];
-  return {
-    fences: leavers,
-    writes,
-    lookAgainMs: waits.length > 0 ? Math.max(0, Math.min(...waits)) : undefined,
-    memory: { setback, drain: progress },
-    stuck: waited >= view.drainTimeoutMs ? held[0] : setback?.object,
-  };
+  return { ...wait(move, waits.length > 0 ? Math.min(...waits) : undefined), holds, writes };
 }
+
+/** The strays that can be given to `shard` without a drain, and the dead shards whose Leases that takes. */
+function labelledNow(seen: Observation, shard: string, strays: readonly ShardedObject[]) {
+  const held = new Set(heldByOthers(seen, shard));
+  const free = strays.filter((object) => (seen.hasNameClash ? (object.shard ?? shard) === shard : !held.has(object)));
+  const dead = deadShardsOf(seen, [seen.record, ...free]).filter((name) => name !== shard);
+  if (seen.healthOf(shard) === 'ready') return { toLabel: free, holds: dead };
+
+  // Without a ready shard to move to no Lease is taken, so that its pod can return. A move that holds one is finished.
+  const holds = dead.filter((name) => seen.healthOf(name) === 'taken');
+  const needsLease = ({ shard: from = '' }: ShardedObject) => dead.includes(from) && !holds.includes(from);
+  // Nobody reconciles a controlled object, so it needs no Lease, and must not fall behind its owner.
+  return { toLabel: free.filter((object) => !(object.resource.main && needsLease(object))), holds };
+}
+
+/**
+ * No object would show that the shard of a flagged namespace has returned, nor that a failover's write of the record
+ * timed out and landed after all, so in those two cases it polls.
+ */
+function block({ record, healthOf, hasNameClash }: Observation): Step {
+  const mustPoll = record.draining || (record.shard !== undefined && healthOf(record.shard) === 'taken');
+  const reason = hasNameClash ? 'LeaseNameClash' : 'NoReadyShard';
+  return wait({ phase: 'Blocked', reason }, mustPoll ? BLOCKED_POLL_MS : undefined);
+}
+
+function wait(move: Move, ms: number | undefined): Step {
+  return { move, holds: [], writes: [], requeueAfterMs: ms === undefined ? undefined : Math.max(0, ms) };
+}
+
+const isOnLiveShard = (seen: Observation, { shard }: Assignment): boolean =>
+  shard !== undefined && isLive(seen.healthOf(shard));
+
+/** The main objects that a shard other than `shard` may be reconciling. */
+function heldByOthers(seen: Observation, shard: string | undefined): ShardedObject[] {
+  return seen.objects.filter((object) => object.resource.main && object.shard !== shard && isOnLiveShard(seen, object));
+}
+
+function deadShardsOf(seen: Observation, assignments: readonly Assignment[]): string[] {
+  const names = new Set(assignments.map(({ shard }) => shard));
+  return [...names].filter((name) => name !== undefined).filter((name) => !isLive(seen.healthOf(name)));
+}
+
+const ownersFirst = (objects: readonly ShardedObject[]): ShardedObject[][] =>
+  byDepth(objects, (object) => object.resource.depth);
+
+function drainWrites(objects: readonly ShardedObject[]): Write[] {
+  return ownersFirst(objects.filter(({ draining }) => !draining)).map((group) => ({ kind: 'drain', objects: group }));
+}
+
+/** The drain of strays that an earlier step began. A handover's own drain does not carry over when it is called off. */
+const strayDrainOf = (move: Move, { record }: Observation): Drain | undefined =>
+  !record.draining && (move.phase === 'Relabelling' || move.phase === 'BackingOff') ? move.drain : undefined;
+
+function trackDrain({ now, drainTimeoutMs }: Observation, held: readonly ShardedObject[], before?: Drain): Drain {
+  const depth = held[0]?.resource.depth ?? 0;
+  const isCloser = !before || depth > before.depth || (depth === before.depth && held.length < before.remaining);
+  if (isCloser) return { depth, remaining: held.length, progressAt: now };
+  return { ...before, overdue: now - before.progressAt >= drainTimeoutMs ? held[0] : undefined };
+}
+
+/** The stray watch usually reports acknowledgements sooner; this serves where the sharder may not watch. */
+const pollMs = (waitedMs: number, longestMs: number): number => Math.min(longestMs, Math.max(200, waitedMs / 4));

@@ -1,17 +1,18 @@
 import { assignmentOf } from '../../api/labels';
-import { type ObjectMove, nextObjectMove, objectKey } from './step';
-import { HashRing } from '../../placement/hash-ring';
+import type { ShardedResource } from '../../api/resolved-ring';
+import { matchesSelector } from '../../api/selector';
+import { isExcludedNamespace } from '../../api/topology';
 import { isConflict, messageOf, unlessNotFound } from '../../kube/errors';
+import { type ObjectMeta, type ObjectRef, namespaces } from '../../kube/resource';
+import { HashRing } from '../../placement/hash-ring';
 import { WorkQueue } from '../../runtime/queue';
-import type { ObjectMeta, ObjectRef } from '../../kube/resource';
+import type { Runnable } from '../../runtime/runnable';
 import { type Context, warnOnError } from '../context';
-import type { ShardedResource } from '../rings/catalog';
-import { LabelWriter } from '../labels/writer';
-import type { Term } from '../leader';
-import { FenceLostError } from '../leases/shard-leases';
-import { PRIORITY } from '../namespaces/reconciler';
-import { describeObject } from '../namespaces/list-objects';
+import { describeObject, shardedObject } from '../labels/objects';
+import { PRIORITY } from '../labels/writer';
+import { HoldLostError } from '../leases/holds';
 import type { ShardingOptions } from '../ring-kind';
+import { type ObjectStep, nextObjectStep, objectKey } from './step';
 
 interface Pending {
   readonly resource: ShardedResource;
@@ -25,27 +26,24 @@ const REPORT_AFTER_FAILURES = 3;
 /** Beyond this many, objects are left to the next sweep: memory must not grow with them. */
 const MAX_PENDING = 2000;
 
-/** Moves single objects of an Object ring, and tries again those that fail. */
-export class ObjectMover {
+/** Moves single objects to the shard that they hash to, and retries those that fail. */
+export class ObjectReconciler implements Runnable {
   private readonly pending = new Map<string, Pending>();
-  private readonly writer: LabelWriter;
   private readonly queue: WorkQueue;
   private hashRing: HashRing;
 
   constructor(
     private readonly context: Context,
-    private readonly term: Term,
     private readonly options: ShardingOptions,
-    private readonly covers: (resource: ShardedResource, object: ObjectMeta) => Promise<boolean>,
   ) {
-    this.hashRing = new HashRing([], term.hash);
-    this.writer = new LabelWriter(context, options.ring.name, term);
+    this.hashRing = new HashRing([], options.hash);
     this.queue = new WorkQueue({
+      clock: context.clock,
       concurrency: context.config.maxConcurrentWrites,
       backoff: { initialMs: 50, maxMs: 15_000 },
-      process: (key) => this.process(key),
+      process: (key) => this.reconcile(key),
       onError: (key, error, failures) => {
-        if (isConflict(error) || error instanceof FenceLostError) return;
+        if (isConflict(error) || error instanceof HoldLostError) return;
         warnOnError(context, 'cannot label an object', { object: key })(error);
         options.onError(error);
         const pending = this.pending.get(key);
@@ -54,22 +52,33 @@ export class ObjectMover {
     });
   }
 
+  run(signal: AbortSignal): Promise<void> {
+    return this.queue.run(signal);
+  }
+
   hashOver(shards: readonly string[]): void {
-    this.hashRing = new HashRing(shards, this.term.hash);
+    this.hashRing = new HashRing(shards, this.options.hash);
     this.context.metrics.calculations.inc({ controllerring: this.options.ring.name });
   }
 
+  async isCovered(resource: ShardedResource, { namespace: name, labels }: ObjectMeta): Promise<boolean> {
+    const { ring, namespaces: cache } = this.options;
+    if (name === undefined) return !isExcludedNamespace(ring.namespaceSelector, resource, labels);
+    const namespace = cache.get(name) ?? (await unlessNotFound(this.context.client.get(namespaces, { name })));
+    return !!namespace && matchesSelector(ring.namespaceSelector, namespace.metadata.labels);
+  }
+
   /** Undefined if the object is where it belongs, or belongs nowhere. */
-  moveOf(resource: ShardedResource, object: ObjectMeta): ObjectMove | undefined {
-    const { ring, membership } = this.options;
+  stepOf(resource: ShardedResource, object: ObjectMeta): ObjectStep | undefined {
+    const { ring, leases } = this.options;
     const key = objectKey(ring.resources, resource, object);
     if (key === undefined) return undefined;
     const current = { ...assignmentOf(ring.name, object.labels), main: resource.main };
-    return nextObjectMove(current, this.hashRing.shardFor(key), membership());
+    return nextObjectStep(current, this.hashRing.shardFor(key), leases.membership);
   }
 
-  /** Resolves with whether the first try succeeded. */
-  async mend(resource: ShardedResource, object: ObjectMeta): Promise<boolean> {
+  /** Resolves with whether it succeeded. If not, the object is enqueued. */
+  async relabelNow(resource: ShardedResource, object: ObjectMeta): Promise<boolean> {
     try {
       await this.write(resource, object);
       return true;
@@ -79,26 +88,19 @@ export class ObjectMover {
     }
   }
 
-  mendLater(resource: ShardedResource, object: ObjectMeta): void {
-    this.enqueue(resource, object, object);
-  }
-
-  failures(): string[] {
-    return [...this.pending.values()].flatMap(({ failure }) => failure ?? []);
-  }
-
-  stop(): Promise<void> {
-    return this.queue.stop();
-  }
-
-  private enqueue(resource: ShardedResource, { namespace, name }: ObjectRef, read: ObjectMeta | undefined): void {
+  /** @param read - its metadata, if that is believed to be current */
+  enqueue(resource: ShardedResource, { namespace, name }: ObjectRef, read: ObjectMeta | undefined): void {
     if (this.pending.size >= MAX_PENDING) return;
     const key = describeObject({ resource, namespace, name });
     this.pending.set(key, { ...this.pending.get(key), resource, ref: { namespace, name }, read });
     this.queue.add(key);
   }
 
-  private async process(key: string): Promise<undefined> {
+  failures(): string[] {
+    return [...this.pending.values()].flatMap(({ failure }) => failure ?? []);
+  }
+
+  private async reconcile(key: string): Promise<undefined> {
     const pending = this.pending.get(key);
     if (!pending) return;
     const { resource, ref, read } = pending;
@@ -106,25 +108,26 @@ export class ObjectMover {
     // By a list, as the sharder is not allowed to get.
     const query = { namespace: ref.namespace, fieldSelector: nameIs(ref.name), metadataOnly: true };
     const object = read ?? (await this.context.client.list(resource, query))[0]?.metadata;
-    if (object && (await this.covers(resource, object))) await this.write(resource, object);
+    if (object && (await this.isCovered(resource, object))) await this.write(resource, object);
     if (this.pending.get(key) === pending) this.pending.delete(key);
   }
 
-  private async write(resource: ShardedResource, object: ObjectMeta): Promise<void> {
-    const { ring, leases } = this.options;
-    const { write, fence } = this.moveOf(resource, object) ?? {};
+  private async write(resource: ShardedResource, metadata: ObjectMeta): Promise<void> {
+    const { ring, writer, leases } = this.options;
+    const { write, hold } = this.stepOf(resource, metadata) ?? {};
     if (!write) return;
-    const fences = fence === undefined ? [] : [fence];
+    const object = shardedObject(ring.name, resource, metadata);
+    const held = hold === undefined ? [] : [hold];
     try {
-      for (const shard of fences) {
-        leases.claim(object.uid, shard);
-        await leases.raiseFence(shard);
+      for (const shard of held) {
+        leases.holds.claim(object.uid, shard);
+        await leases.holds.acquire(shard);
       }
-      const read = { ...object, ...assignmentOf(ring.name, object.labels), resource };
-      const priority = fence ? PRIORITY.failover : read.shard === undefined ? PRIORITY.repair : PRIORITY.handover;
-      await unlessNotFound(this.writer.relabel(read, write, { priority, guard: () => leases.assertFences(fences) }));
+      const priority = hold ? PRIORITY.failover : object.shard === undefined ? PRIORITY.repair : PRIORITY.handover;
+      const options = { priority, since: this.context.clock.now(), guard: () => leases.holds.assertHeld(held) };
+      await unlessNotFound(writer.labelObject(object, write, options));
     } finally {
-      leases.dropClaims(object.uid);
+      leases.holds.dropClaims(object.uid);
     }
   }
 }

@@ -1,185 +1,184 @@
-import { assignmentOf, shardLabel } from '../../api/labels';
+import pMap from 'p-map';
+import { shardLabel } from '../../api/labels';
+import type { ShardedResource } from '../../api/resolved-ring';
 import { matchesSelector } from '../../api/selector';
-import { isExcludedNamespace } from '../../api/topology';
-import type { ObjectMove } from './step';
+import type { KubeObject, ObjectMeta } from '../../kube/resource';
 import type { Loads } from '../../placement/loads';
-import type { Membership } from '../../membership/membership';
-import type { Progress } from '../rings/status';
-import { unlessNotFound } from '../../kube/errors';
-import { inParallel } from '../../runtime/limiter';
-import { type KubeObject, type ObjectMeta, namespaces } from '../../kube/resource';
-import { monotonicNow } from '../../runtime/clock';
-import { type Context, subcontext } from '../context';
-import type { ShardedResource } from '../rings/catalog';
-import type { Term } from '../leader';
-import { describeObject } from '../namespaces/list-objects';
-import { ObjectMover } from './reconciler';
+import { listen, runAll } from '../../runtime/runnable';
+import type { Context } from '../context';
+import { describeUnacknowledged, shardedObject } from '../labels/objects';
+import { StrayWatches } from '../labels/stray-watches';
+import { type ListFailures, type SweepResult, Sweeper } from '../labels/sweeper';
 import type { Sharding, ShardingOptions } from '../ring-kind';
-import { StrayWatches, pagesOf } from '../labels/strays';
-import { Sweeper } from '../labels/sweeper';
+import type { Progress } from '../rings/status';
+import { ObjectReconciler } from './reconciler';
+import type { ObjectStep } from './step';
 
-/** What one sweep saw. */
+/** What one sweep saw of one resource. */
 interface Tally {
   readonly startedAt: number;
+  /** How many times the shards had changed by then. */
+  readonly changes: number;
   unassigned: number;
-  wrote: boolean;
+  /** The main objects of each shard. */
   readonly held: Map<string, number>;
   /** The drains that wait for an acknowledgement, by uid. */
   readonly drains: Map<string, { readonly since: number; readonly description: string }>;
 }
 
-type Visit = (object: ObjectMeta, move: ObjectMove | undefined) => Promise<void>;
-
-const emptyTally = (): Tally => ({
-  startedAt: monotonicNow(),
-  unassigned: 0,
-  wrote: false,
-  held: new Map(),
-  drains: new Map(),
-});
+type Visit = (resource: ShardedResource, object: ObjectMeta, step: ObjectStep | undefined) => unknown;
 
 /** Shards one ring by object: sweeps it whenever its shards change, and until nothing is left to move. */
 export class ObjectSharding implements Sharding {
-  private readonly context: ReturnType<typeof subcontext>;
-  private readonly mover: ObjectMover;
+  private readonly reconciler: ObjectReconciler;
   private readonly watches: StrayWatches;
   private readonly sweeper: Sweeper;
-  private tally = emptyTally();
-  private standings = '';
-  /** The standings under which the last sweep that ended began. */
-  private sweptUnder?: string;
+  private readonly tallies = new Map<ShardedResource, Tally>();
+  private changes = 0;
 
   constructor(
-    parent: Context,
-    private readonly term: Term,
+    private readonly context: Context,
     private readonly options: ShardingOptions,
   ) {
-    const context = (this.context = subcontext(parent));
-    const { ring, unwatched, onError } = options;
-    this.mover = new ObjectMover(context, term, options, (resource, object) => this.covers(resource, object));
-    this.watches = new StrayWatches(context, ring, unwatched, onError, (object, resource, listed) => {
-      if (!this.mover.moveOf(resource, object.metadata)?.write || this.isKnownOutside(object)) return;
-      // A list can be long, and the sweep keeps none of it in memory.
-      if (listed) this.sweeper.now();
-      else this.mover.mendLater(resource, object.metadata);
-    });
-    term.namespaces.onChange((_, current, previous) => {
-      if (previous && !this.selects(previous) && this.selects(current)) this.sweeper.now();
-    }, context.signal);
-    this.sweeper = new Sweeper(context, () => this.sweep(), onError);
-    this.observe(options.membership());
+    const { ring, onError } = options;
+    this.reconciler = new ObjectReconciler(context, options);
+    this.watches = new StrayWatches(context, { ...options, onObject: (...args) => this.onWatched(...args) });
+    this.sweeper = new Sweeper(context, { resources: ring.resources, sweep: (some) => this.sweep(some), onError });
   }
 
-  observe({ live, signature }: Membership): void {
-    if (signature === this.standings) return;
-    this.standings = signature;
-    this.mover.hashOver(live);
-    this.watches.exempt(live);
-    this.sweeper.now();
-    this.sweeper.often();
+  run(signal: AbortSignal): Promise<void> {
+    const { namespaces, leases } = this.options;
+    this.onMembership();
+    return runAll(signal, [
+      listen(leases.events, 'change', () => this.onMembership()),
+      listen(namespaces.events, 'change', (_, current, previous) => {
+        if (this.isOutside(previous) && current && !this.isOutside(current)) this.sweeper.sweepNow();
+      }),
+      this.reconciler,
+      this.watches,
+      this.sweeper,
+    ]);
   }
 
   async searchFor(shard: string): Promise<void> {
-    await this.mendAll(emptyTally(), `${shardLabel(this.options.ring.name)}=${shard}`);
+    const { name, resources } = this.options.ring;
+    const { failures } = await this.relabelAll(resources, `${shardLabel(name)}=${shard}`);
+    for (const error of failures.values()) throw error;
   }
 
   progress(): Progress {
     const { ring, unwatched } = this.options;
-    const overdue = this.tally.startedAt - ring.sharding.drainTimeoutSeconds * 1000;
+    const tallies = [...this.tallies.values()];
+    const overdue = ({ drains, startedAt }: Tally) =>
+      [...drains.values()].filter(({ since }) => startedAt - since >= ring.sharding.drainTimeoutSeconds * 1000);
     return {
       moving: 0,
-      unassignedObjects: this.tally.unassigned,
-      swept: this.sweptUnder === this.standings,
-      stuck: [...this.tally.drains.values()].flatMap(({ since, description }) => (since <= overdue ? description : [])),
-      failing: [...this.mover.failures(), ...this.sweeper.failures],
+      unassignedObjects: tallies.reduce((sum, { unassigned }) => sum + unassigned, 0),
+      swept: ring.resources.every((resource) => this.tallies.get(resource)?.changes === this.changes),
+      stuck: tallies.flatMap(overdue).map(({ description }) => description),
+      failing: [...this.reconciler.failures(), ...this.sweeper.failures()],
       unwatched,
     };
   }
 
   loads(): Loads | undefined {
-    if (this.sweptUnder === undefined) return undefined;
-    const { ready } = this.options.membership();
-    const held = [...ready.map((shard) => [shard, 0] as const), ...this.tally.held];
-    const loads = held.map(([, load]) => load);
+    const { ring, leases } = this.options;
+    if (this.tallies.size < ring.resources.length) return undefined;
+    const { ready } = leases.membership;
+    const shards = new Map(ready.map((shard) => [shard, { load: 0, namespaces: 0 }]));
+    for (const [shard, count] of [...this.tallies.values()].flatMap(({ held }) => [...held])) {
+      shards.set(shard, { load: (shards.get(shard)?.load ?? 0) + count, namespaces: 0 });
+    }
+    const loads = [...shards.values()].map(({ load }) => load);
     const mean = loads.reduce((sum, load) => sum + load, 0) / ready.length;
-    const shards = new Map(held.map(([shard, load]) => [shard, { load, namespaces: 0 }]));
-    return { shards, imbalance: Math.max(...loads) / Math.max(1, mean) || 1, oversized: [] };
+    return { shards, imbalance: Math.max(0, ...loads) / Math.max(1, mean) || 1, oversized: [] };
   }
 
-  async stop(): Promise<void> {
-    this.context.cancel();
-    await Promise.all([this.mover.stop(), this.sweeper.done]);
+  private onMembership(): void {
+    const { live } = this.options.leases.membership;
+    this.changes++;
+    this.reconciler.hashOver(live);
+    this.watches.ignoreShards(live);
+    this.sweeper.sweepNow();
+    this.sweeper.sweepRepeatedly();
   }
 
-  private selects(namespace: KubeObject | undefined): boolean {
-    return !!namespace && matchesSelector(this.options.ring.namespaceSelector, namespace.metadata.labels);
+  private onWatched(resource: ShardedResource, object: ObjectMeta, listed: boolean): void {
+    if (!this.reconciler.stepOf(resource, object)?.write) return;
+    if (this.isOutside(this.options.namespaces.get(object.namespace ?? ''))) return;
+    // A list can be long, and the sweep keeps none of it in memory.
+    if (listed) this.sweeper.sweepNow();
+    else this.reconciler.enqueue(resource, object, object);
   }
 
-  private isKnownOutside({ metadata }: KubeObject): boolean {
-    const namespace = this.term.namespaces.get(metadata.namespace ?? '');
-    return namespace !== undefined && !this.selects(namespace);
+  private isOutside(namespace: KubeObject | undefined): boolean {
+    return !!namespace && !matchesSelector(this.options.ring.namespaceSelector, namespace.metadata.labels);
   }
 
-  private async covers(resource: ShardedResource, { namespace: name, labels }: ObjectMeta): Promise<boolean> {
-    if (name === undefined) return !isExcludedNamespace(this.options.ring.namespaceSelector, resource, labels);
-    return this.selects(
-      this.term.namespaces.get(name) ?? (await unlessNotFound(this.context.client.get(namespaces, { name }))),
+  private async sweep(resources: readonly ShardedResource[]): Promise<SweepResult> {
+    const start = { startedAt: this.context.clock.now(), changes: this.changes, unassigned: 0 };
+    const tallies = new Map<ShardedResource, Tally>(
+      resources.map((resource) => [resource, { ...start, held: new Map(), drains: new Map() }]),
     );
+    const result = await this.relabelAll(resources, undefined, (resource, object, step) => {
+      const tally = tallies.get(resource);
+      if (tally) this.count(tally, resource, object, step);
+    });
+    for (const [resource, tally] of tallies) if (!result.failures.has(resource)) this.tallies.set(resource, tally);
+    return result;
   }
 
-  private async sweep(): Promise<void> {
-    const { standings } = this;
-    const tally = emptyTally();
-    await this.mendAll(tally);
-    this.tally = tally;
-    this.sweptUnder = standings;
-    if (tally.wrote) this.sweeper.again();
-  }
-
-  /**
-   * Owners are drained before their children leave, and labelled after those have arrived. A resource that cannot be
-   * listed does not hold up the others: its error comes last.
-   */
-  private async mendAll(tally: Tally, labelSelector?: string): Promise<void> {
-    const { mover, options } = this;
-    const errors: unknown[] = [];
+  /** Owners are drained before their children leave, and labelled after those have arrived. */
+  private async relabelAll(
+    resources: readonly ShardedResource[],
+    labelSelector: string | undefined,
+    onListed?: Visit,
+  ): Promise<SweepResult> {
+    const failures: ListFailures = new Map();
+    let hasWritten = false;
     const visitAll = (resource: ShardedResource, visit: Visit) =>
-      this.visitCovered(resource, labelSelector, visit).catch((error: unknown) => errors.push(error));
-    const mend = async (resource: ShardedResource, object: ObjectMeta) => {
-      if (await mover.mend(resource, object)) tally.wrote = true;
+      this.visitCovered(resource, labelSelector, visit).catch((error: unknown) => failures.set(resource, error));
+    const relabel: Visit = async (resource, object, step) => {
+      if (step?.write && (await this.reconciler.relabelNow(resource, object))) hasWritten = true;
     };
 
-    const toLabel = new Set<ShardedResource>();
-    const { resources } = options.ring;
-    for (const resource of [...resources.filter(({ main }) => main), ...resources.filter(({ main }) => !main)]) {
-      await visitAll(resource, async (object, move) => {
-        this.count(tally, resource, object, move);
-        if (move?.write && resource.main && !move.write.draining) toLabel.add(resource);
-        else if (move?.write) await mend(resource, object);
+    const labelledLast = new Set<ShardedResource>();
+    for (const resource of resources.toSorted((a, b) => Number(b.main) - Number(a.main))) {
+      await visitAll(resource, (_, object, step) => {
+        onListed?.(resource, object, step);
+        const isOwnersLabel = resource.main && step?.write?.draining === false;
+        return isOwnersLabel ? labelledLast.add(resource) : relabel(resource, object, step);
       });
     }
-    for (const resource of [...toLabel].reverse()) {
-      await visitAll(resource, async (object, move) => move?.write && mend(resource, object));
-    }
-    if (errors.length > 0) throw errors[0];
+    for (const resource of [...labelledLast].reverse()) await visitAll(resource, relabel);
+    return { failures, isUnfinished: hasWritten };
   }
 
-  private async visitCovered(resource: ShardedResource, selector: string | undefined, visit: Visit): Promise<void> {
+  private async visitCovered(
+    resource: ShardedResource,
+    labelSelector: string | undefined,
+    visit: Visit,
+  ): Promise<void> {
     const { client, config } = this.context;
-    for await (const { objects } of pagesOf(client, [resource], selector)) {
-      await inParallel(objects, config.maxConcurrentWrites, async ({ metadata }) => {
-        if (await this.covers(resource, metadata)) await visit(metadata, this.mover.moveOf(resource, metadata));
-      });
+    const { reconciler } = this;
+    const visitIfCovered = async ({ metadata }: KubeObject) => {
+      if (await reconciler.isCovered(resource, metadata)) {
+        await visit(resource, metadata, reconciler.stepOf(resource, metadata));
+      }
+    };
+    for await (const { items } of client.pages(resource, { labelSelector, metadataOnly: true })) {
+      await pMap(items, visitIfCovered, { concurrency: config.maxConcurrentWrites });
     }
   }
 
-  private count(tally: Tally, resource: ShardedResource, object: ObjectMeta, move: ObjectMove | undefined): void {
-    const { shard, draining } = assignmentOf(this.options.ring.name, object.labels);
-    if (move) tally.unassigned++;
+  private count(tally: Tally, resource: ShardedResource, metadata: ObjectMeta, step: ObjectStep | undefined): void {
+    const object = shardedObject(this.options.ring.name, resource, metadata);
+    const { shard, draining, uid } = object;
+    if (step) tally.unassigned++;
     if (!resource.main || !shard) return;
     tally.held.set(shard, (tally.held.get(shard) ?? 0) + 1);
-    if (!move || move.write || !draining) return;
-    const description = `Shard ${shard} has not acknowledged the drain of ${describeObject({ resource, ...object })}`;
-    tally.drains.set(object.uid, this.tally.drains.get(object.uid) ?? { since: monotonicNow(), description });
+    if (!step || step.write || !draining) return;
+    const known = this.tallies.get(resource)?.drains.get(uid);
+    tally.drains.set(uid, known ?? { since: this.context.clock.now(), description: describeUnacknowledged(object) });
   }
 }

@@ -1,26 +1,18 @@
-/** The Object key: each main object is hashed by itself, and a controlled one by its owner. */
+/** The decisions under the Object key: each main object is hashed by itself, and a controlled one by its owner. */
 import { type Assignment, type Labels, assignmentOf, drainLabel, shardLabel } from '../../api/labels';
-import type { LabelChanges } from '../namespaces/admission';
-import { type Standing, isLive } from '../../membership/membership';
+import type { ShardedResource } from '../../api/resolved-ring';
+import { type OwnerReference, groupOf } from '../../kube/resource';
+import { type Membership, isLive } from '../../membership/membership';
+import type { LabelChanges } from '../webhook/review';
 
-export interface KeyedKind {
-  readonly group: string;
-  readonly kind: string;
-  readonly main: boolean;
-  readonly namespaced: boolean;
-}
+type KeyedKind = Pick<ShardedResource, 'group' | 'kind' | 'main' | 'namespaced'>;
+/** As it is stored, or as an admission request has it. */
+type Owner = Pick<OwnerReference, 'apiVersion' | 'kind' | 'name'> & { readonly controller?: boolean | null };
 
 export interface KeyedObject {
   readonly namespace?: string;
   readonly name?: string;
-  readonly ownerReferences?:
-    | readonly {
-        readonly apiVersion: string;
-        readonly kind: string;
-        readonly name: string;
-        readonly controller?: boolean | null;
-      }[]
-    | null;
+  readonly ownerReferences?: readonly Owner[] | null;
 }
 
 /** Undefined for a controlled object without an owner, and for a main object whose name is yet to be generated. */
@@ -34,7 +26,7 @@ export function objectKey(
 
   const owner = object.ownerReferences?.find(({ controller }) => controller);
   if (!owner) return undefined;
-  const ownerGroup = owner.apiVersion.slice(0, Math.max(0, owner.apiVersion.indexOf('/')));
+  const ownerGroup = groupOf(owner.apiVersion);
   const isClusterScoped = ring.some(
     (other) => other.group === ownerGroup && other.kind === owner.kind && !other.namespaced,
   );
@@ -48,33 +40,27 @@ export function admitObject(ring: string, labels: Labels | undefined, target: st
   return { [shardLabel(ring)]: target, ...(draining && { [drainLabel(ring)]: null }) };
 }
 
-export interface ObjectMove {
+export interface ObjectStep {
   /** The labels to give it. Undefined while there is only waiting to do. */
   readonly write?: Assignment;
   /** The dead shard whose Lease the sharder must hold for that. */
-  readonly fence?: string;
-}
-
-export interface ObjectMembers {
-  readonly standingOf: (shard: string) => Standing;
-  readonly ready: readonly string[];
-  readonly clashes: readonly unknown[];
+  readonly hold?: string;
 }
 
 /** What to do about an object whose key hashes to `target`. Undefined if it is where it belongs. */
-export function nextObjectMove(
+export function nextObjectStep(
   { shard, draining, main }: Assignment & { readonly main: boolean },
   target: string | undefined,
-  { standingOf, ready, clashes }: ObjectMembers,
-): ObjectMove | undefined {
+  { healthOf, ready, clashes }: Pick<Membership, 'healthOf' | 'ready' | 'clashes'>,
+): ObjectStep | undefined {
   if (target === undefined) return {};
   const write = { shard: target, draining: false };
   if (shard === target) return draining ? { write } : undefined;
   if (shard === undefined) return { write };
   if (clashes.length > 0) return {};
   // Without a ready shard no Lease is taken, so that its pod can return.
-  if (!isLive(standingOf(shard))) return ready.length > 0 ? { write, fence: shard } : {};
-  if (standingOf(target) !== 'ready') return {};
+  if (!isLive(healthOf(shard))) return ready.length > 0 ? { write, hold: shard } : {};
+  if (healthOf(target) !== 'ready') return {};
   if (!main) return { write };
   return draining ? {} : { write: { shard, draining: true } };
 }

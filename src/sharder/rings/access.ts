@@ -1,10 +1,15 @@
+import { EventEmitter } from 'node:events';
+import { isDeepStrictEqual } from 'node:util';
 import type { Fault } from '../../api/conditions';
 import { type GroupResource, resourceId } from '../../api/ring';
 import { sharderNeeds } from '../../api/topology';
 import { listSome } from '../../api/validation';
 import type { KubeClient } from '../../kube/client';
 import { isAllowed } from '../../kube/discovery';
-import type { Ring } from './catalog';
+import { WorkQueue } from '../../runtime/queue';
+import type { Runnable } from '../../runtime/runnable';
+import { type Context, warnOnError } from '../context';
+import type { ServedRing } from './served-ring';
 
 export interface Access {
   readonly fault: Fault<'Ready'> | undefined;
@@ -12,7 +17,55 @@ export interface Access {
   readonly unwatched: readonly string[];
 }
 
-export async function checkAccess(client: KubeClient, ring: Ring): Promise<Access> {
+const SHORTEST_PAUSE_MS = 3000;
+const UNWATCHED_PAUSE_MS = 30_000;
+
+/** Keeps asking the API server whether the sharder has the permissions that a ring needs. */
+export class AccessChecker implements Runnable {
+  readonly events = new EventEmitter<{ change: [] }>();
+  /** Undefined until the first answer. */
+  current: Access | undefined;
+  private readonly queue: WorkQueue;
+  private checkedAt = 0;
+
+  constructor(
+    private readonly context: Context,
+    private readonly ring: ServedRing,
+  ) {
+    this.queue = new WorkQueue({
+      clock: context.clock,
+      concurrency: 1,
+      backoff: { initialMs: 500, maxMs: SHORTEST_PAUSE_MS },
+      process: () => this.check(),
+      onError: (_, error) => warnOnError(context, 'cannot check permissions')(error),
+    });
+  }
+
+  run(signal: AbortSignal): Promise<void> {
+    this.queue.add(this.ring.name);
+    return this.queue.run(signal);
+  }
+
+  /** For a caller whose request was refused. */
+  recheck(): void {
+    this.queue.addAfter(this.ring.name, Math.max(0, this.checkedAt + SHORTEST_PAUSE_MS - this.context.clock.now()));
+  }
+
+  /** Resolves with the time until the next check. */
+  private async check(): Promise<number> {
+    const { client, clock, config } = this.context;
+    this.checkedAt = clock.now();
+    const access = await checkAccess(client, this.ring);
+    if (!isDeepStrictEqual(access, this.current)) {
+      this.current = access;
+      this.events.emit('change');
+    }
+    if (access.fault) return SHORTEST_PAUSE_MS;
+    return access.unwatched.length > 0 ? UNWATCHED_PAUSE_MS : Math.max(SHORTEST_PAUSE_MS, config.sweepSeconds * 1000);
+  }
+}
+
+async function checkAccess(client: KubeClient, ring: ServedRing): Promise<Access> {
   const forbidden = async (verb: string, resources: readonly GroupResource[]) => {
     const allowed = await Promise.all(resources.map((resource) => isAllowed(client, verb, resource)));
     return resources.filter((_, index) => !allowed[index]).map(resourceId);

@@ -1,20 +1,19 @@
 import { apiVersionOf, events } from '../../kube/resource';
-import { monotonicNow } from '../../runtime/clock';
 import { type Context, warnOnError } from '../context';
-import { type Ring, controllerRings } from './catalog';
+import { type ServedRing, controllerRings } from './served-ring';
 
 const REPEAT_AFTER_MS = 30 * 60_000;
 /** The most that are sent in that time for one ring and reason, whatever flaps. */
 const MAX_PER_REASON = 50;
 
-/** Warning Events on rings. Say the same thing as often as you like: it is sent again only before the last expires. */
+/** Warning Events on rings. The same warning may be given any number of times: it is sent once in half an hour. */
 export class RingEvents {
   private readonly sent = new Map<string, Map<string, number>>();
 
   constructor(private readonly context: Context) {}
 
-  warn({ name, uid }: Ring, reason: string, message: string): void {
-    const now = monotonicNow();
+  warn({ name, uid }: ServedRing, reason: string, message: string): void {
+    const now = this.context.clock.now();
     const recent = this.sent.get(uid + reason) ?? new Map<string, number>();
     this.sent.set(uid + reason, recent);
     for (const [text, sentAt] of recent) if (now - sentAt > REPEAT_AFTER_MS) recent.delete(text);
@@ -22,7 +21,7 @@ export class RingEvents {
     recent.set(message, now);
 
     this.context.log.warn({ ring: name, reason }, message);
-    const timestamp = new Date().toISOString();
+    const timestamp = this.context.clock.date().toISOString();
     const event = {
       // Where Kubernetes keeps the Events of cluster-scoped objects.
       metadata: { namespace: 'default', generateName: `${name}-` },

@@ -1,21 +1,20 @@
 import type { RingStatus } from '../../api/ring';
-import { LEASE_STATES, leaseState } from '../../membership/lease-state';
+import { LEASE_STATES } from '../../membership/lease-state';
 import type { Loads } from '../../placement/loads';
 import type { Membership } from '../../membership/membership';
-import type { Progress } from './status';
 import type { SharderMetrics } from '../context';
-import type { Ring } from './catalog';
-import type { LeaseLedger } from '../leases/tracker';
+import type { ServedRing } from './served-ring';
+import type { Progress } from './status';
 
 export interface RingState {
-  readonly ring: Ring;
+  readonly ring: ServedRing;
   readonly status: RingStatus | undefined;
   readonly membership: Membership;
   readonly progress: Progress | undefined;
   readonly loads: Loads | undefined;
 }
 
-export function setRingGauges(metrics: SharderMetrics, ledger: LeaseLedger, state: RingState): void {
+export function setRingGauges(metrics: SharderMetrics, state: RingState): void {
   const { ring, status, membership, progress, loads } = state;
   const labels = { controllerring: ring.name };
   const identity = { ...labels, uid: ring.uid };
@@ -29,8 +28,8 @@ export function setRingGauges(metrics: SharderMetrics, ledger: LeaseLedger, stat
 
   for (const lease of membership.leases) {
     const shard = { ...labels, namespace: lease.namespace, shard: lease.name };
-    metrics.shardInfo.set({ ...shard, uid: ledger.stored(lease)?.metadata.uid }, 1);
-    const actual = leaseState(lease, ledger.view);
+    metrics.shardInfo.set({ ...shard, uid: lease.uid }, 1);
+    const actual = membership.stateOf(lease);
     for (const candidate of LEASE_STATES)
       metrics.shardState.set({ ...shard, state: candidate }, Number(candidate === actual));
   }

@@ -3,7 +3,7 @@ import type { RingStatus } from '../../api/ring';
 import { listSome } from '../../api/validation';
 import type { Membership } from '../../membership/membership';
 
-/** What the mover has to say about a ring. */
+/** How far the sharding of a ring has got. */
 export interface Progress {
   /** Namespaces that are not yet where they should be. */
   readonly moving: number;
@@ -24,7 +24,7 @@ export interface RingFacts {
   readonly membership: Membership;
   /** The resources at which the ring's ownership chains come apart. */
   readonly splitAt: readonly string[];
-  /** Undefined while a fault keeps the mover from running. */
+  /** Undefined while a fault keeps the ring from being sharded. */
   readonly progress: Progress | undefined;
 }
 
@@ -110,7 +110,7 @@ export function ringStatus(facts: RingFacts, previous: RingStatus | undefined, t
   };
 }
 
-/** The conditions that deserve a warning Event: faults, but not work in progress or the echo of another fault. */
+/** The conditions that deserve a warning Event: faults, but not work in progress or the consequence of another fault. */
 export function warningsOf({ conditions = [] }: RingStatus): Condition[] {
   return conditions.filter(({ status, reason }) => status === 'False' && reason !== 'Moving' && reason !== 'Stopped');
 }

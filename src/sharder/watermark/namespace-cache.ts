@@ -8,6 +8,7 @@ export type NamespaceCache = Informer<KubeObject>;
 /** The only cache that grows with the cluster, so it keeps no more than placement and admission need. */
 export function namespaceCache(context: Context): NamespaceCache {
   return new Informer(context.client, namespaces, {
+    clock: context.clock,
     metadataOnly: true,
     trim: ({ metadata: { name, uid, resourceVersion, labels, annotations = {} } }) => {
       const ours = Object.entries(annotations).filter(([key]) => isOurKey(key));

@@ -1,17 +1,15 @@
-import { LEADER_LEASE, type Labels, SEAL_ANNOTATION } from '../../api/labels';
-import { LONGEST_SHELF_LIFE_MS } from '../namespaces/admission';
-import { sealedVersion } from './watermark';
+import { LEADER_LEASE, type Labels, WATERMARK_ANNOTATION } from '../../api/labels';
 import { leases } from '../../kube/resource';
-import { monotonicNow } from '../../runtime/clock';
-import type { Context } from '../context';
+import { type Context, withDeadline } from '../context';
 import type { NamespaceCache } from './namespace-cache';
+import { parseWatermark } from './watermark';
 
-/** A cache that has not reached a seal after this long is not going to. */
+/** A cache that has not reached a watermark after this long has a stalled watch. */
 const LONGEST_LAG_MS = 3000;
 
-/** The cache of Namespaces, for as long as the leader's seal proves it current. It never makes a request wait. */
-export class SealedCache {
-  private seal?: { readonly version: number | undefined; readonly readAt: number };
+/** The cache of Namespaces, for as long as the leader's watermark proves it current. It never makes a request wait. */
+export class VerifiedCache {
+  private watermark?: { readonly version: number | undefined; readonly readAt: number };
   private askedAt = -Infinity;
   private neededAt = -Infinity;
   private lag?: { readonly version: number; readonly since: number };
@@ -21,33 +19,31 @@ export class SealedCache {
     private readonly namespaces: NamespaceCache,
   ) {}
 
-  /** Undefined unless they are as good as those of a live read that is younger than `shelfLifeMs`. */
-  labelsOf(namespace: string, shelfLifeMs: number): Labels | undefined {
-    const now = monotonicNow();
-    // For a request now and then, reading the seal would cost what it saves.
-    if (now - this.neededAt < shelfLifeMs && now - this.askedAt > shelfLifeMs / 2) void this.readSeal();
+  /** Undefined unless they are as good as those of a live read that is younger than `maxAgeMs`. */
+  labelsOf(namespace: string, maxAgeMs: number): Labels | undefined {
+    const now = this.context.clock.now();
+    // For a request now and then, reading the watermark would cost what it saves.
+    if (now - this.neededAt < maxAgeMs && now - this.askedAt > maxAgeMs / 2) void this.readWatermark(maxAgeMs);
     this.neededAt = now;
 
-    const { version = Infinity, readAt = -Infinity } = this.seal ?? {};
-    const isProven = now - readAt < shelfLifeMs && this.namespaces.version >= version;
-    return isProven ? this.namespaces.get(namespace)?.metadata.labels : undefined;
+    const { version = Infinity, readAt = -Infinity } = this.watermark ?? {};
+    const isVerified = now - readAt < maxAgeMs && this.namespaces.version >= version;
+    return isVerified ? this.namespaces.get(namespace)?.metadata.labels : undefined;
   }
 
-  private async readSeal(): Promise<void> {
-    const { client, config } = this.context;
-    const readAt = (this.askedAt = monotonicNow());
-    const lease = await client
-      .scoped({ signal: AbortSignal.timeout(LONGEST_SHELF_LIFE_MS) })
-      .get(leases, { namespace: config.namespace, name: LEADER_LEASE })
-      // Live reads take over, and report their own failures.
-      .catch(() => undefined);
-    if (!lease || readAt < (this.seal?.readAt ?? 0)) return;
-    const version = sealedVersion(lease.spec?.holderIdentity, lease.metadata.annotations?.[SEAL_ANNOTATION]);
-    this.seal = { version, readAt };
-    if (version !== undefined) this.catchUp(version, readAt);
+  private async readWatermark(deadlineMs: number): Promise<void> {
+    const { context } = this;
+    const readAt = (this.askedAt = context.clock.now());
+    const ref = { namespace: context.config.namespace, name: LEADER_LEASE };
+    // If this fails, live reads take over, and report their own failures.
+    const lease = await withDeadline(context, deadlineMs, (client) => client.get(leases, ref)).catch(() => undefined);
+    if (!lease || readAt < (this.watermark?.readAt ?? 0)) return;
+    const version = parseWatermark(lease.spec?.holderIdentity, lease.metadata.annotations?.[WATERMARK_ANNOTATION]);
+    this.watermark = { version, readAt };
+    if (version !== undefined) this.relistIfStalled(version, readAt);
   }
 
-  private catchUp(version: number, now: number): void {
+  private relistIfStalled(version: number, now: number): void {
     if (!this.lag || this.namespaces.version >= this.lag.version) {
       this.lag = { version, since: now };
     } else if (now - this.lag.since > LONGEST_LAG_MS) {

@@ -1,65 +1,72 @@
-import { SEAL_ANNOTATION } from '../../api/labels';
-import { Seal, sealText } from './watermark';
-import type { Tenure } from '../../kube/election';
-import type { ObjectMeta } from '../../kube/resource';
-import { monotonicNow } from '../../runtime/clock';
+import { WATERMARK_ANNOTATION } from '../../api/labels';
+import type { HeldLease } from '../../kube/election';
+import { type ObjectMeta, versionOf } from '../../kube/resource';
+import { type Runnable, listen, runAll } from '../../runtime/runnable';
 import type { Context } from '../context';
 import type { NamespaceCache } from './namespace-cache';
+import { Watermark, formatWatermark } from './watermark';
 
-/** Keeps the seal on the leader's Lease true. Every read of a Namespace that leads to action, and every write, passes it. */
-export class Sealer {
-  private readonly seal = new Seal();
-  private readonly startedAt = monotonicNow();
-  /** When each Namespace was seen to be deleted, until a renewal is sure to have told of it. */
+/** Keeps the leader's watermark true. Every write of a Namespace goes through it, and every read that leads to action. */
+export class WatermarkWriter implements Runnable {
+  private readonly watermark = new Watermark();
+  private readonly termStartedAt: number;
+  /** When each Namespace was seen to be deleted, until a renewal is sure to have raised the watermark past that. */
   private readonly deleted = new Map<string, number>();
 
   /** @param namespaces - listed since the term began, so that it has all that earlier leaders wrote */
   constructor(
-    context: Context,
-    private readonly tenure: Tenure,
+    private readonly context: Context,
+    private readonly lease: HeldLease,
     private readonly namespaces: NamespaceCache,
   ) {
-    tenure.annotate(() => {
-      const version = this.seal.onSend(namespaces.version);
-      return { [SEAL_ANNOTATION]: version === undefined ? undefined : sealText(tenure.identity, version) };
+    this.termStartedAt = context.clock.now();
+  }
+
+  run(signal: AbortSignal): Promise<void> {
+    const { lease, namespaces, watermark, deleted } = this;
+    const { clock, config } = this.context;
+    lease.annotate(() => {
+      const version = watermark.onSend(namespaces.version);
+      return { [WATERMARK_ANNOTATION]: version === undefined ? undefined : formatWatermark(lease.identity, version) };
     });
-    tenure.onRenewed(() => {
-      this.seal.onStored();
-      const toldUntil = monotonicNow() - context.config.leaseDurationSeconds * 1000;
-      for (const [name, deletedAt] of this.deleted) if (deletedAt < toldUntil) this.deleted.delete(name);
-    });
-    namespaces.onChange((name, current, previous) => {
-      if (previous && previous.metadata.uid !== current?.metadata.uid) this.deleted.set(name, monotonicNow());
-    }, context.signal);
+    return runAll(signal, [
+      listen(lease.events, 'renewed', () => {
+        watermark.onStored();
+        const coveredUntil = clock.now() - config.leaseDurationSeconds * 1000;
+        for (const [name, deletedAt] of deleted) if (deletedAt < coveredUntil) deleted.delete(name);
+      }),
+      listen(namespaces.events, 'change', (name, current, previous) => {
+        if (previous && previous.metadata.uid !== current?.metadata.uid) deleted.set(name, clock.now());
+      }),
+    ]);
   }
 
   /** Resolves once the leader may act on a Namespace that it has just read. */
   async afterRead(namespace: ObjectMeta): Promise<void> {
-    const version = Number(namespace.resourceVersion);
-    this.seal.note(version);
-    if (this.seal.overlooks(version)) await this.withdraw();
+    this.watermark.note(versionOf(namespace));
+    if (this.watermark.mayBeBelow(versionOf(namespace))) await this.remove();
   }
 
-  write(send: () => Promise<ObjectMeta>): Promise<ObjectMeta> {
-    return this.seal.withheld(async () => {
-      await this.withdraw();
+  aroundWrite(send: () => Promise<ObjectMeta>): Promise<ObjectMeta> {
+    return this.watermark.suspended(async () => {
+      await this.remove();
       const written = await send();
-      this.seal.note(Number(written.resourceVersion));
+      this.watermark.note(versionOf(written));
       return written;
     });
   }
 
-  /** Takes the seal off the Lease, until the next renewal at which nothing is being written. */
-  async withdraw(): Promise<void> {
-    if (this.seal.overlooks(Infinity)) await this.seal.withheld(() => this.tenure.renew());
+  /** Takes the watermark off the Lease, until the next renewal at which nothing is being written. */
+  async remove(): Promise<void> {
+    if (this.watermark.mayBeBelow(Infinity)) await this.watermark.suspended(() => this.lease.renew());
   }
 
   /**
-   * For an unplaced Namespace, after `afterRead`: the last moment at which a seal may have vouched for a cache that
-   * still has a deleted one of its name, and that one's shard.
+   * If a Namespace was deleted and re-created, a cache may still have the old one, with its shard. This is the last
+   * moment at which a watermark may have vouched for such a cache. Call it after `afterRead`.
    */
-  namesakeSealedUntil({ name, uid }: ObjectMeta): number {
-    const isReborn = this.deleted.has(name) || (this.namespaces.get(name)?.metadata.uid ?? uid) !== uid;
-    return isReborn ? monotonicNow() : this.startedAt;
+  oldShardAdmittedUntil({ name, uid }: ObjectMeta): number {
+    const isRecreated = this.deleted.has(name) || (this.namespaces.get(name)?.metadata.uid ?? uid) !== uid;
+    return isRecreated ? this.context.clock.now() : this.termStartedAt;
   }
 }

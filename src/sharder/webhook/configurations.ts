@@ -1,33 +1,42 @@
 import { isDeepStrictEqual } from 'node:util';
 import type { Fault } from '../../api/conditions';
 import { RING_LABEL, webhookConfigurationName } from '../../api/labels';
-import { ringWebhooks } from './rules';
 import { isConflict, messageOf, unlessNotFound } from '../../kube/errors';
 import { Informer } from '../../kube/informer';
-import { WorkQueue } from '../../runtime/queue';
 import { type WebhookConfiguration, apiVersionOf, webhookConfigurations as configurations } from '../../kube/resource';
-import { onAbort } from '../../runtime/signals';
+import { WorkQueue } from '../../runtime/queue';
+import { type Runnable, listen, runAll } from '../../runtime/runnable';
+import type { CertificateStore } from '../certificate/store';
 import { type Context, warnOnError } from '../context';
-import { type Ring, controllerRings } from '../rings/catalog';
-import type { Replica } from '../leader';
+import type { RingCatalog } from '../rings/catalog';
+import { type ServedRing, controllerRings } from '../rings/served-ring';
+import type { WebhooksOfRing } from './rules';
 
 const INJECT_CA = 'cert-manager.io/inject-ca-from';
 
 /** What became of the last attempt to write a ring's configuration. */
 type Outcome =
-  | { readonly ring: Ring; readonly caBundle: string; readonly fault?: undefined }
+  | { readonly ring: ServedRing; readonly caBundle: string; readonly fault?: undefined }
   | { readonly ring?: undefined; readonly caBundle?: undefined; readonly fault: Fault<'Ready'> };
 
-/** Keeps one webhook configuration for each ring, and mends any that is edited or deleted. */
-export class WebhookConfigurations {
+export interface ConfigurationOptions {
+  readonly rings: RingCatalog;
+  readonly certificates: CertificateStore;
+  readonly username: string;
+  readonly kindOf: (ring: ServedRing) => { readonly webhooks: WebhooksOfRing };
+}
+
+/** Keeps one MutatingWebhookConfiguration for each ring, and restores any that is edited or deleted. */
+export class WebhookConfigurations implements Runnable {
   private readonly outcomes = new Map<string, Outcome | undefined>();
+  private readonly queue: WorkQueue;
 
   constructor(
     private readonly context: Context,
-    private readonly replica: Replica,
+    private readonly options: ConfigurationOptions,
   ) {
-    const { client, signal } = context;
-    const queue = new WorkQueue({
+    this.queue = new WorkQueue({
+      clock: context.clock,
       concurrency: 4,
       backoff: { initialMs: 100, maxMs: 5000 },
       process: (name) => this.reconcile(name),
@@ -38,24 +47,35 @@ export class WebhookConfigurations {
         this.outcomes.set(ring, { fault: { reason: 'WebhookNotConfigured', message } });
       },
     });
-    const informer = new Informer(client, configurations, {
+  }
+
+  run(signal: AbortSignal): Promise<void> {
+    const { context, queue, outcomes } = this;
+    const { rings, certificates } = this.options;
+    const informer = new Informer(context.client, configurations, {
+      clock: context.clock,
       labelSelector: RING_LABEL,
       metadataOnly: true,
       onError: warnOnError(context, 'the watch of webhook configurations failed'),
     });
-
-    informer.onChange((_, current, previous) => queue.add((previous ?? current)?.metadata.labels?.[RING_LABEL] ?? ''));
-    replica.rings.subscribe((name) => {
-      this.outcomes.set(name, undefined);
+    const onRing = (name: string) => {
+      outcomes.set(name, undefined);
       queue.add(name);
-    }, signal);
-    replica.certificates.onChange(() => this.outcomes.forEach((_, name) => queue.add(name)), signal);
-    onAbort(signal, () => void queue.stop());
-    void informer.start(signal);
+    };
+    for (const name of rings.names()) onRing(name);
+    return runAll(signal, [
+      listen(rings.events, 'change', onRing),
+      listen(certificates.events, 'change', () => outcomes.forEach((_, name) => queue.add(name))),
+      listen(informer.events, 'change', (_, current, previous) => {
+        queue.add((previous ?? current)?.metadata.labels?.[RING_LABEL] ?? '');
+      }),
+      informer,
+      queue,
+    ]);
   }
 
   /** Undefined until the configuration has been written for this very spec, or has failed to be. */
-  outcomeFor(ring: Ring): Pick<Outcome, 'fault'> | undefined {
+  outcomeFor(ring: ServedRing): Pick<Outcome, 'fault'> | undefined {
     const outcome = this.outcomes.get(ring.name);
     return outcome?.fault || outcome?.ring === ring ? outcome : undefined;
   }
@@ -65,14 +85,14 @@ export class WebhookConfigurations {
   }
 
   private async reconcile(name: string): Promise<undefined> {
-    const ring = this.replica.rings.get(name);
+    const ring = this.options.rings.get(name);
     // A deleted ring's configuration is the garbage collector's. An invalid ring's is left as it is.
     if (!ring || ring.fault?.reason === 'InvalidSpec') {
       this.outcomes.delete(name);
       return;
     }
     const { client, config, log } = this.context;
-    const { caBundle } = this.replica.certificates.material;
+    const { caBundle } = this.options.certificates.material;
     const stored = await unlessNotFound(client.get(configurations, { name: webhookConfigurationName(name) }));
     const { injectCaFrom } = config.certificate;
     const certificate = injectCaFrom && `${config.namespace}/${injectCaFrom}`;
@@ -84,11 +104,11 @@ export class WebhookConfigurations {
     const endpoint = {
       ...config.webhook,
       namespace: config.namespace,
-      username: this.replica.username,
+      username: this.options.username,
       caBundle: injected ? Buffer.from(injected, 'base64').toString() : caBundle,
     };
     const metadata = metadataFor(ring, stored, certificate);
-    const desired = { metadata, webhooks: ringWebhooks(ring, endpoint) };
+    const desired = { metadata, webhooks: this.options.kindOf(ring).webhooks(ring, endpoint) };
     if (!isDeepStrictEqual(desired, { metadata: stored?.metadata, webhooks: stored?.webhooks })) {
       const written = await (stored ? client.replace(configurations, desired) : client.create(configurations, desired));
       if (written.metadata.resourceVersion !== stored?.metadata.resourceVersion) {
@@ -99,7 +119,11 @@ export class WebhookConfigurations {
   }
 }
 
-function metadataFor({ name, uid }: Ring, stored: WebhookConfiguration | undefined, certificate: string | undefined) {
+function metadataFor(
+  { name, uid }: ServedRing,
+  stored: WebhookConfiguration | undefined,
+  certificate: string | undefined,
+) {
   const owner = { apiVersion: apiVersionOf(controllerRings), kind: controllerRings.kind, name, uid, controller: true };
   const owners = stored?.metadata.ownerReferences ?? [];
   // Left by the reference sharder, it would have cert-manager overwrite our CA.

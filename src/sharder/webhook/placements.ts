@@ -1,11 +1,10 @@
 import { type Assignment, type Labels, assignmentOf } from '../../api/labels';
-import { isSteady, placementShelfLifeMs } from '../namespaces/admission';
+import type { ResolvedRing } from '../../api/resolved-ring';
 import { namespaces } from '../../kube/resource';
-import { monotonicNow } from '../../runtime/clock';
-import { type Context, warnOnError } from '../context';
-import type { Ring } from '../rings/catalog';
+import { type Context, warnOnError, withDeadline } from '../context';
 import type { KnownShards } from '../leases/known-shards';
-import type { SealedCache } from '../watermark/verified-cache';
+import type { NamespaceCache } from '../watermark/namespace-cache';
+import { VerifiedCache } from '../watermark/verified-cache';
 
 interface Read {
   readonly sentAt: number;
@@ -13,27 +12,38 @@ interface Read {
   readonly labels: Promise<Labels | undefined>;
 }
 
-const READ_TIMEOUT_MS = 1000;
+const LONGEST_AGE_MS = 1000;
+
+/** How old a placement may be when an answer rests on it. The rest of the quiet period is for the write to land. */
+export const maxPlacementAgeMs = (quietSeconds: number): number => Math.min(LONGEST_AGE_MS, quietSeconds * 500);
+
+/** Whether the placement can change only after a quiet period. Any other has to be read again for every request. */
+export function isReusable({ shard, draining }: Assignment, isReady: (shard: string) => boolean): boolean {
+  return shard !== undefined && !draining && isReady(shard);
+}
 
 /** Tells admission where a namespace is, from live reads or from a cache that is proven to be as good. */
 export class Placements {
+  private readonly cache: VerifiedCache;
   /** In the order they were sent. */
   private readonly recent = new Map<string, Read>();
 
   constructor(
     private readonly context: Context,
     private readonly shards: KnownShards,
-    private readonly cache: SealedCache,
-  ) {}
+    cache: NamespaceCache,
+  ) {
+    this.cache = new VerifiedCache(context, cache);
+  }
 
-  /** Undefined if it cannot be known in time. The object then stays unlabelled, for the leader to mend. */
-  async of(ring: Ring, namespace: string): Promise<Assignment | undefined> {
-    const shelfLifeMs = placementShelfLifeMs(ring.sharding.quietSeconds);
+  /** Undefined if it cannot be known in time. The object then stays unlabelled, until the leader labels it. */
+  async of(ring: ResolvedRing, namespace: string): Promise<Assignment | undefined> {
+    const maxAgeMs = maxPlacementAgeMs(ring.sharding.quietSeconds);
     const isReady = (shard: string) => this.shards.isReady(ring, shard);
-    const cached = assignmentOf(ring.name, this.cache.labelsOf(namespace, shelfLifeMs));
-    if (isSteady(cached, isReady)) return cached;
+    const cached = assignmentOf(ring.name, this.cache.labelsOf(namespace, maxAgeMs));
+    if (isReusable(cached, isReady)) return cached;
 
-    const isFresh = (read: Read) => monotonicNow() - read.sentAt < shelfLifeMs;
+    const isFresh = (read: Read) => this.context.clock.now() - read.sentAt < maxAgeMs;
     const placementIn = async (read: Read) => {
       const labels = await read.labels;
       return labels && isFresh(read) ? assignmentOf(ring.name, labels) : undefined;
@@ -41,19 +51,17 @@ export class Placements {
 
     const shared = this.recent.get(namespace);
     const known = shared && isFresh(shared) ? await placementIn(shared) : undefined;
-    if (known && isSteady(known, isReady)) return known;
+    if (known && isReusable(known, isReady)) return known;
     return placementIn(this.read(namespace));
   }
 
   private read(name: string): Read {
-    const sentAt = monotonicNow();
+    const sentAt = this.context.clock.now();
     for (const [key, old] of this.recent) {
-      if (sentAt - old.sentAt < READ_TIMEOUT_MS) break;
+      if (sentAt - old.sentAt < LONGEST_AGE_MS) break;
       this.recent.delete(key);
     }
-    // A signal, unlike a timeout, also bounds the retries.
-    const client = this.context.client.scoped({ signal: AbortSignal.timeout(READ_TIMEOUT_MS) });
-    const labels = client.get(namespaces, { name }).then(
+    const labels = withDeadline(this.context, LONGEST_AGE_MS, (client) => client.get(namespaces, { name })).then(
       ({ metadata }) => metadata.labels ?? {},
       (error: unknown) => {
         warnOnError(this.context, 'admitted an object without a shard', { namespace: name })(error);

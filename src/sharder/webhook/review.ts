@@ -1,16 +1,10 @@
+/** From an AdmissionReview to its answer. What to change is decided by the ring's kind. */
 import * as z from 'zod';
 import { type Labels, shardLabel } from '../../api/labels';
-import { resourceId } from '../../api/ring';
-import { type LabelChanges, admitCreate, admitUpdate } from '../namespaces/admission';
-import { admitObject, objectKey } from '../objects/step';
-import { groupOf } from '../../kube/resource';
+import { resourceLabels } from '../../api/metrics';
 import type { Context } from '../context';
-import type { Replica } from '../leader';
-import type { Ring } from '../rings/catalog';
-import { KnownShards } from '../leases/known-shards';
-import { NamelessObjects } from '../objects/generated-names';
-import { Placements } from './placements';
-import { SealedCache } from '../watermark/verified-cache';
+import type { RingCatalog } from '../rings/catalog';
+import type { ServedRing } from '../rings/served-ring';
 
 const object = z.object({
   metadata: z
@@ -40,58 +34,43 @@ export const admissionReview = z.object({
   }),
 });
 
-type Request = z.infer<typeof admissionReview>['request'];
+export type AdmissionRequest = z.infer<typeof admissionReview>['request'];
+
+/** The labels to set on the object, and as null those to remove. */
+export type LabelChanges = Readonly<Record<string, string | null>>;
+
+export interface Decision {
+  readonly changes: LabelChanges;
+  /** The changes put back what the request tried to alter, so the user gets a warning. */
+  readonly undoesUpdate?: boolean;
+}
+
+export interface Admission {
+  admit(ring: ServedRing, request: AdmissionRequest): Decision | Promise<Decision>;
+}
 
 /** Answers a request for a ring with an AdmissionReview. It always allows. */
-export type Review = (ringName: string, request: Request) => Promise<object>;
+export type Review = (ringName: string, request: AdmissionRequest) => Promise<object>;
 
-const labelsOf = (subject: Request['object']): Labels | undefined => subject?.metadata?.labels ?? undefined;
+export const labelsOf = (subject: AdmissionRequest['object']): Labels | undefined =>
+  subject?.metadata?.labels ?? undefined;
 
-export function reviewer(context: Context, replica: Replica): Review {
-  const { rings, leases, namespaces, hash, username: ownUsername } = replica;
-  const { metrics } = context;
-  const shards = new KnownShards(leases, hash);
-  const placements = new Placements(context, shards, new SealedCache(context, namespaces));
-  const nameless = new NamelessObjects(context, shards);
+const NO_CHANGE: Decision = { changes: {} };
 
-  function decideByObject(ring: Ring, request: Request): LabelChanges {
-    const resource = ring.resources.find((candidate) => resourceId(candidate) === resourceId(request.resource));
-    if (!resource) return {};
-    const namespace = resource.namespaced ? request.namespace : undefined;
-    const key = objectKey(ring.resources, resource, { ...request.object?.metadata, namespace });
-    if (key === undefined && resource.main && !request.dryRun) nameless.expect(ring, resource, namespace);
-    return admitObject(ring.name, labelsOf(request.object), key && shards.shardFor(ring, key));
-  }
-
-  async function decide(ring: Ring, request: Request): Promise<LabelChanges> {
-    const { operation, resource, namespace } = request;
-    const username = request.userInfo?.username ?? '';
-    if (username === ownUsername || !request.object?.metadata) return {};
-    if (ring.sharding.key === 'Object') return decideByObject(ring, request);
-
-    const labels = labelsOf(request.object);
-    const isNamespace = resource.group === '' && resource.resource === 'namespaces';
-    if (operation === 'UPDATE') {
-      return admitUpdate(ring, { username, isNamespace, labels, oldLabels: labelsOf(request.oldObject) });
-    }
-    if (operation !== 'CREATE') return {};
-    const placement = namespace && !isNamespace ? await placements.of(ring, namespace) : undefined;
-    return admitCreate(ring.name, { labels, ownedByRingKind: isOwnedByRingKind(ring, request) }, placement);
-  }
-
-  async function measured(ring: Ring, request: Request): Promise<LabelChanges> {
-    const controllerring = ring.name;
-    const stopTimer = metrics.admission.startTimer({ controllerring });
-    const changes = await decide(ring, request);
+export function reviewer({ metrics }: Context, rings: RingCatalog, ownUsername: string, admission: Admission): Review {
+  async function decide(ring: ServedRing, request: AdmissionRequest): Promise<Decision> {
+    const stopTimer = metrics.admission.startTimer({ controllerring: ring.name });
+    const isExempt = request.userInfo?.username === ownUsername || !request.object?.metadata;
+    const decision = isExempt ? NO_CHANGE : await admission.admit(ring, request);
     stopTimer();
-    const assigns = changes[shardLabel(ring.name)] && !isUndoing(ring, request);
-    if (assigns && !request.dryRun) metrics.assignments.inc({ controllerring, ...request.resource });
-    return changes;
+    const assigns = decision.changes[shardLabel(ring.name)] && !decision.undoesUpdate;
+    if (assigns && !request.dryRun) metrics.assignments.inc(resourceLabels(ring.name, request.resource));
+    return decision;
   }
 
   return async (ringName, request) => {
     const ring = rings.get(ringName);
-    const changes = ring ? await measured(ring, request) : {};
+    const { changes, undoesUpdate } = ring ? await decide(ring, request) : NO_CHANGE;
     const patch = jsonPatch(labelsOf(request.object), changes);
     const mutation = { patchType: 'JSONPatch', patch: Buffer.from(JSON.stringify(patch)).toString('base64') };
     const warnings = [`only the sharder changes the labels of ring ${ringName}, so they were left as they were`];
@@ -102,20 +81,10 @@ export function reviewer(context: Context, replica: Replica): Review {
         uid: request.uid,
         allowed: true,
         ...(patch.length > 0 && mutation),
-        ...(patch.length > 0 && ring && isUndoing(ring, request) && { warnings }),
+        ...(patch.length > 0 && undoesUpdate && { warnings }),
       },
     };
   };
-}
-
-const isUndoing = ({ sharding }: Ring, { operation }: Request): boolean =>
-  sharding.key === 'Namespace' && operation === 'UPDATE';
-
-function isOwnedByRingKind(ring: Ring, request: Request): boolean {
-  const owner = request.object?.metadata?.ownerReferences?.find(({ controller }) => controller);
-  return (
-    !!owner && ring.resources.some(({ group, kind }) => kind === owner.kind && group === groupOf(owner.apiVersion))
-  );
 }
 
 function jsonPatch(labels: Labels | undefined, changes: LabelChanges): object[] {

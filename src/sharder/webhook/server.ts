@@ -1,11 +1,12 @@
 import { once } from 'node:events';
 import type { IncomingMessage, ServerResponse } from 'node:http';
 import { type Server, createServer } from 'node:https';
-import { WEBHOOK_PATH } from './rules';
 import { parseJson } from '../../kube/errors';
+import { type Runnable, listen } from '../../runtime/runnable';
 import type { CertificateStore } from '../certificate/store';
 import { type Context, warnOnError } from '../context';
 import { type Review, admissionReview } from './review';
+import { WEBHOOK_PATH } from './rules';
 
 const MAX_BODY_BYTES = 8 * 1024 * 1024;
 /** Longer than the API server keeps an idle connection, or we would close one just as it sends. */
@@ -21,44 +22,57 @@ class BadRequest extends Error {
   }
 }
 
-/** The HTTPS side of the webhook. */
-export class AdmissionServer {
-  static async listen(context: Context, certificates: CertificateStore, review: Review): Promise<AdmissionServer> {
+export interface AdmissionServerOptions {
+  readonly certificates: CertificateStore;
+  readonly review: Review;
+  /** From then on each answer ends its connection, so that API servers move to other replicas before this one goes. */
+  readonly stopping: AbortSignal;
+  readonly onListening: () => void;
+}
+
+/** The HTTPS side of the webhook. When it stops, it lets the requests under way finish. */
+export class AdmissionServer implements Runnable {
+  constructor(
+    private readonly context: Context,
+    private readonly options: AdmissionServerOptions,
+  ) {}
+
+  async run(signal: AbortSignal): Promise<void> {
+    const { config, log } = this.context;
+    const { certificates, onListening } = this.options;
     const server = createServer({
       ...certificates.serving,
       keepAliveTimeout: KEEP_ALIVE_MS,
       requestTimeout: REQUEST_TIMEOUT_MS,
       headersTimeout: REQUEST_TIMEOUT_MS,
       handshakeTimeout: REQUEST_TIMEOUT_MS,
+    }).on('request', (request, response) => this.handle(request, response));
+    const rotating = listen(certificates.events, 'change', () => server.setSecureContext(certificates.serving));
+    const listening = once(server.listen(config.webhook.port), 'listening').then(() => {
+      log.info({ port: config.webhook.port }, 'serving admission');
+      onListening();
     });
-    server.on('request', (request, response) => {
-      answer(request, response, review).catch((error: unknown) => {
-        if (!(error instanceof BadRequest)) warnOnError(context, 'an admission request failed')(error);
-        const { code, message } = error instanceof BadRequest ? error : { code: 500, message: 'internal error' };
-        response.writeHead(code, { 'Content-Type': 'text/plain' }).end(`${message}\n`);
-      });
+    await Promise.all([rotating.run(signal), listening]);
+    await close(server);
+  }
+
+  private handle(request: IncomingMessage, response: ServerResponse): void {
+    if (this.options.stopping.aborted) response.setHeader('Connection', 'close');
+    answer(request, response, this.options.review).catch((error: unknown) => {
+      if (!(error instanceof BadRequest)) warnOnError(this.context, 'an admission request failed')(error);
+      const { code, message } = error instanceof BadRequest ? error : { code: 500, message: 'internal error' };
+      response.writeHead(code, { 'Content-Type': 'text/plain' }).end(`${message}\n`);
     });
-    certificates.onChange(() => server.setSecureContext(certificates.serving), context.signal);
-    await once(server.listen(context.config.webhook.port), 'listening');
-    return new AdmissionServer(server);
   }
+}
 
-  private constructor(private readonly server: Server) {}
-
-  /** From now on each answer ends its connection, so that API servers move to other replicas before this one goes. */
-  shed(): void {
-    this.server.prependListener('request', (_, response) => response.setHeader('Connection', 'close'));
-  }
-
-  /** Lets the requests under way finish. */
-  async close(): Promise<void> {
-    const closed = once(this.server.close(), 'close');
-    const idle = setInterval(() => this.server.closeIdleConnections(), 20);
-    const deadline = setTimeout(() => this.server.closeAllConnections(), 2000);
-    await closed;
-    clearInterval(idle);
-    clearTimeout(deadline);
-  }
+async function close(server: Server): Promise<void> {
+  const closed = once(server.close(), 'close');
+  const idle = setInterval(() => server.closeIdleConnections(), 20);
+  const deadline = setTimeout(() => server.closeAllConnections(), 2000);
+  await closed;
+  clearInterval(idle);
+  clearTimeout(deadline);
 }
 
 async function answer(request: IncomingMessage, response: ServerResponse, review: Review): Promise<void> {

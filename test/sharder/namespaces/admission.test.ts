@@ -1,7 +1,7 @@
 import fc from 'fast-check';
 import { UNASSIGNED, drainLabel, shardLabel } from '../../../src/api/labels';
 import type { RingMembers } from '../../../src/api/ring';
-import { type Update, admitCreate, admitUpdate, isSteady, placementShelfLifeMs } from '../../../src/sharder/namespaces/admission';
+import { type Update, admitCreate, admitUpdate } from '../../../src/sharder/namespaces/admission';
 
 const [SHARD, DRAIN] = [shardLabel('paas'), drainLabel('paas')];
 const on = (shard: string) => ({ [SHARD]: shard });
@@ -82,21 +82,4 @@ describe('UPDATE', () => {
     });
     fc.assert(property, { seed: 1, numRuns: 500 });
   });
-});
-
-describe('a placement that was read', () => {
-  test.each([
-    [1, 500],
-    [2, 1000],
-    [60, 1000],
-  ])('with a quiet period of %i s is shared for %i ms', (quietSeconds, ms) => {
-    expect(placementShelfLifeMs(quietSeconds)).toBe(ms);
-  });
-
-  test.each([
-    ['may be shared if it is on a ready shard', settled, true],
-    ['is read again if it was in transit', inTransit, false],
-    ['is read again if its shard is not ready', { shard: 'b', draining: false }, false],
-    ['is read again if it was missing', UNASSIGNED, false],
-  ])('%s', (_, placement, steady) => expect(isSteady(placement, (shard) => shard !== 'b')).toBe(steady));
 });

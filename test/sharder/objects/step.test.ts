@@ -1,5 +1,5 @@
 import { drainLabel, shardLabel } from '../../../src/api/labels';
-import { admitObject, nextObjectMove, objectKey } from '../../../src/sharder/objects/step';
+import { admitObject, nextObjectStep, objectKey } from '../../../src/sharder/objects/step';
 
 const APP = { group: 'paas.example.com', kind: 'App', main: true, namespaced: true };
 const TENANT = { group: 'paas.example.com', kind: 'Tenant', main: true, namespaced: false };
@@ -41,17 +41,17 @@ describe('an object that hashes to "home"', () => {
     shard,
     { main = true, draining = false, home = 'ready', ready = ['home'], clashes = [] as unknown[] } = {},
   ) =>
-    nextObjectMove({ shard, draining, main }, 'home', {
+    nextObjectStep({ shard, draining, main }, 'home', {
       ready,
       clashes,
-      standingOf: (name): any => (name === 'home' ? home : name),
+      healthOf: (name): any => (name === 'home' ? home : name),
     });
 
   test('stays there', () => expect(move('home')).toBeUndefined());
   test('loses a drain label that is no longer meant', () => expect(move('home', { draining: true })).toEqual(label));
   test('is labelled if it has no shard', () => expect(move(undefined)).toEqual(label));
   test('is moved directly if it is controlled', () => expect(move('ready', { main: false })).toEqual(label));
-  test('leaves a dead shard behind its Lease', () => expect(move('dead')).toEqual({ ...label, fence: 'dead' }));
+  test('leaves a dead shard behind its Lease', () => expect(move('dead')).toEqual({ ...label, hold: 'dead' }));
 
   test.each(['ready', 'unsure'])('is drained, once, from a shard that is %s', (shard) => {
     expect(move(shard)).toEqual({ write: { shard, draining: true } });

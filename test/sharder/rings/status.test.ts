@@ -13,12 +13,12 @@ const AT_REST = { moving: 0, unassignedObjects: 0, swept: true, stuck: [], faili
 const FAULT = { reason: 'UnknownResource', message: 'There is no apps.typo.' };
 
 /** The status of a healthy ring, but for the given facts. */
-function statusOf({ shards, mover, ...facts }: any = {}, previous?: RingStatus, timestamp = 'now') {
+function statusOf({ shards, sharding, ...facts }: any = {}, previous?: RingStatus, timestamp = 'now') {
   const healthy = {
     generation: 7,
     splitAt: [],
     membership: { ...SHARDS, ...shards },
-    progress: { ...AT_REST, ...mover },
+    progress: { ...AT_REST, ...sharding },
   };
   return ringStatus({ ...healthy, ...facts }, previous, timestamp);
 }
@@ -40,27 +40,27 @@ test.each([
   ['Ready', 'LeaseNameClash', { shards: { clashes: [[lease('a'), lease('a', 'dev')]] } }, 'dev/a, paas/a'],
   ['ShardsAvailable', 'NoShards', { shards: { ready: [], ignored: [lease('x', 'dev')] } }, 'be members: dev/x'],
   ['ChainsTogether', 'ChainsSplit', { splitAt: ['secrets'] }, 'Set spec.sharding.key to Namespace'],
-  ['Converged', 'Moving', { mover: { swept: false } }, 'Listing'],
-  ['Converged', 'Moving', { mover: { moving: 2 } }, 'Namespaces to move: 2'],
-  ['Converged', 'Moving', { mover: { unassignedObjects: 9 } }, 'Objects to assign: 9'],
-  ['Converged', 'WriteFailed', { mover: { moving: 2, failing: ['team: 403'] } }, 'team: 403'],
-  ['Converged', 'DrainNotAcknowledged', { mover: { stuck: ['team/web'], failing: ['other'] } }, 'team/web'],
-  ['StraysWatched', 'WatchForbidden', { mover: { unwatched: ['secrets'] } }, 'may not watch secrets'],
+  ['Converged', 'Moving', { sharding: { swept: false } }, 'Listing'],
+  ['Converged', 'Moving', { sharding: { moving: 2 } }, 'Namespaces to move: 2'],
+  ['Converged', 'Moving', { sharding: { unassignedObjects: 9 } }, 'Objects to assign: 9'],
+  ['Converged', 'WriteFailed', { sharding: { moving: 2, failing: ['team: 403'] } }, 'team: 403'],
+  ['Converged', 'DrainNotAcknowledged', { sharding: { stuck: ['team/web'], failing: ['other'] } }, 'team/web'],
+  ['StraysWatched', 'WatchForbidden', { sharding: { unwatched: ['secrets'] } }, 'may not watch secrets'],
 ])('%s alone is False, as %s, given %j', (type, reason, facts, detail) => {
   const status = statusOf(facts);
   expect(faultsOf(status)).toMatchObject([{ type, reason, status: 'False', message: expect.stringContaining(detail) }]);
   expect(warningsOf(status)).toEqual(reason === 'Moving' ? [] : faultsOf(status));
 });
 
-test('a fault that stops the mover gives one warning, not three', () => {
+test('a fault that stops the sharding gives one warning, not three', () => {
   const status = statusOf({ fault: FAULT, progress: undefined });
   expect(faultsOf(status).map(({ reason }) => reason)).toEqual(['UnknownResource', 'Stopped', 'Stopped']);
   expect(warningsOf(status)).toMatchObject([FAULT]);
 });
 
 test('a transition time moves with the status, not with the reason', () => {
-  const before = statusOf({ mover: { moving: 1 } }, undefined, 'then');
-  const after = statusOf({ mover: { stuck: ['team/web'], unwatched: ['secrets'] } }, before);
+  const before = statusOf({ sharding: { moving: 1 } }, undefined, 'then');
+  const after = statusOf({ sharding: { stuck: ['team/web'], unwatched: ['secrets'] } }, before);
   expect(after.conditions!.map((condition) => condition.lastTransitionTime)).toEqual([
     'then',
     'then',
@@ -71,6 +71,6 @@ test('a transition time moves with the status, not with the reason', () => {
 });
 
 test('a message stays short, and the same in whatever order its causes were found', () => {
-  const messages = ['abcdefgh', 'hgfedcba'].map(([...stuck]) => faultsOf(statusOf({ mover: { stuck } }))[0].message);
+  const messages = ['abcdefgh', 'hgfedcba'].map(([...stuck]) => faultsOf(statusOf({ sharding: { stuck } }))[0].message);
   expect(messages).toEqual(Array(2).fill('a; b; c; d; e; and 3 more.'));
 });

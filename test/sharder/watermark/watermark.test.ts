@@ -1,47 +1,47 @@
-import { Seal, sealText, sealedVersion } from '../../../src/sharder/watermark/watermark';
+import { Watermark, formatWatermark, parseWatermark } from '../../../src/sharder/watermark/watermark';
 import { Random } from '../../support/random';
 
-test('a seal counts only while its writer holds the Lease', () => {
-  const text = sealText('pod/with/slashes', 42);
-  expect(sealedVersion('pod/with/slashes', text)).toBe(42);
-  for (const holder of ['other', 'pod/with', '', undefined]) expect(sealedVersion(holder, text)).toBeUndefined();
+test('a watermark counts only while its writer holds the Lease', () => {
+  const text = formatWatermark('pod/with/slashes', 42);
+  expect(parseWatermark('pod/with/slashes', text)).toBe(42);
+  for (const holder of ['other', 'pod/with', '', undefined]) expect(parseWatermark(holder, text)).toBeUndefined();
 });
 
-test.each([undefined, '', 'me', 'me/', 'me/x', 'me/1.5', 'me/1e3', 'me/ 1', 'me/NaN'])('%j is no seal', (text) => {
-  expect(sealedVersion('me', text)).toBeUndefined();
+test.each([undefined, '', 'me', 'me/', 'me/x', 'me/1.5', 'me/1e3', 'me/ 1', 'me/NaN'])('%j is no watermark', (text) => {
+  expect(parseWatermark('me', text)).toBeUndefined();
 });
 
-test('a leader whose seal is off, or new enough, need not renew', async () => {
-  const seal = new Seal();
-  seal.onSend(7);
-  seal.onStored();
-  expect([7, 8].map((version) => seal.overlooks(version))).toEqual([false, true]);
-  await seal.withheld(async () => seal.onSend(7));
-  seal.onStored();
-  expect(seal.overlooks(Infinity)).toBe(false);
+test('a leader whose watermark is off, or new enough, need not renew', async () => {
+  const watermark = new Watermark();
+  watermark.onSend(7);
+  watermark.onStored();
+  expect([7, 8].map((version) => watermark.mayBeBelow(version))).toEqual([false, true]);
+  await watermark.suspended(async () => watermark.onSend(7));
+  watermark.onStored();
+  expect(watermark.mayBeBelow(Infinity)).toBe(false);
 });
 
-test('a renewal that was under way when the term began says nothing of the seal', () => {
-  const seal = new Seal();
-  seal.onStored();
-  expect(seal.overlooks(1)).toBe(true);
+test('a renewal that was under way when the term began says nothing of the watermark', () => {
+  const watermark = new Watermark();
+  watermark.onStored();
+  expect(watermark.mayBeBelow(1)).toBe(true);
 });
 
 /**
  * A leader whose own cache is stalled writes Namespaces, while its renewals are stored, lost, or stored without an
  * answer. Resolves with whether the Lease ever vouched for less than had been written.
  */
-async function vouchesWrongly(seed: number, seal: Seal): Promise<boolean> {
+async function vouchesWrongly(seed: number, watermark: Watermark): Promise<boolean> {
   const random = new Random(seed);
   let written = 0;
   let shown: number | undefined = 0;
   let wrong = false;
   const check = () => (wrong ||= shown !== undefined && shown < written);
   const renew = () => {
-    const version = seal.onSend(0);
+    const version = watermark.onSend(0);
     const outcome = random.pick(['stored', 'stored', 'lost', 'unanswered']);
     if (outcome !== 'lost') shown = version;
-    if (outcome === 'stored') seal.onStored();
+    if (outcome === 'stored') watermark.onStored();
     check();
     return outcome === 'stored';
   };
@@ -51,13 +51,13 @@ async function vouchesWrongly(seed: number, seal: Seal): Promise<boolean> {
   const writer = async () => {
     for (let count = 0; count < 10; count++) {
       await meanwhile();
-      await seal.withheld(async () => {
-        if (seal.overlooks(Infinity) && !renew()) return;
+      await watermark.suspended(async () => {
+        if (watermark.mayBeBelow(Infinity) && !renew()) return;
         await meanwhile();
         const version = ++written;
         check();
         await meanwhile();
-        seal.note(version);
+        watermark.note(version);
       });
     }
   };
@@ -65,17 +65,17 @@ async function vouchesWrongly(seed: number, seal: Seal): Promise<boolean> {
   return wrong;
 }
 
-const failures = async (make: () => Seal) =>
+const failures = async (make: () => Watermark) =>
   (await Promise.all(Array.from({ length: 300 }, (_, seed) => vouchesWrongly(seed, make())))).filter(Boolean).length;
 
 test('the Lease never vouches for less than was written', async () => {
-  expect(await failures(() => new Seal())).toBe(0);
+  expect(await failures(() => new Watermark())).toBe(0);
 });
 
-test.each<[string, Partial<Seal>]>([
-  ['withholding', { withheld: (work) => work() }],
-  ['the renewal before a write', { overlooks: () => false }],
+test.each<[string, Partial<Watermark>]>([
+  ['suspending', { suspended: (work) => work() }],
+  ['the renewal before a write', { mayBeBelow: () => false }],
   ['noting writes', { note: () => undefined }],
 ])('without %s it does', async (_, broken) => {
-  expect(await failures(() => Object.assign(new Seal(), broken))).toBeGreaterThan(0);
+  expect(await failures(() => Object.assign(new Watermark(), broken))).toBeGreaterThan(0);
 });

@@ -1,6 +1,6 @@
 import { drainLabel, shardLabel } from '../../../src/api/labels';
 import { admitUpdate } from '../../../src/sharder/namespaces/admission';
-import { ringWebhooks } from '../../../src/sharder/webhook/rules';
+import { namespaceWebhooks } from '../../../src/sharder/namespaces/webhooks';
 
 const SHARDER = 'system:serviceaccount:sharding:sharder';
 const namespaceSelector = { matchLabels: { env: 'prod' } };
@@ -12,11 +12,10 @@ const ring = {
   name: 'paas',
   resources,
   namespaceSelector,
-  sharding: { key: 'Namespace' },
   members: undefined,
-} as const;
+} as any;
 const endpoint = { namespace: 'sharding', serviceName: 'sharder', port: 9443, caBundle: 'PEM', username: SHARDER };
-const webhooks = ringWebhooks(ring, endpoint);
+const webhooks = namespaceWebhooks(ring, endpoint);
 
 test("all webhooks fail open, keep to the ring's namespaces and call the ring's own path", () => {
   const common = {
@@ -101,7 +100,7 @@ describe('the match conditions', () => {
   ])(
     'of a ring that lets %s acknowledge skip only updates that admission would let pass',
     (_, members, acksSkipped) => {
-      const hooks = ringWebhooks({ ...ring, members }, endpoint);
+      const hooks = namespaceWebhooks({ ...ring, members }, endpoint);
       const users = ['system:serviceaccount:paas-system:paas', 'alice'];
       const states = [undefined, on('a'), on(''), drain, { ...on('a'), ...drain }];
       for (const username of users) {

@@ -3,7 +3,7 @@ import { once } from 'node:events';
 import type { AddressInfo } from 'node:net';
 import { connect, createServer } from 'node:tls';
 import { buildSync } from 'esbuild';
-import type { Issued } from '../../src/sharder/certificate/issue';
+import type { Issued } from '../../../src/sharder/certificate/issue';
 import {
   type KeyPair,
   type Material,
@@ -13,20 +13,18 @@ import {
   readMaterial,
   secretData,
   staged,
-} from '../../src/sharder/certificate/material';
+} from '../../../src/sharder/certificate/material';
 
 const NAME = 'sharder.sharding.svc';
 
 // Issued by bundled code, as in the runtime: the X.509 library is an ES module that depends on import order.
-const contents = `import { issueCertificate } from '../../src/sharder/certificate/issue';
-  Promise.all([1, 2, 3].map((hours) => issueCertificate('${NAME}', hours * 3600))).then(JSON.stringify).then(console.log);`;
+const contents = `import { issueCertificate } from '../../../src/sharder/certificate/issue';
+  Promise.all([1, 2, 3].map((hours) => issueCertificate('${NAME}', hours * 3600, new Date()))).then(JSON.stringify).then(console.log);`;
 const built = buildSync({ stdin: { contents, resolveDir: __dirname }, bundle: true, platform: 'node', write: false });
 const issued = execFileSync(process.execPath, { input: built.outputFiles[0].text, encoding: 'utf8' });
 const [old, next, last]: Issued[] = JSON.parse(issued);
 
-afterEach(() => jest.restoreAllMocks());
-
-const read = (data: object, name = NAME) => readMaterial({ data } as any, name);
+const read = (data: object, name = NAME, date = new Date()) => readMaterial({ data } as any, name, date);
 const pairOf = ({ cert, key }: KeyPair) => ({ cert, key });
 
 /** Whether a client with this bundle completes a handshake with a server that has this pair. */
@@ -80,7 +78,7 @@ test.each([
 });
 
 test('nor does a missing Secret, or one made for another Service', () => {
-  expect(readMaterial(undefined, NAME)).toBeUndefined();
+  expect(readMaterial(undefined, NAME, new Date())).toBeUndefined();
   expect(read(secretData(firstMaterial(old)), 'sharder.other.svc')).toBeUndefined();
 });
 
@@ -96,10 +94,7 @@ test('a damaged successor is dropped, and the current certificate kept', () => {
 
 test('an expired certificate gives way to its successor, until that expires too', () => {
   const data = secretData(staged(firstMaterial(old), next));
-  const servedAt = (time: number) => {
-    jest.spyOn(Date, 'now').mockReturnValue(time);
-    return read(data)?.current;
-  };
+  const servedAt = (time: number) => read(data, NAME, new Date(time))?.current;
   expect([expiryOf(old) - 1, expiryOf(old), expiryOf(next)].map(servedAt)).toEqual([
     pairOf(old),
     pairOf(next),

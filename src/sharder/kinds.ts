@@ -1,0 +1,25 @@
+/** Every kind of ring. No other part of the sharder names one. */
+import type { ResolvedRing } from '../api/resolved-ring';
+import { type Runnable, runAll } from '../runtime/runnable';
+import type { Context } from './context';
+import { byNamespace } from './namespaces/kind';
+import { byObject } from './objects/kind';
+import type { AdmissionCaches, RingKind } from './ring-kind';
+import type { Admission } from './webhook/review';
+
+const KINDS: readonly RingKind[] = [byNamespace, byObject];
+
+export function kindOf(ring: ResolvedRing): RingKind {
+  const kind = KINDS.find((candidate) => candidate.matches(ring));
+  if (!kind) throw new Error(`ring ${ring.name} is of no known kind`);
+  return kind;
+}
+
+/** Gives each request to the admission of its ring's kind. */
+export function admissionOfAllKinds(context: Context, caches: AdmissionCaches): Admission & Runnable {
+  const admissions = new Map(KINDS.map((kind) => [kind, kind.admission(context, caches)]));
+  return {
+    run: (signal) => runAll(signal, [...admissions.values()]),
+    admit: (ring, request) => admissions.get(kindOf(ring))?.admit(ring, request) ?? { changes: {} },
+  };
+}

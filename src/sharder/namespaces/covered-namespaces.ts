@@ -1,0 +1,89 @@
+import { assignmentOf } from '../../api/labels';
+import type { ResolvedRing } from '../../api/resolved-ring';
+import { matchesSelector } from '../../api/selector';
+import { type ObjectMeta, versionOf } from '../../kube/resource';
+import type { PlannedNamespace } from '../../placement/plan';
+import { type Steering, steeringOf } from '../../placement/steering';
+import type { Clock } from '../../runtime/clock';
+import type { NamespaceCache } from '../watermark/namespace-cache';
+
+export interface CoveredNamespace extends PlannedNamespace, Steering {
+  /** Its main objects at the last sweep. */
+  readonly counted: number | undefined;
+  /** A new namespace is taken to be filling up until then, so finding it empty says nothing of its weight. */
+  readonly newUntil: number;
+  /** Set while this comes from a read or a write that the watch has yet to deliver. */
+  readonly aheadOfCache: { readonly version: number; readonly since: number } | undefined;
+}
+
+/** A watch that has not delivered a version after this long is not going to: etcd was restored. */
+const LONGEST_LAG_MS = 120_000;
+const NEW_FOR_MS = 60_000;
+
+/**
+ * The namespaces that a ring covers, each with its shard and its weight. The cache of Namespaces says which there are.
+ * A reconcile's own read or write only bridges the time until the watch delivers it, so a late answer can lose none.
+ */
+export class CoveredNamespaces {
+  private readonly entries = new Map<string, CoveredNamespace>();
+  private wasCounted = false;
+
+  /** @param onChange - told whether only the namespace's record has changed, or something else that placement reads */
+  constructor(
+    private readonly clock: Clock,
+    private readonly ring: ResolvedRing,
+    private readonly cache: NamespaceCache,
+    private readonly onChange: (name: string, what: 'record' | 'other') => void,
+  ) {}
+
+  get all(): ReadonlyMap<string, CoveredNamespace> {
+    return this.entries;
+  }
+
+  /** Whether a sweep has counted the main objects. */
+  get hasCounts(): boolean {
+    return this.wasCounted;
+  }
+
+  /** Takes the namespace as the cache has it, unless a read has shown a newer version. */
+  sync(name: string): void {
+    const ahead = this.entries.get(name)?.aheadOfCache;
+    if (ahead && ahead.version > this.cache.version && this.clock.now() - ahead.since < LONGEST_LAG_MS) return;
+    const cached = this.cache.get(name)?.metadata;
+    if (cached && matchesSelector(this.ring.namespaceSelector, cached.labels)) this.set(cached, undefined);
+    else if (this.entries.delete(name)) this.onChange(name, 'other');
+  }
+
+  /** Takes a covered Namespace that was just read or written, unless the cache has got further. */
+  noteRead(namespace: ObjectMeta): void {
+    const version = versionOf(namespace);
+    const known = Math.max(this.cache.version, this.entries.get(namespace.name)?.aheadOfCache?.version ?? 0);
+    if (version > known) this.set(namespace, { version, since: this.clock.now() });
+  }
+
+  /** Takes the number of main objects in each namespace from a sweep. */
+  setCounts(countOf: (namespace: string) => number | undefined, sweptAt: number): void {
+    for (const entry of this.entries.values()) {
+      const counted = countOf(entry.name) ?? (entry.newUntil <= sweptAt ? 0 : undefined);
+      if (counted !== entry.counted) this.update({ ...entry, counted });
+    }
+    this.wasCounted = true;
+  }
+
+  private set(namespace: ObjectMeta, aheadOfCache: CoveredNamespace['aheadOfCache']): void {
+    const { name, labels } = namespace;
+    const { name: ring, sharding } = this.ring;
+    const { newUntil = this.wasCounted ? this.clock.now() + NEW_FOR_MS : 0, counted } = this.entries.get(name) ?? {};
+    const steering = sharding.placement === 'Balanced' ? steeringOf(ring, sharding.groupByLabel, namespace) : {};
+    this.update({ name, counted, newUntil, aheadOfCache, ...assignmentOf(ring, labels), ...steering });
+  }
+
+  private update(facts: Omit<CoveredNamespace, 'weight' | 'objects'>): void {
+    const before = this.entries.get(facts.name);
+    const after = { ...facts, weight: facts.statedWeight ?? facts.counted, objects: facts.counted ?? 0 };
+    this.entries.set(facts.name, after);
+    const differsIn = (...fields: (keyof CoveredNamespace)[]) => fields.some((key) => before?.[key] !== after[key]);
+    if (!before || differsIn('weight', 'pin', 'group', 'badWeight')) this.onChange(facts.name, 'other');
+    else if (differsIn('shard', 'draining')) this.onChange(facts.name, 'record');
+  }
+}

@@ -1,0 +1,113 @@
+/**
+ * The phases of a namespace on the way to its shard. step.ts decides the next one.
+ *
+ *     a handover    Steady → Draining → Quiet → Relabelling → Verifying → Steady
+ *                               └─ no acknowledgement → BackingOff → Draining
+ *     a failover    Steady → Relabelling → Verifying → Steady
+ *     a new one     Unplaced → Relabelling → Verifying → Steady
+ *
+ * Only the labels are durable. A new leader takes every namespace for Steady, finds from its labels that it is not, and
+ * at worst waits longer.
+ */
+import type { ShardedObject } from '../labels/objects';
+
+export type Move = Steady | Unplaced | Draining | Quiet | Relabelling | Verifying | BackingOff | Blocked;
+
+/** Every object is on the recorded shard. If placement wants it elsewhere, planner.ts says what it is waiting for. */
+interface Steady {
+  readonly phase: 'Steady';
+}
+
+/** The Namespace has no shard yet. It waits for the planner to name one, and for `placeableAt`. */
+interface Unplaced {
+  readonly phase: 'Unplaced';
+  /** If the Namespace was deleted and re-created, creates that are in flight until then may carry the old shard. */
+  readonly placeableAt: number;
+}
+
+/** The Namespace is flagged as in transit, and its live shard is asked to give up its main objects, owners first. */
+export interface Draining extends Handover {
+  readonly phase: 'Draining';
+  /** Undefined until a list that began after the flag was written. */
+  readonly drain: Drain | undefined;
+}
+
+/**
+ * No live shard has a main object. Writes that were admitted before the flag, and reconciles of deleted objects, show in
+ * no list, so `quietSeconds` have to pass for them to end. An object that turns up meanwhile leads back to Draining.
+ */
+export interface Quiet extends Handover {
+  readonly phase: 'Quiet';
+  /** It lists halfway too, or a late object could be worked on unseen, and be deleted just before the end. */
+  readonly half: 1 | 2;
+  readonly halfStartedAt: number;
+  readonly target: string;
+  /** The shards that were not drained, because they were dead. The sharder holds their Leases. */
+  readonly deadShards: readonly string[];
+}
+
+/** The Namespace records its shard, and the objects are being given it, children first. */
+interface Relabelling {
+  readonly phase: 'Relabelling';
+  /** Main objects on another live shard are drained from it first, without pausing the rest of the namespace. */
+  readonly drain: Drain | undefined;
+}
+
+/** Every object was labelled. One more list follows, for a create that was admitted before the move and landed after. */
+interface Verifying {
+  readonly phase: 'Verifying';
+}
+
+/** A drain was not acknowledged in time. The namespace is back at work on its old shard, and is tried again later. */
+interface BackingOff {
+  readonly phase: 'BackingOff';
+  readonly timeout: DrainTimeout;
+  /** As in Relabelling. */
+  readonly drain: Drain | undefined;
+}
+
+/** Something is in the wrong place, and cannot be moved. */
+export interface Blocked {
+  readonly phase: 'Blocked';
+  /** No ready shard can take a dead one's objects, or two Leases share a name, so that labels are ambiguous. */
+  readonly reason: 'NoReadyShard' | 'LeaseNameClash';
+}
+
+/** What a handover carries from phase to phase. */
+export interface Handover {
+  /** How the attempt before this one ended. */
+  readonly timeout: DrainTimeout | undefined;
+  /** By uid: unacknowledged objects that it goes on without, because there is no live shard to go back to. */
+  readonly skipped: readonly string[];
+}
+
+/** A drain that is being waited for. */
+export interface Drain {
+  readonly depth: number;
+  /** How many objects are left at that depth. */
+  readonly remaining: number;
+  /** When it last got closer to its end. */
+  readonly progressAt: number;
+  /** One that has not been acknowledged within the timeout. */
+  readonly overdue?: ShardedObject;
+}
+
+export interface DrainTimeout {
+  readonly object: ShardedObject;
+  /** How many attempts in a row have ended so. */
+  readonly count: number;
+  readonly retryAt: number;
+}
+
+export const STEADY: Move = { phase: 'Steady' };
+
+export const drainOf = (move: Move): Drain | undefined => ('drain' in move ? move.drain : undefined);
+export const timeoutOf = (move: Move): DrainTimeout | undefined => ('timeout' in move ? move.timeout : undefined);
+
+/** The object whose shard has not acknowledged its drain in time. */
+export const stuckObjectOf = (move: Move): ShardedObject | undefined =>
+  move.phase === 'Quiet' ? undefined : (drainOf(move)?.overdue ?? timeoutOf(move)?.object);
+
+/** Whether all that is left to do is to check that nothing was missed. */
+export const isOnlyRechecking = (move: Move): boolean =>
+  move.phase === 'Verifying' || (move.phase === 'Relabelling' && !move.drain);

@@ -1,0 +1,43 @@
+import { isDeepStrictEqual } from 'node:util';
+import { type RingStatus, type StoredRing, resourceId } from '../../api/ring';
+import { chainSplits } from '../../api/topology';
+import { isNotFound } from '../../kube/errors';
+import { type Context, warnOnError } from '../context';
+import type { RingCatalog } from './catalog';
+import type { RingEvents } from './events';
+import { type ServedRing, controllerRings } from './served-ring';
+import { type RingFacts, ringStatus, warningsOf } from './status';
+
+/** Writes a ring's status when it has changed, and an Event for each fault in it. */
+export class StatusWriter {
+  private readonly splitAt: readonly string[];
+  /** Our last write, until the watch delivers anything newer than the ring that it went over. */
+  private written?: { readonly status: RingStatus; readonly over: StoredRing };
+
+  constructor(
+    private readonly context: Context,
+    private readonly rings: RingCatalog,
+    private readonly events: RingEvents,
+    private readonly ring: ServedRing,
+  ) {
+    this.splitAt = chainSplits(ring.spec).map(resourceId);
+  }
+
+  async write(facts: Pick<RingFacts, 'fault' | 'membership' | 'progress'>): Promise<void> {
+    const { context, ring, splitAt } = this;
+    const stored = this.rings.stored(ring.name);
+    if (stored?.metadata.uid !== ring.uid) return;
+
+    const current = this.written?.over === stored ? this.written.status : stored.status;
+    const timestamp = context.clock.date().toISOString().replace(/\.\d+/, '');
+    const status = ringStatus({ ...facts, generation: ring.generation, splitAt }, current, timestamp);
+    for (const { reason, message } of warningsOf(status)) this.events.warn(ring, reason, message);
+    if (isDeepStrictEqual(status, current)) return;
+    try {
+      await context.client.patch(controllerRings, ring, { status }, 'status');
+      this.written = { status, over: stored };
+    } catch (error) {
+      if (!isNotFound(error)) warnOnError(context, 'cannot write the status')(error);
+    }
+  }
+}
