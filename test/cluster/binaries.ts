@@ -2,7 +2,7 @@ import { execFileSync } from 'node:child_process';
 import { accessSync, constants, mkdirSync, mkdtempSync, renameSync, rmSync } from 'node:fs';
 import { homedir } from 'node:os';
 import { delimiter, dirname, join, resolve } from 'node:path';
-import { DEFAULT_NODE_IMAGE } from '../../src/constructs/bundle';
+import { DEFAULT_NODE_IMAGE } from '../../src/constructs/code/bundle';
 
 const PROGRAMS = ['kube-apiserver', 'kube-controller-manager', 'etcd', 'kubectl'] as const;
 const INSTALLERS = ['micromamba', 'mamba', 'conda'];

@@ -6,7 +6,7 @@ import { HashRing, loadHash } from '../../src/placement/hash-ring';
 import { namespaces } from '../../src/kube/resource';
 import { namespaceOverlaps, unsafeMoves } from '../chaos/audit';
 import { type Change, recordHistory } from '../chaos/history';
-import { MONITORED_METRICS } from '../constructs/monitored-metrics';
+import { MONITORED_METRICS } from '../constructs/monitoring/monitored-metrics';
 import { eventually } from '../support/eventually';
 import * as paas from '../support/paas';
 import { allReconciles } from '../support/records';

@@ -1,0 +1,63 @@
+import { readFileSync } from 'node:fs';
+import type { Construct } from 'constructs';
+import * as z from 'zod';
+import { DEFAULT_NODE_IMAGE, type Launch, type Owner, shipBundle } from './bundle';
+import { compressedBundle } from './bundler';
+import { checked, strings, within } from '../internal/props';
+
+export interface ImageOptions {
+  /**
+   * Replaces the image's entry point.
+   * @default - the image's own
+   */
+  readonly command?: string[];
+}
+
+export interface BundleOptions {
+  /**
+   * The image that runs the bundle: any with Node 20.19 or later on its PATH. Add `@sha256:…` to pin it.
+   * @default "node:24-alpine"
+   */
+  readonly nodeImage?: string;
+}
+
+const image = z.string().regex(/^[a-zA-Z0-9][\w.:/@[\]-]*$/, 'use an image reference, such as "example.com/app:1.2"');
+
+/** The program that a Deployment runs. */
+export class Code {
+  /** A container image, in any language. */
+  static fromImage(reference: string, options: ImageOptions = {}): Code {
+    return new Code(false, (scope) => ({
+      image: checked(scope, 'image', image, reference),
+      command: checked(scope, 'command', strings, options.command),
+    }));
+  }
+
+  /**
+   * A TypeScript or JavaScript program written with `./shard`. It is bundled at synth and travels in the manifests,
+   * so there is no image to build. The limit is 1 MiB, compressed.
+   * @param entryFile - its main file, absolute or relative to the working directory
+   */
+  static fromBundle(entryFile: string, options: BundleOptions = {}): Code {
+    let packed: Buffer | undefined;
+    return Code.fromBytes(() => (packed ??= compressedBundle(entryFile)), options);
+  }
+
+  /** The sharder that comes with this package, in the manifests. It is `Sharder`'s default. */
+  static fromBuiltInSharder(options: BundleOptions = {}): Code {
+    return Code.fromBytes(() => readFileSync(require.resolve('#runtime')), options);
+  }
+
+  private static fromBytes(read: () => Buffer, { nodeImage = DEFAULT_NODE_IMAGE }: BundleOptions): Code {
+    return new Code(true, (scope, owner) =>
+      shipBundle(scope, owner, within(scope, read), checked(scope, 'nodeImage', image, nodeImage)),
+    );
+  }
+
+  private constructor(
+    /** @internal */
+    readonly _servesHealth: boolean,
+    /** @internal */
+    readonly _bind: (scope: Construct, owner: Owner) => Launch,
+  ) {}
+}

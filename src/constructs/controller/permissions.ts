@@ -1,0 +1,52 @@
+import type { IApiResource, k8s } from 'cdk8s-plus-28';
+import type { Construct } from 'constructs';
+import * as z from 'zod';
+import { apiGroup, dnsLabel } from '../../api/names';
+import { checked } from '../internal/props';
+import { type Account, grantEverywhere, grantIn, rule } from '../internal/rbac';
+
+/** Something that a controller may do besides what follows from its ring. */
+export interface Permission {
+  /** One that has a `resourceName`, such as a cdk8s-plus Secret, stands for that object alone. */
+  readonly resources: IApiResource[];
+  /** Such as "get", "list" and "watch". */
+  readonly verbs: string[];
+  /**
+   * The namespace in which it may do that.
+   * @default - all of them, and the cluster's own objects
+   */
+  readonly namespace?: string;
+}
+
+const resource = z.object({
+  apiGroup: z.union([z.literal('*'), apiGroup], 'use the API group without a version, such as "apps"'),
+  resourceType: z
+    .string()
+    .regex(/^(\*|[-a-z0-9]+)(\/[-a-z0-9]+)?$/, 'use the lower-case plural, such as "pods" or "pods/log"'),
+  resourceName: z.string().min(1).optional(),
+});
+const verb = z.string().regex(/^(\*|[a-z]+)$/, 'use a lower-case verb, such as "get"');
+const permissions = z
+  .array(
+    z.strictObject({
+      resources: z.array(resource).min(1, 'list at least one resource'),
+      verbs: z.array(verb).min(1, 'list at least one verb'),
+      namespace: dnsLabel.optional(),
+    }),
+  )
+  .default([]);
+
+export function grantPermissions(scope: Construct, account: Account, given: Permission[] | undefined): void {
+  const byNamespace = new Map<string | undefined, k8s.PolicyRule[]>();
+  for (const { resources, verbs, namespace } of checked(scope, 'permissions', permissions, given)) {
+    const rules = resources.map(({ apiGroup: group, resourceType, resourceName }) =>
+      rule(group, resourceType, verbs, resourceName === undefined ? undefined : [resourceName]),
+    );
+    byNamespace.set(namespace, [...(byNamespace.get(namespace) ?? []), ...rules]);
+  }
+  const name = `sharding:controller:${account.namespace}:${account.name}`;
+  for (const [namespace, rules] of byNamespace) {
+    if (namespace === undefined) grantEverywhere(scope, 'Extra', name, account, rules);
+    else grantIn(scope, `Extra-${namespace}-`, { name, namespace }, account, rules);
+  }
+}

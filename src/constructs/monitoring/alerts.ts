@@ -1,0 +1,92 @@
+/** The alert rules. Each aggregates over replicas, so that a change of leader does not start its clock again. */
+import { SHARDER_METRICS as M } from '../../api/metrics';
+
+const WEEK_SECONDS = 7 * 86_400;
+const RING = '{{ $labels.controllerring }}';
+const DESCRIBE = `"kubectl describe controllerring ${RING}"`;
+
+const byRing = (expression: string) => `max by (controllerring) (${expression})`;
+
+function alert(name: string, severity: string, lasting: string, expr: string, summary: string, description: string) {
+  return {
+    alert: `ControllerSharding${name}`,
+    expr,
+    for: lasting,
+    labels: { severity },
+    annotations: { summary, description },
+  };
+}
+
+export function alertRules(certificateValiditySeconds = Infinity): object[] {
+  // Renewal is due when a third is left, so at a sixth it is well overdue.
+  const expiryMargin = Math.min(WEEK_SECONDS, Math.floor(certificateValiditySeconds / 6));
+  return [
+    alert(
+      'NoLeader',
+      'critical',
+      '5m',
+      `absent(${M.leader.name} == 1)`,
+      'No sharder leads, or none is scraped.',
+      "Nothing fails over, and the alerts about rings are blind. Check the sharder's pods and their logs.",
+    ),
+    alert(
+      'RingNotReady',
+      'critical',
+      '5m',
+      `${byRing(`${M.condition.name}{type="Ready"}`)} == 0`,
+      `Ring ${RING} is not Ready.`,
+      `Its objects may get no shard. ${DESCRIBE} gives the reason and the fix.`,
+    ),
+    alert(
+      'NoShards',
+      'critical',
+      '5m',
+      `${byRing(M.availableShards.name)} == 0`,
+      `Ring ${RING} has no available shard.`,
+      "Nothing is reconciled. Check that the controller's pods run and hold their Leases.",
+    ),
+    alert(
+      'DrainStuck',
+      'warning',
+      '15m',
+      // The gauge can dip while a handover is tried again.
+      `${byRing(`max_over_time(${M.stuckDrains.name}[5m])`)} > 0`,
+      `A shard of ring ${RING} does not acknowledge a drain.`,
+      `The namespace keeps running where it is, but cannot move. ${DESCRIBE} names the object.`,
+    ),
+    alert(
+      'StrayObjects',
+      'warning',
+      '15m',
+      `${byRing(M.strays.name)} > 0`,
+      `Ring ${RING} has objects that are not on their shard.`,
+      `They may not be reconciled. ${DESCRIBE} says which writes fail.`,
+    ),
+    alert(
+      'Imbalanced',
+      'info',
+      '1h',
+      // With fewer than two namespaces a shard, the best placement there is can be this uneven.
+      `${byRing(M.imbalance.name)} > 1.5 and avg by (controllerring) (${M.namespaces.name}) >= 2`,
+      `The busiest shard of ring ${RING} carries over 1.5 times the optimum.`,
+      'Look for pins, large groups and stuck drains, or switch from Hash to Balanced placement.',
+    ),
+    alert(
+      'AdmissionSlow',
+      'warning',
+      '10m',
+      `histogram_quantile(0.99, sum by (controllerring, le) (rate(${M.admission.name}_bucket[5m]))) > 0.5`,
+      `One in a hundred admissions of ring ${RING} takes over 0.5 s.`,
+      "Every create in the ring waits for one. Check the sharder's CPU and the API server's latency.",
+    ),
+    alert(
+      'CertificateExpiring',
+      'warning',
+      '5m',
+      // A replica that has no certificate yet reports 0.
+      `min(${M.certificateExpiry.name} > 0) - time() < ${expiryMargin}`,
+      "The certificate of the sharder's webhook is about to expire.",
+      "After that, new objects are labelled late. Check the sharder's logs, or whatever renews its Secret.",
+    ),
+  ];
+}

@@ -1,0 +1,94 @@
+/** Objects for the Prometheus Operator and for Grafana. */
+import { ApiObject, type Duration } from 'cdk8s';
+import { k8s } from 'cdk8s-plus-28';
+import type { Construct } from 'constructs';
+import * as z from 'zod';
+import { labelKey, labelValue } from '../../api/names';
+import { alertRules } from './alerts';
+import { dashboardJson } from './dashboard';
+import { FOREIGN_KIND } from '../internal/gitops';
+import { AN_OBJECT, checked, onByDefault, seconds } from '../internal/props';
+import type { WorkloadSpec } from '../workload/deployment';
+
+export interface ScrapeOptions {
+  /**
+   * The labels by which your Prometheus selects monitors and rules, such as `{ release: 'kube-prometheus-stack' }`.
+   * @default - none
+   */
+  readonly labels?: Record<string, string>;
+  /**
+   * How often to scrape; at most 2 minutes, as the alerts look at 5.
+   * @default - Prometheus's own
+   */
+  readonly interval?: Duration;
+}
+
+export interface MonitoringOptions extends ScrapeOptions {
+  /**
+   * Whether to emit a ServiceMonitor.
+   * @default true
+   */
+  readonly serviceMonitor?: boolean;
+  /**
+   * Whether to emit a PrometheusRule with the alerts.
+   * @default true
+   */
+  readonly alerts?: boolean;
+  /**
+   * Whether to emit the dashboard, in a ConfigMap with the label `grafana_dashboard: "1"` that Grafana's sidecar finds.
+   * @default true
+   */
+  readonly dashboard?: boolean;
+}
+
+const scraping = z.strictObject(
+  { labels: z.record(labelKey, labelValue).optional(), interval: z.custom<Duration>().optional() },
+  AN_OBJECT,
+);
+const monitoring = scraping.extend({ serviceMonitor: onByDefault, alerts: onByDefault, dashboard: onByDefault });
+const INTERVAL_RULE = 'use a whole number from 1 to 120 s';
+const intervalSeconds = z.int(INTERVAL_RULE).min(1, INTERVAL_RULE).max(120, INTERVAL_RULE);
+
+function endpoint(scope: Construct, prop: string, { interval }: ScrapeOptions): object {
+  const every = seconds(scope, `${prop}.interval`, intervalSeconds, interval);
+  // Without honorLabels, a metric's own `namespace` would be renamed to make room for the target's.
+  return { port: 'health', path: '/metrics', honorLabels: true, interval: every && `${every}s` };
+}
+
+function addOperatorObject(scope: Construct, kind: string, of: WorkloadSpec, options: ScrapeOptions, spec: object) {
+  const labels = { ...of.selector, ...options.labels };
+  const metadata = { name: of.name, namespace: of.namespace, labels, annotations: FOREIGN_KIND };
+  return new ApiObject(scope, kind, { apiVersion: 'monitoring.coreos.com/v1', kind, metadata, spec });
+}
+
+export function addPodMonitor(scope: Construct, shards: WorkloadSpec, given: ScrapeOptions): ApiObject {
+  const options = checked(scope, 'monitoring', scraping, given);
+  return addOperatorObject(scope, 'PodMonitor', shards, options, {
+    selector: { matchLabels: shards.selector },
+    podMetricsEndpoints: [endpoint(scope, 'monitoring', options)],
+  });
+}
+
+export function addSharderMonitoring(
+  scope: Construct,
+  sharder: WorkloadSpec,
+  given: MonitoringOptions,
+  certificateValiditySeconds: number | undefined,
+): Partial<Record<'serviceMonitor' | 'alertRules' | 'dashboard', ApiObject>> {
+  const options = checked(scope, 'monitoring', monitoring, given);
+  const { name, namespace, selector } = sharder;
+  const monitor = { selector: { matchLabels: selector }, endpoints: [endpoint(scope, 'monitoring', options)] };
+  const rules = { groups: [{ name: 'controller-sharding', rules: alertRules(certificateValiditySeconds) }] };
+  const addDashboard = () =>
+    new k8s.KubeConfigMap(scope, 'Dashboard', {
+      metadata: { name: `${name}-dashboard`, namespace, labels: { ...selector, grafana_dashboard: '1' } },
+      data: { 'controller-sharding.json': dashboardJson() },
+    });
+  return {
+    ...(options.serviceMonitor && {
+      serviceMonitor: addOperatorObject(scope, 'ServiceMonitor', sharder, options, monitor),
+    }),
+    ...(options.alerts && { alertRules: addOperatorObject(scope, 'PrometheusRule', sharder, options, rules) }),
+    ...(options.dashboard && { dashboard: addDashboard() }),
+  };
+}

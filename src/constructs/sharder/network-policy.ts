@@ -1,0 +1,54 @@
+import type { ApiObject } from 'cdk8s';
+import { k8s } from 'cdk8s-plus-28';
+import type { Construct } from 'constructs';
+import * as z from 'zod';
+import { HEALTH_PORT } from '../../api/labels';
+import { labelSelector } from '../../api/selector';
+import { WEBHOOK_PORT } from '../../api/sharder-config';
+import { AN_OBJECT, checked } from '../internal/props';
+import type { WorkloadSpec } from '../workload/deployment';
+
+/** Who may connect to the sharder. Its own connections, which go only to the API server, are left as they are. */
+export interface NetworkPolicyOptions {
+  /**
+   * Who may call the webhook, on port 9443. It has to take in every API server.
+   * @default - anyone, as where API servers connect from differs between clusters
+   */
+  readonly webhookFrom?: k8s.NetworkPolicyPeer[];
+  /**
+   * Who may read health and metrics, on port 8081. A pod's own node always may.
+   * @default - anyone
+   */
+  readonly metricsFrom?: k8s.NetworkPolicyPeer[];
+}
+
+const cidr = z.union([z.cidrv4(), z.cidrv6()], 'use a range, such as "10.0.0.0/24"');
+const selector = labelSelector.strict().optional();
+const peer = z
+  .strictObject({
+    ipBlock: z.strictObject({ cidr, except: z.array(cidr).optional() }).optional(),
+    namespaceSelector: selector,
+    podSelector: selector,
+  })
+  .refine(
+    ({ ipBlock, namespaceSelector, podSelector }) => !ipBlock !== !(namespaceSelector ?? podSelector),
+    'give either ipBlock or selectors',
+  );
+const peers = z.array(peer).min(1, 'Kubernetes reads an empty list as anyone, so list at least one peer').optional();
+const options = z.strictObject({ webhookFrom: peers, metricsFrom: peers }, AN_OBJECT);
+
+export function addNetworkPolicy(scope: Construct, spec: WorkloadSpec, given: NetworkPolicyOptions): ApiObject {
+  const { webhookFrom, metricsFrom } = checked(scope, 'networkPolicy', options, given);
+  const ports = (port: number) => [{ protocol: 'TCP', port: k8s.IntOrString.fromNumber(port) }];
+  return new k8s.KubeNetworkPolicy(scope, 'NetworkPolicy', {
+    metadata: { name: spec.name, namespace: spec.namespace, labels: spec.selector },
+    spec: {
+      podSelector: { matchLabels: spec.selector },
+      policyTypes: ['Ingress'],
+      ingress: [
+        { from: webhookFrom, ports: ports(WEBHOOK_PORT) },
+        { from: metricsFrom, ports: ports(HEALTH_PORT) },
+      ],
+    },
+  });
+}

@@ -1,0 +1,114 @@
+import { spawnSync } from 'node:child_process';
+import { createHash } from 'node:crypto';
+import { mkdirSync, readdirSync, rmSync } from 'node:fs';
+import { join } from 'node:path';
+import { Code } from '../../../src';
+import { findImageNode } from '../../cluster/binaries';
+import { scratchFile, scratchFolder } from '../../support/scratch';
+import { paas } from '../paas';
+
+/** Text that compresses to no less than `bytes`. */
+const noise = (bytes: number) => createHash('shake256', { outputLength: bytes }).update('seed').digest('base64');
+
+/** Lays out a Deployment's volume as the kubelet would, and runs its container's own command line. */
+function mounted({ get, pod, container }: ReturnType<typeof paas>, name: string) {
+  const folder = scratchFolder();
+  mkdirSync(join(folder, '..data'));
+  for (const { configMap } of pod(name).spec.volumes.find((volume: any) => volume.name === 'bundle').projected
+    .sources) {
+    for (const [part, content] of Object.entries<string>(get('ConfigMap', configMap.name).binaryData)) {
+      scratchFile(part, Buffer.from(content, 'base64'), folder);
+    }
+  }
+  const { command, args = [], env } = container(name);
+  const variables = { ...Object.fromEntries(env.map(({ name, value }: any) => [name, value])), BUNDLE_DIR: folder };
+  const run = (withArgs = args, node = process.execPath) =>
+    spawnSync(node, [...command.slice(1), ...withArgs], {
+      env: variables,
+      encoding: 'utf8',
+      timeout: 60_000,
+    });
+  return { folder, run };
+}
+
+function deployed(main: string, args?: string[], others = {}) {
+  const folder = scratchFolder();
+  for (const [name, content] of Object.entries<string>(others)) scratchFile(name, content, folder);
+  return mounted(paas({ controller: { args, code: Code.fromBundle(scratchFile('main.ts', main, folder)) } }), 'paas');
+}
+
+const printed = (stdout: string) => ({ status: 0, stdout: `${stdout}\n`, stderr: '' });
+
+test('a program of several files runs as the main module', () => {
+  const main = `#!/usr/bin/env node
+    import { Level } from '../level';
+    if (require.main === module) console.log(Level.High, process.env.SHARD_RING);`;
+  expect(deployed(main, [], { 'level.ts': 'export enum Level { Low, High }' }).run()).toMatchObject(printed('1 paas'));
+});
+
+const NODES = [
+  ['this Node', () => process.execPath],
+  ["the default image's Node", () => findImageNode()],
+] as const;
+
+test.each(NODES)("on %s it gets its arguments, even those that look like Node's own", (_, node) => {
+  const args = ['--version', '-e', 'two words', '--', ''];
+  const main = `import { parseArgs } from 'node:util';
+    console.log(JSON.stringify([process.argv.slice(2), parseArgs({ strict: false }).positionals]));`;
+  expect(deployed(main, args).run(args, node())).toMatchObject(printed(JSON.stringify([args, ['two words', '']])));
+});
+
+test('it may await at its top level, beside imports of every kind', () => {
+  const main = `import { setImmediate } from 'node:timers/promises';
+    import path from 'path';
+    import { joined } from '../legacy';
+    const { format } = await import('node:util');
+    export const answer = await setImmediate(42);
+    console.log(format('%d', answer), path.posix.sep, joined, process.argv[2]);`;
+  const others = { 'legacy.js': 'exports.joined = require("path").posix.join("a", "b");' };
+  expect(deployed(main, ['arg'], others).run()).toMatchObject(printed('42 / a/b arg'));
+});
+
+test.each(['throw new Error("no luck")', 'await Promise.reject(new Error("no luck"))'])('%s fails the pod', (main) => {
+  expect(deployed(main).run()).toMatchObject({ status: 1, stderr: expect.stringContaining('Error: no luck') });
+});
+
+describe('a bundle in several parts', () => {
+  const text = noise(200 * 1024);
+  let app: ReturnType<typeof paas>;
+  beforeAll(() => {
+    const main = scratchFile('main.ts', `console.log(${JSON.stringify(text)})`);
+    app = paas({ controller: { code: Code.fromBundle(main) } });
+  });
+
+  test('is put together again', () => {
+    const { folder, run } = mounted(app, 'paas');
+    expect(readdirSync(folder)).toEqual(['..data', 'part-0', 'part-1']);
+    expect(run().stdout === `${text}\n`).toBe(true);
+  });
+
+  test.each([
+    ['changed', (folder: string) => scratchFile('part-1', 'tampered', folder)],
+    ['missing', (folder: string) => rmSync(join(folder, 'part-1'))],
+  ])('does not run with a part %s', (_, damage) => {
+    const { folder, run } = mounted(app, 'paas');
+    damage(folder);
+    const oneLine = /^the bundle in .* does not have the hash \w{64}: apply the manifests again\n$/;
+    expect(run()).toMatchObject({ status: 1, stdout: '', stderr: expect.stringMatching(oneLine) });
+  });
+});
+
+test('a bundle over 1 MiB is refused at synth', () => {
+  expect(() => deployed(`console.log("${noise(1030 * 1024)}")`)).toThrow(
+    /^paas\/Controller: the bundle is 10\d\d KiB compressed, and the limit is 1024 KiB: .* use Code.fromImage$/,
+  );
+});
+
+test.each(NODES)('on %s the built-in sharder starts from its manifests, without a warning', (_, node) => {
+  const { run } = mounted(paas({ sharder: { code: undefined } }), 'sharder');
+  expect(run(['--help'], node())).toMatchObject({
+    status: 0,
+    stderr: '',
+    stdout: expect.stringMatching(/^usage: sharder/),
+  });
+});

@@ -1,0 +1,158 @@
+import { spawnSync } from 'node:child_process';
+import { Duration } from 'cdk8s';
+import { WebhookCertificate } from '../../../src';
+import { SHARDER_METRICS as M, SHARD_METRICS } from '../../../src/api/metrics';
+import { scratchFile, scratchFolder } from '../../support/scratch';
+import { MONITORED_METRICS } from './monitored-metrics';
+import { paas } from '../paas';
+import { findPromtool } from './promtool';
+
+const monitoring = { labels: { release: 'prometheus' }, interval: Duration.seconds(15) };
+const app = paas({ sharder: { monitoring }, controller: { monitoring } });
+const endpoint = { port: 'health', path: '/metrics', honorLabels: true, interval: '15s' };
+const rules = app.get('PrometheusRule', 'sharder').spec;
+const dashboard = JSON.parse(app.get('ConfigMap', 'sharder-dashboard').data['controller-sharding.json']);
+const queries: string[] = dashboard.panels.flatMap(({ targets = [] }: any) => targets.map(({ expr }: any) => expr));
+
+test("the ServiceMonitor reaches port 8081 of the sharder's pods, and keeps the metrics' own labels", () => {
+  const { metadata, spec } = app.get('ServiceMonitor', 'sharder');
+  const service = app.get('Service', 'sharder');
+  expect(metadata).toMatchObject({ namespace: 'sharding-system', labels: monitoring.labels });
+  expect(spec).toEqual({ selector: { matchLabels: service.metadata.labels }, endpoints: [endpoint] });
+  expect(service.spec.ports).toContainEqual({ name: 'health', port: 8081, targetPort: 'health' });
+  expect(app.container('sharder').ports).toContainEqual({ name: 'health', containerPort: 8081 });
+  expect(app.get('PrometheusRule', 'sharder').metadata.labels).toMatchObject(monitoring.labels);
+});
+
+test('the PodMonitor reaches port 8081 of the shards, even of an image', () => {
+  const selector = { matchLabels: app.pod('paas').metadata.labels };
+  expect(app.get('PodMonitor', 'paas').spec).toEqual({ selector, podMetricsEndpoints: [endpoint] });
+  expect(app.container('paas').ports).toEqual([{ name: 'health', containerPort: 8081 }]);
+});
+
+test.each([
+  [undefined, []],
+  [{ serviceMonitor: false }, ['PrometheusRule', 'ConfigMap']],
+  [{ alerts: false, dashboard: false }, ['ServiceMonitor']],
+])('monitoring %j emits %j', (monitoring, kinds) => {
+  const parts = paas({ sharder: { monitoring } })
+    .all()
+    .filter(({ apiVersion, metadata }) => apiVersion.startsWith('monitoring.') || metadata.labels?.grafana_dashboard);
+  expect(parts.map(({ kind }) => kind)).toEqual(kinds);
+});
+
+test('rules and panels read only series that the programs declare', () => {
+  const declared = [...Object.values(M), ...Object.values(SHARD_METRICS)].map(({ type, name }) =>
+    type === 'histogram' ? `${name}_bucket` : name,
+  );
+  expect(MONITORED_METRICS.length).toBeGreaterThan(20);
+  expect(declared).toEqual(expect.arrayContaining(MONITORED_METRICS));
+});
+
+test('a short-lived certificate is not always about to expire', () => {
+  const certificate = WebhookCertificate.builtIn({ validity: Duration.hours(6) });
+  const { spec } = paas({ sharder: { monitoring, certificate } }).get('PrometheusRule', 'sharder');
+  expect(spec.groups[0].rules.at(-1).expr).toMatch(/ < 3600$/);
+});
+
+let promtool: string | undefined;
+try {
+  promtool = findPromtool();
+} catch (error: any) {
+  if (process.env.CI === 'true') throw error;
+  console.warn(`Skipping the tests of the rules: ${error.message}`);
+}
+
+(promtool ? describe : describe.skip)('with promtool', () => {
+  function run(args: string[], files: Record<string, object>) {
+    const cwd = scratchFolder();
+    for (const [name, content] of Object.entries(files)) scratchFile(name, JSON.stringify(content), cwd);
+    const { status, stdout, stderr } = spawnSync(promtool!, args, { cwd, encoding: 'utf8', timeout: 60_000 });
+    expect(status === 0 ? '' : `exit ${status}: ${stdout}${stderr}`).toBe('');
+    return stdout;
+  }
+
+  const MINUTES = 70;
+  const DAY = 86_400;
+  const steady = (value: number) => `${value}+0x${MINUTES}`;
+  const ofRing = (name: string, labels = '') => `${name}{pod="a",controllerring="paas"${labels}}`;
+  const bucket = (le: string) => ofRing(`${M.admission.name}_bucket`, `,le="${le}"`);
+  const [LEADER, EXPIRY] = [M.leader, M.certificateExpiry].map(({ name }) => `${name}{pod="a"}`);
+  const READY = ofRing(M.condition.name, ',type="Ready"');
+  const NAMESPACES = ofRing(M.namespaces.name, ',shard="s"');
+  const [AVAILABLE, STUCK, STRAYS, IMBALANCE] = [M.availableShards, M.stuckDrains, M.strays, M.imbalance].map(
+    ({ name }) => ofRing(name),
+  );
+  const HEALTHY = {
+    [LEADER]: steady(1),
+    [`${M.leader.name}{pod="b"}`]: steady(0),
+    [EXPIRY]: steady(31 * DAY),
+    [`${M.certificateExpiry.name}{pod="starting"}`]: steady(0),
+    [READY]: steady(1),
+    [ofRing(M.condition.name, ',type="Converged"')]: steady(0),
+    [AVAILABLE]: steady(3),
+    [STUCK]: steady(0),
+    [STRAYS]: steady(0),
+    [IMBALANCE]: steady(1.15),
+    [NAMESPACES]: steady(20),
+    [bucket('0.5')]: `0+1000x${MINUTES}`,
+    [bucket('1')]: `0+1001x${MINUTES}`,
+    [bucket('+Inf')]: `0+1001x${MINUTES}`,
+  };
+  /** A fault of the last three minutes. */
+  const brief = (before: number, after: number) => `${before}+0x${MINUTES - 3} ${after}+0x2`;
+
+  const CASES: [name: string, series: Record<string, string>, alert?: string][] = [
+    ['healthy', {}],
+    ['nobody leads', { [LEADER]: steady(0) }, 'NoLeader'],
+    ['the leader is gone', { [LEADER]: '1 stale' }, 'NoLeader'],
+    ['not Ready', { [READY]: steady(0) }, 'RingNotReady'],
+    ['no shards', { [AVAILABLE]: steady(0) }, 'NoShards'],
+    ['a drain that is tried again and again', { [STUCK]: '1 1 0 '.repeat(24).trim() }, 'DrainStuck'],
+    ['strays', { [STRAYS]: steady(2) }, 'StrayObjects'],
+    ['imbalance', { [IMBALANCE]: steady(1.6) }, 'Imbalanced'],
+    ['too few namespaces to balance', { [IMBALANCE]: steady(1.6), [NAMESPACES]: steady(1.25) }],
+    ['slow admission', { [bucket('0.5')]: `0+900x${MINUTES}` }, 'AdmissionSlow'],
+    ['an old certificate', { [EXPIRY]: steady(6 * DAY) }, 'CertificateExpiring'],
+    [
+      'brief faults',
+      {
+        ...Object.fromEntries([LEADER, READY, AVAILABLE].map((series) => [series, brief(1, 0)])),
+        ...Object.fromEntries([STUCK, STRAYS, IMBALANCE].map((series) => [series, brief(0, 2)])),
+      },
+    ],
+  ];
+
+  test('the rules are valid', () => {
+    expect(run(['check', 'rules', 'rules.json'], { 'rules.json': rules })).toContain('8 rules found');
+  });
+
+  test('each alert fires for its own fault alone, and none without one', () => {
+    const tests = CASES.map(([name, series, alert]) => ({
+      name,
+      interval: '1m',
+      input_series: Object.entries({ ...HEALTHY, ...series }).map(([series, values]) => ({ series, values })),
+      promql_expr_test: [
+        {
+          expr: 'count by (alertname) (ALERTS{alertstate="firing"})',
+          eval_time: `${MINUTES}m`,
+          exp_samples: alert ? [{ labels: `{alertname="ControllerSharding${alert}"}`, value: 1 }] : [],
+        },
+      ],
+    }));
+    run(['test', 'rules', 'test.json'], { 'rules.json': rules, 'test.json': { rule_files: ['rules.json'], tests } });
+    const tested = new Set(CASES.flatMap(([, , alert]) => (alert ? [`ControllerSharding${alert}`] : [])));
+    expect(new Set(rules.groups[0].rules.map(({ alert }: any) => alert))).toEqual(tested);
+  });
+
+  test("every panel's query parses", () => {
+    const records = queries.map((query, index) => ({
+      record: `panel:${index}`,
+      expr: query.replaceAll('$__rate_interval', '5m'),
+    }));
+    const output = run(['check', 'rules', 'panels.json'], {
+      'panels.json': { groups: [{ name: 'panels', rules: records }] },
+    });
+    expect(output).toContain('27 rules found');
+  });
+});
