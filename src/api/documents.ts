@@ -1,5 +1,7 @@
-/** Reads Kubernetes objects from a file as people save it. No error quotes the file, which may hold Secrets. */
+/** Reads Kubernetes objects from a YAML or JSON file. No error quotes the file, which may hold Secrets. */
+import { isUtf8 } from 'node:buffer';
 import { CORE_SCHEMA, Type, YAMLException, loadAll } from 'js-yaml';
+import { decode } from 'whatwg-encoding';
 
 const MERGE_KEY = new Type('tag:yaml.org,2002:merge', { kind: 'scalar', resolve: (text) => text === '<<' });
 /** As Kubernetes reads YAML: with merge keys, and with times left as text. */
@@ -7,35 +9,32 @@ const SCHEMA = CORE_SCHEMA.extend({ implicit: [MERGE_KEY] });
 
 /** Every object of a YAML or JSON file, with Lists unpacked and empty documents left out. */
 export function readDocuments(bytes: Uint8Array): unknown[] {
-  const text = decode(bytes);
-  refuseLookalikes(text);
+  // A byte order mark overrides UTF-8: PowerShell's `>` writes UTF-16. Concatenated files have a mark each.
+  const text = decode(bytes, 'UTF-8').replace(/^\ufeff/gm, '');
+  refuseBadCharacters(text, bytes);
   return parse(text).flatMap(unpack);
 }
 
-/** PowerShell's `>` writes UTF-16. */
-function decode(bytes: Uint8Array): string {
-  const [first, second] = bytes;
-  const isLittleEndian = (first === 0xff && second === 0xfe) || (first !== 0 && second === 0);
-  const isBigEndian = (first === 0xfe && second === 0xff) || first === 0;
-  const text = new TextDecoder(isLittleEndian ? 'utf-16le' : isBigEndian ? 'utf-16be' : 'utf-8').decode(bytes);
-  // Files that were joined have a byte order mark each.
-  return text.replace(/^\ufeff/gm, '');
-}
-
-/** The parser takes either of these for part of a name, and then blames another line. */
-function refuseLookalikes(text: string): void {
+/**
+ * The parser would accept these characters as part of a name or a value, or report them on the wrong line. Bytes that
+ * could not be decoded are U+FFFD by now, and UTF-16 that was read as UTF-8 is full of U+0000.
+ */
+function refuseBadCharacters(text: string, bytes: Uint8Array): void {
   const refuse = (pattern: RegExp, problem: string) => {
     const found = pattern.exec(text);
     if (found) throw new Error(`line ${text.slice(0, found.index).split(/\r\n?|\n/).length} ${problem}`);
   };
-  if (text.includes('\u00a0'))
+  refuse(/\0/, 'has a NUL byte, as in UTF-32, or UTF-16 without a byte order mark: save the file as UTF-8');
+  if (!isUtf8(bytes)) refuse(/\ufffd/, 'has bytes that are not UTF-8, as in Windows-1252: save the file as UTF-8');
+  if (text.includes('\u00a0')) {
     refuse(/^[- \t]*\u00a0|^[^#"'\r\n]*:\u00a0/m, 'has a no-break space: replace it with a plain one');
+  }
   if (/^\s*[{[/]/.test(text)) refuse(/^[ \t]*\/\//m, 'is a comment, which JSON does not have: remove it');
 }
 
 function parse(text: string): unknown[] {
   try {
-    // Far quicker than YAML, and takes outputs that were appended to one another, or are one to a line.
+    // JSON parses far faster than YAML. The split handles concatenated outputs and JSON Lines.
     return text.split(/(?<=\})\s*\n(?=\{)/).map((json) => JSON.parse(json) as unknown);
   } catch {
     return parseYaml(text);
@@ -59,7 +58,7 @@ function unpack(document: unknown): unknown[] {
   const { apiVersion, kind, items } = Object(document) as Record<string, unknown>;
   if (typeof kind !== 'string' || !kind.endsWith('List') || !(Array.isArray(items) || items === null))
     return [document];
-  // The API server's own lists say only once what their items are.
+  // In a typed list such as SecretList, the items have no apiVersion or kind of their own.
   const type = kind === 'List' ? undefined : { apiVersion, kind: kind.slice(0, -'List'.length) };
   return ((items ?? []) as unknown[]).flatMap((item) => unpack(type ? { ...type, ...(item as object) } : item));
 }
