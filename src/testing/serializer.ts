@@ -1,7 +1,13 @@
-import { collapseObjects, isPart } from './objects';
-import { collapseText, holdsPart } from './text';
+import { PART_SUFFIX, isPart } from './bundles';
+import { collapseEach } from './collapse';
+import { editManifests } from './yaml-text';
 
-/** What `expect.addSnapshotSerializer` takes, spelt out so that this package needs no test framework. */
+const collapseObjects = (manifests: readonly unknown[]): unknown[] => collapseEach(manifests).flat();
+
+/** The serializer is asked about every string in a snapshot, so only those that name a part are parsed. */
+const collapseText = (yaml: string): string => (PART_SUFFIX.test(yaml) ? editManifests(yaml, collapseEach) : yaml);
+
+/** What `expect.addSnapshotSerializer` takes, declared here so that this package needs no test framework. */
 export interface SnapshotSerializer {
   test(value: unknown): boolean;
   serialize<Config, Refs>(
@@ -36,7 +42,7 @@ function collapse(value: unknown): unknown {
  * `expect.addSnapshotSerializer(bundleSerializer)`.
  */
 export const bundleSerializer: SnapshotSerializer = {
-  test: (value) => (typeof value === 'string' ? holdsPart(value) : [value].flat().some(isPart)),
+  test: (value) => (typeof value === 'string' ? collapseText(value) !== value : [value].flat().some(isPart)),
   serialize: (value, config, indentation, depth, refs, print) =>
     print(collapse(value), config, indentation, depth, refs),
 };

@@ -1,12 +1,12 @@
 import { createHash } from 'node:crypto';
 import { Chart, Testing, Yaml } from 'cdk8s';
 import { ApiResource } from 'cdk8s-plus-28';
-import { loadAll } from 'js-yaml';
+import { dump, loadAll } from 'js-yaml';
 import { Code, ControllerRing, ShardedController, Sharder } from 'cdk8s-controller-sharding';
 import { bundleSerializer, collapseBundles } from 'cdk8s-controller-sharding/testing';
 import { compressedBundle } from '../../src/constructs/code/bundler';
 
-// So that a bundle can have any size, and at no cost.
+// Lets a test choose a bundle's bytes, without running the bundler.
 jest.mock('../../src/constructs/code/bundler');
 expect.addSnapshotSerializer(bundleSerializer);
 
@@ -139,7 +139,26 @@ test.each(
     { kind: 'ConfigMap', metadata: { name: 'logo' }, binaryData: { 'part-0': 'AAAA' } },
     { kind: 'ConfigMap', metadata: { name: 'ca-bundle-0123456789-0' }, binaryData: { 'ca.der': 'AAAA' } },
   ].map((value) => [value]),
-)('the serializer leaves %j to others', (value) => {
+)('the serializer leaves %j to other serializers', (value) => {
   expect(bundleSerializer.test(value)).toBe(false);
   expect(bundleSerializer.test(Yaml.stringify(value))).toBe(false);
+});
+
+describe('YAML text', () => {
+  test('gives the same result as objects', () => {
+    const objects = synth(noise(400 * KIB), noise(10));
+    expect(collapseBundles(Yaml.stringify(...objects))).toBe(Yaml.stringify(...collapseBundles(objects)));
+  });
+
+  test("keeps its comments, and another tool's layout", () => {
+    const print = (objects: unknown[]) =>
+      objects.map((object) => `---\n# Source: chart\n${dump(object, { noArrayIndent: true, lineWidth: -1 })}`).join('');
+    const objects = synth(noise(400 * KIB));
+    expect(collapseBundles(print(objects))).toBe(print(collapseBundles(objects)));
+  });
+
+  test('keeps a document that does not parse', () => {
+    const [broken, yaml] = ['a: [b\n---\n', Yaml.stringify(...synth(noise(200 * KIB)))];
+    expect(collapseBundles(broken + yaml)).toBe(broken + collapseBundles(yaml));
+  });
 });
