@@ -1,8 +1,11 @@
 import { App, Chart, Testing } from 'cdk8s';
 import { ApiResource } from 'cdk8s-plus-28';
 import { Code, ControllerRing, ShardedController, Sharder } from '../../src';
+import { scratchFile } from '../support/scratch';
 
 export const APPS = ApiResource.custom({ apiGroup: 'paas.example.com', resourceType: 'apps' });
+
+export const bundleOf = (source: string) => Code.fromBundle(scratchFile('main.ts', source));
 
 /** A sharder, a ring and its controller. The props are untyped, so that a test can get them wrong. */
 export function paas(props: { sharder?: any; ring?: any; controller?: any } = {}) {

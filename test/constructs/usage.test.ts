@@ -43,7 +43,7 @@ test('it synthesizes these manifests', () => {
   expect(elided.join('')).toMatchSnapshot();
 });
 
-test('and the same bytes at another time', async () => {
+test('it synthesizes the same bytes at another time', async () => {
   jest.useFakeTimers({ now: new Date('2040-01-01') });
   const again = await synthesize().finally(() => jest.useRealTimers());
   expect(again).toEqual(files);

@@ -59,7 +59,7 @@ beforeAll(async () => {
   renameSync(consumer, (consumer = join(scratch, 'möved consumer')));
 }, 600_000);
 
-// They were built at different paths, and only the tarball with the test tools installed.
+// The two were built at different paths, and only the tarball's build had the test tools installed.
 test('the tarball and a git URL install the same bytes', () => {
   expect(hashesIn(packageFolder())).toEqual(fromGit.files);
 });

@@ -1,54 +1,20 @@
 /** Ships a compressed script in ConfigMaps, for a stock Node image to run. */
-import { k8s } from 'cdk8s-plus-28';
 import type { Construct } from 'constructs';
 import { PRUNE_LAST } from '../internal/gitops';
-import { sha256 } from '../internal/objects';
+import { Kube, type NamespacedName } from '../internal/objects';
 import { refuse } from '../internal/props';
+import type { Program } from '../workload/spec';
+import { sha256 } from './hash';
+import { LOADER_COMMAND } from './loader';
 
 export const DEFAULT_NODE_IMAGE = 'node:24-alpine';
 
-/** Client-side apply copies an object into an annotation, which takes 256 KiB; base64 adds a third. */
+/** Client-side apply copies an object into an annotation, which holds at most 256 KiB, and base64 adds a third. */
 const PART_BYTES = 180 * 1024;
 const MAX_BYTES = 1024 * 1024;
 const MOUNT_PATH = '/opt/bundle';
-/** The Kubernetes client loads `punycode`. Node keeps quiet about that in node_modules, but not in a bundle. */
-const NO_PUNYCODE_WARNING = '--disable-warning=DEP0040';
 
-/**
- * Runs from memory, so that the pod needs no writable volume, which would get in the way of draining a node. It hides
- * that Node was started with `-e`, also from `parseArgs`, which on newer releases would find out for itself.
- */
-const LOADER = `
-const { BUNDLE_DIR: dir, BUNDLE_SHA256: expected } = process.env;
-const parts = fs.readdirSync(dir).filter((name) => name.startsWith('part-')).sort();
-const packed = Buffer.concat(parts.map((name) => fs.readFileSync(path.join(dir, name))));
-if (require('node:crypto').createHash('sha256').update(packed).digest('hex') !== expected) {
-  console.error('the bundle in ' + dir + ' does not have the hash ' + expected + ': apply the manifests again');
-  process.exit(1);
-}
-const main = (process.mainModule = new module.constructor('.'));
-process.argv.splice(1, 0, (main.filename = path.join(dir, 'main.js')));
-process.execArgv = [];
-const { parseArgs } = util;
-util.parseArgs = (config) => parseArgs({ ...config, args: config?.args ?? process.argv.slice(2) });
-main._compile(zlib.brotliDecompressSync(packed).toString(), main.filename);
-`.trimStart();
-
-/** What a container needs in order to run some code. */
-export interface Launch {
-  readonly image: string;
-  readonly command?: string[];
-  readonly env?: k8s.EnvVar[];
-  readonly volumes?: k8s.Volume[];
-  readonly volumeMounts?: k8s.VolumeMount[];
-}
-
-export interface Owner {
-  readonly name: string;
-  readonly namespace: string;
-}
-
-export function shipBundle(scope: Construct, owner: Owner, packed: Buffer, image: string): Launch {
+export function addBundle(scope: Construct, owner: NamespacedName, packed: Buffer, image: string): Program {
   if (packed.length > MAX_BYTES) {
     const kibibytes = Math.ceil(packed.length / 1024);
     refuse(
@@ -59,7 +25,7 @@ export function shipBundle(scope: Construct, owner: Owner, packed: Buffer, image
   const hash = sha256(packed);
   const sources = Array.from({ length: Math.ceil(packed.length / PART_BYTES) }, (_, index) => {
     const part = packed.subarray(index * PART_BYTES, (index + 1) * PART_BYTES);
-    const { name } = new k8s.KubeConfigMap(scope, `Bundle${index}`, {
+    const { name } = new Kube.ConfigMap(scope, `Bundle${index}`, {
       metadata: {
         namespace: owner.namespace,
         name: `${owner.name}-bundle-${hash.slice(0, 10)}-${index}`,
@@ -72,7 +38,7 @@ export function shipBundle(scope: Construct, owner: Owner, packed: Buffer, image
   });
   return {
     image,
-    command: ['node', NO_PUNYCODE_WARNING, '-e', LOADER, '--'],
+    command: LOADER_COMMAND,
     env: [
       { name: 'BUNDLE_DIR', value: MOUNT_PATH },
       { name: 'BUNDLE_SHA256', value: hash },

@@ -6,7 +6,7 @@ import { brotliCompressSync } from 'node:zlib';
 import type * as Esbuild from 'esbuild';
 import { quote } from '../../api/validation';
 
-/** `debug` takes this in only if it happens to be installed, which would change the bundle. A pod has no terminal. */
+/** `debug` loads this only if it is installed, which must not change the bundle. A pod has no terminal anyway. */
 const STUBS = { 'supports-color': 'data:text/javascript,module.exports={stdout:false,stderr:false}' };
 
 const OPTIONS = {
@@ -14,7 +14,7 @@ const OPTIONS = {
   platform: 'node',
   target: 'node20',
   minify: true,
-  // An uncaught error prints the line that it is on.
+  // Node prints the whole source line of an uncaught error.
   lineLimit: 200,
   legalComments: 'eof',
   logLevel: 'silent',
@@ -39,7 +39,7 @@ export function compressedBundle(entryFile: string): Buffer {
 const errorsOf = (error: unknown): Esbuild.Message[] => (error as Partial<Esbuild.BuildFailure>).errors ?? [];
 
 function bundle(entry: string): string {
-  // Loaded only now, as most apps bundle nothing.
+  // Loaded lazily, because most apps bundle nothing.
   const { buildSync } = createRequire(__filename)('esbuild') as typeof Esbuild;
   const build = (options: Esbuild.BuildOptions) =>
     buildSync({ ...options, ...OPTIONS, alias: { ...STUBS, ...options.alias }, absWorkingDir: dirname(entry) })

@@ -1,9 +1,11 @@
 import { readFileSync } from 'node:fs';
 import type { Construct } from 'constructs';
 import * as z from 'zod';
-import { DEFAULT_NODE_IMAGE, type Launch, type Owner, shipBundle } from './bundle';
-import { compressedBundle } from './bundler';
+import type { NamespacedName } from '../internal/objects';
 import { checked, strings, within } from '../internal/props';
+import type { Program } from '../workload/spec';
+import { DEFAULT_NODE_IMAGE, addBundle } from './bundle';
+import { compressedBundle } from './bundler';
 
 export interface ImageOptions {
   /**
@@ -34,7 +36,7 @@ export class Code {
   }
 
   /**
-   * A TypeScript or JavaScript program written with `./shard`. It is bundled at synth and travels in the manifests,
+   * A TypeScript or JavaScript program written with `./shard`. It is bundled at synth and shipped in ConfigMaps,
    * so there is no image to build. The limit is 1 MiB, compressed.
    * @param entryFile - its main file, absolute or relative to the working directory
    */
@@ -43,14 +45,14 @@ export class Code {
     return Code.fromBytes(() => (packed ??= compressedBundle(entryFile)), options);
   }
 
-  /** The sharder that comes with this package, in the manifests. It is `Sharder`'s default. */
+  /** The sharder that comes with this package, shipped in ConfigMaps. It is `Sharder`'s default. */
   static fromBuiltInSharder(options: BundleOptions = {}): Code {
     return Code.fromBytes(() => readFileSync(require.resolve('#runtime')), options);
   }
 
   private static fromBytes(read: () => Buffer, { nodeImage = DEFAULT_NODE_IMAGE }: BundleOptions): Code {
     return new Code(true, (scope, owner) =>
-      shipBundle(scope, owner, within(scope, read), checked(scope, 'nodeImage', image, nodeImage)),
+      addBundle(scope, owner, within(scope, read), checked(scope, 'nodeImage', image, nodeImage)),
     );
   }
 
@@ -58,6 +60,6 @@ export class Code {
     /** @internal */
     readonly _servesHealth: boolean,
     /** @internal */
-    readonly _bind: (scope: Construct, owner: Owner) => Launch,
+    readonly _bind: (scope: Construct, owner: NamespacedName) => Program,
   ) {}
 }

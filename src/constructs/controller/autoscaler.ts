@@ -1,15 +1,17 @@
 import type { ApiObject } from 'cdk8s';
-import { Metric, MetricTarget, k8s } from 'cdk8s-plus-28';
+import { Metric, MetricTarget } from 'cdk8s-plus-28';
 import type { Construct } from 'constructs';
 import * as z from 'zod';
+import { Kube } from '../internal/objects';
 import { checked, refuse, withMethod } from '../internal/props';
-import { type WorkloadProps, type WorkloadSpec, replicaCount } from '../workload/deployment';
+import { type WorkloadProps, replicaCount } from '../workload/props';
+import type { WorkloadSpec } from '../workload/spec';
 
 export interface AutoscalingOptions {
-  /** The most shards. */
+  /** The maximum number of shards. */
   readonly maxReplicas: number;
   /**
-   * The fewest shards.
+   * The minimum number of shards.
    * @default 2
    */
   readonly minReplicas?: number;
@@ -48,7 +50,7 @@ export function addAutoscaler(
       refuse(scope, `autoscaling goes by ${resource.name}, but resources requests none: request some`);
     }
   }
-  return new k8s.KubeHorizontalPodAutoscalerV2(scope, 'Autoscaler', {
+  return new Kube.HorizontalPodAutoscaler(scope, 'Autoscaler', {
     metadata: { name, namespace, labels: selector, annotations },
     spec: { scaleTargetRef: { apiVersion: 'apps/v1', kind: 'Deployment', name }, minReplicas, maxReplicas, metrics },
   });

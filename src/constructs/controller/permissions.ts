@@ -2,8 +2,9 @@ import type { IApiResource, k8s } from 'cdk8s-plus-28';
 import type { Construct } from 'constructs';
 import * as z from 'zod';
 import { apiGroup, dnsLabel } from '../../api/names';
+import type { NamespacedName } from '../internal/objects';
 import { checked } from '../internal/props';
-import { type Account, grantEverywhere, grantIn, rule } from '../internal/rbac';
+import { grantClusterWide, grantInNamespace, rule } from '../internal/rbac';
 
 /** Something that a controller may do besides what follows from its ring. */
 export interface Permission {
@@ -13,7 +14,7 @@ export interface Permission {
   readonly verbs: string[];
   /**
    * The namespace in which it may do that.
-   * @default - all of them, and the cluster's own objects
+   * @default - all namespaces, and cluster-scoped objects
    */
   readonly namespace?: string;
 }
@@ -36,7 +37,7 @@ const permissions = z
   )
   .default([]);
 
-export function grantPermissions(scope: Construct, account: Account, given: Permission[] | undefined): void {
+export function grantPermissions(scope: Construct, account: NamespacedName, given: Permission[] | undefined): void {
   const byNamespace = new Map<string | undefined, k8s.PolicyRule[]>();
   for (const { resources, verbs, namespace } of checked(scope, 'permissions', permissions, given)) {
     const rules = resources.map(({ apiGroup: group, resourceType, resourceName }) =>
@@ -46,7 +47,7 @@ export function grantPermissions(scope: Construct, account: Account, given: Perm
   }
   const name = `sharding:controller:${account.namespace}:${account.name}`;
   for (const [namespace, rules] of byNamespace) {
-    if (namespace === undefined) grantEverywhere(scope, 'Extra', name, account, rules);
-    else grantIn(scope, `Extra-${namespace}-`, { name, namespace }, account, rules);
+    if (namespace === undefined) grantClusterWide(scope, 'Extra', { name, account, rules });
+    else grantInNamespace(scope, `Extra-${namespace}-`, namespace, { name, account, rules });
   }
 }

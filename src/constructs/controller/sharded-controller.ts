@@ -1,80 +1,26 @@
-import { type ApiObject, type Duration, Size } from 'cdk8s';
-import { Container, Cpu, type EnvValue, type Probe, type k8s } from 'cdk8s-plus-28';
+import { type ApiObject, Size } from 'cdk8s';
+import { Container, Cpu, type Probe, type k8s } from 'cdk8s-plus-28';
 import { Construct } from 'constructs';
 import * as z from 'zod';
 import { HEALTH_PORT } from '../../api/labels';
 import { dnsLabel } from '../../api/names';
 import { quote } from '../../api/validation';
-import { type AutoscalingOptions, addAutoscaler } from './autoscaler';
 import { Code } from '../code/code';
-import { ControllerRing } from '../ring/controller-ring';
-import { type Permission, grantPermissions } from './permissions';
-import { AFTER_RING } from '../internal/gitops';
-import { refuseShardEnv, shardEnv } from '../ring/member';
-import { type ScrapeOptions, addPodMonitor } from '../monitoring/monitoring';
-import { comesAfter } from '../internal/apply-order';
+import { applyAfter } from '../internal/apply-order';
+import { APPLY_AFTER_RING } from '../internal/gitops';
 import { checked, refuse, seconds, strings, withMethod } from '../internal/props';
-import { checkMinReady, longestMinReady } from '../ring/definition/rules';
-import { keepText } from '../internal/workarounds/quoting';
-import {
-  HEALTH,
-  type WorkloadProps,
-  addDeployment,
-  addDisruptionBudget,
-  addServiceAccount,
-  namespaceOf,
-  replicaCount,
-} from '../workload/deployment';
-
-export interface ShardedControllerProps extends WorkloadProps {
-  readonly ring: ControllerRing;
-  readonly code: Code;
-  /**
-   * The name of the Deployment and of its service account. At most 46 characters, so that pod names fit in a label.
-   * @default - the ring's
-   */
-  readonly name?: string;
-  /**
-   * How many shards there are.
-   * @default - 2, unless there is `autoscaling`
-   */
-  readonly replicas?: number;
-  /**
-   * Lets a HorizontalPodAutoscaler decide that, in place of `replicas`.
-   * @default - a fixed number
-   */
-  readonly autoscaling?: AutoscalingOptions;
-  /**
-   * What the controller may do besides working on the ring's resources and holding its Lease.
-   * @default - nothing
-   */
-  readonly permissions?: Permission[];
-  /**
-   * Emits a PodMonitor for `/metrics` on port 8081, where `./shard` serves it. Pass `{}` for the defaults.
-   * @default - none
-   */
-  readonly monitoring?: ScrapeOptions;
-  /**
-   * The container's arguments. Kubernetes expands `$(SHARD_RING)`, `$(SHARD_NAME)` and `$(SHARD_LEASE_NAMESPACE)`.
-   * @default - none
-   */
-  readonly args?: string[];
-  /** @default - only the three variables of a shard */
-  readonly env?: Record<string, EnvValue>;
-  /**
-   * It should pass only while the shard holds its Lease. A probe's port defaults to 8081.
-   * @default - `/readyz` for a bundle, and none for an image
-   */
-  readonly readiness?: Probe;
-  /** @default - `/healthz` for a bundle, and none for an image */
-  readonly liveness?: Probe;
-  /**
-   * How long a new pod must be ready before a rollout takes an old one away. It has to be below the ring's
-   * `settleTime`, or a rolling update would drain.
-   * @default - none with a readiness probe; without one 5 s to get its Lease in, or less if the ring settles by then
-   */
-  readonly minReady?: Duration;
-}
+import { addPodMonitor } from '../monitoring/monitoring';
+import { ControllerRing } from '../ring/controller-ring';
+import { checkMinReady, longestMinReady } from '../ring/min-ready';
+import { withShardEnv } from '../ring/shard-env';
+import { HEALTH } from '../workload/container';
+import { addDeployment } from '../workload/deployment';
+import { addDisruptionBudget } from '../workload/disruption-budget';
+import { namespaceOf, replicaCount } from '../workload/props';
+import { addServiceAccount } from '../workload/service-account';
+import { addAutoscaler } from './autoscaler';
+import { grantPermissions } from './permissions';
+import type { ShardedControllerProps } from './props';
 
 /** A pod's name adds up to 17 characters to its Deployment's, and has to fit in a label's value. */
 const deploymentName = dnsLabel.max(46, 'use at most 46 characters, so that pod names fit in a label');
@@ -82,7 +28,7 @@ const envName = z.string().regex(/^[-._a-zA-Z][-._a-zA-Z0-9]*$/, 'use letters, d
 const envValue = z.object(
   {
     value: z.string().optional(),
-    // The default is spelt out because server-side apply compares a fieldRef as a whole.
+    // The default is explicit, because server-side apply compares a fieldRef as a whole.
     valueFrom: z
       .looseObject({ fieldRef: z.object({ apiVersion: z.string().default('v1'), fieldPath: z.string() }).optional() })
       .optional(),
@@ -129,10 +75,10 @@ export class ShardedController extends Construct {
     const workload = {
       ...owner,
       selector: { 'app.kubernetes.io/name': name, 'app.kubernetes.io/component': 'shard' },
-      annotations: AFTER_RING,
+      annotations: APPLY_AFTER_RING,
       replicas: autoscaling ? undefined : checked(this, 'replicas', replicas, props.replicas),
       minReadySeconds: minReady || undefined,
-      launch: code._bind(this, owner),
+      program: code._bind(this, owner),
       defaultResources: {
         cpu: { request: Cpu.millis(100) },
         memory: { request: Size.mebibytes(128), limit: Size.mebibytes(512) },
@@ -146,11 +92,10 @@ export class ShardedController extends Construct {
       },
     };
     this.deployment = addDeployment(this, workload, props);
-    comesAfter(this.deployment, () => ring.apiObject);
+    applyAfter(this.deployment, () => ring.apiObject);
     this.disruptionBudget = addDisruptionBudget(this, workload, props);
     if (autoscaling !== undefined) this.autoscaler = addAutoscaler(this, workload, autoscaling, props);
     if (monitoring !== undefined) this.podMonitor = addPodMonitor(this, workload, monitoring);
-    keepText(this);
   }
 
   private probesOf({ code, readiness, liveness }: ShardedControllerProps): Partial<k8s.Container> {
@@ -164,8 +109,11 @@ export class ShardedController extends Construct {
   }
 
   private envOf({ ring, env = {} }: ShardedControllerProps): k8s.EnvVar[] {
-    const variables = checked(this, 'env', envVariables, env);
-    refuseShardEnv(this, Object.keys(variables));
-    return [...shardEnv(ring.name), ...Object.entries(variables).map(([name, variable]) => ({ name, ...variable }))];
+    const variables = Object.entries(checked(this, 'env', envVariables, env));
+    return withShardEnv(
+      this,
+      ring.name,
+      variables.map(([name, variable]) => ({ name, ...variable })),
+    );
   }
 }

@@ -1,97 +1,101 @@
 /**
  * Puts files and objects in the order that `kubectl apply` needs.
  *
- * cdk8s turns a dependency between two charts into one for each pair of their objects, and goes through all of them
- * again for every chart that it writes. So a dependency is added only where something would otherwise be out of order.
+ * cdk8s expands a dependency between two charts into one for each pair of their objects, and does so again for every
+ * chart that it writes. To keep large apps fast, a dependency is added only where the order would be wrong without it.
  */
 import { type ApiObject, Chart, DependencyGraph } from 'cdk8s';
 import type { IConstruct } from 'constructs';
+import { appState } from './app-state';
+import { addInferredChartDependencies, beforeSynth } from './workarounds/before-synth';
 
-interface Wish {
+interface Constraint {
   readonly later: ApiObject;
-  readonly earlier: () => ApiObject | undefined;
+  readonly findEarlier: () => ApiObject | undefined;
 }
 
-type Needs = Map<Chart, Set<Chart>>;
-
-const wishesByApp = new WeakMap<IConstruct, Wish[]>();
-
-/** `earlier` is asked for at synth, so it may be made after this call. */
-export function comesAfter(later: ApiObject, earlier: Wish['earlier']): void {
-  const { root } = later.node;
-  const known = wishesByApp.get(root);
-  const wishes = known ?? [];
-  wishes.push({ later, earlier });
-  if (known) return;
-
-  wishesByApp.set(root, wishes);
-  let arranged = 0;
-  // Validation is the only hook that runs before synth. It runs again for each chart.
-  root.node.addValidation({
-    validate() {
-      if (arranged < wishes.length) arrange(root, wishes);
-      arranged = wishes.length;
-      return [];
-    },
-  });
+interface Pair<T> {
+  readonly later: T;
+  readonly earlier: T;
 }
 
-function arrange(root: IConstruct, wishes: readonly Wish[]): void {
-  const needs = statedNeeds(root);
-  const pairs: (readonly [Chart, Chart])[] = [];
-  const inChart = new Map<Chart, (readonly [ApiObject, ApiObject])[]>();
-  for (const { later, earlier: find } of wishes) {
-    const earlier = find();
+class ApplyOrder {
+  readonly constraints: Constraint[] = [];
+  private enforced = 0;
+
+  constructor(app: IConstruct) {
+    beforeSynth(app, () => {
+      if (this.enforced < this.constraints.length) enforce(app, this.constraints);
+      this.enforced = this.constraints.length;
+    });
+  }
+}
+
+/** `findEarlier` is called at synth, so the object that it finds may be created after this call. */
+export function applyAfter(later: ApiObject, findEarlier: Constraint['findEarlier']): void {
+  appState(later, ApplyOrder).constraints.push({ later, findEarlier });
+}
+
+function enforce(app: IConstruct, constraints: readonly Constraint[]): void {
+  const acrossCharts: Pair<Chart>[] = [];
+  const withinChart = new Map<Chart, Pair<ApiObject>[]>();
+  for (const { later, findEarlier } of constraints) {
+    const earlier = findEarlier();
     if (earlier?.chart === later.chart) {
-      const known = inChart.get(later.chart) ?? [];
-      known.push([later, earlier]);
-      inChart.set(later.chart, known);
-    } else if (earlier && !reaches(needs, earlier.chart, later.chart)) {
-      link(needs, later.chart, earlier.chart);
-      pairs.push([later.chart, earlier.chart]);
+      const pairs = withinChart.get(later.chart) ?? [];
+      pairs.push({ later, earlier });
+      withinChart.set(later.chart, pairs);
+    } else if (earlier) {
+      acrossCharts.push({ later: later.chart, earlier: earlier.chart });
     }
   }
-  for (const [chart, objects] of inChart) arrangeObjects(chart, objects);
-
-  // The first is added in any case, as files are numbered only if some chart depends on another.
-  for (let missing = pairs.slice(0, 1); missing.length > 0;) {
-    for (const [later, earlier] of missing) later.addDependency(earlier);
-    const position = new Map(new DependencyGraph(root.node).topology().map((each, index) => [each, index]));
-    missing = pairs.filter(([later, earlier]) => (position.get(later) ?? 0) < (position.get(earlier) ?? 0));
-  }
+  addInferredChartDependencies(app);
+  for (const [chart, pairs] of withinChart) orderObjects(chart, pairs);
+  orderCharts(app, withoutCycles(acrossCharts));
 }
 
-/** A chart without dependencies inside is written in the order of its tree. Any one of them can upset all of that. */
-function arrangeObjects(chart: Chart, pairs: readonly (readonly [ApiObject, ApiObject])[]): void {
+/** A chart is written in the order of its tree, unless it has dependencies inside, which can move any object. */
+function orderObjects(chart: Chart, pairs: readonly Pair<ApiObject>[]): void {
   const all = chart.node.findAll();
-  const position = new Map(all.map((each, index) => [each, index]));
-  const isUpset =
-    all.some(({ node }) => node.dependencies.some((dependency) => position.has(dependency))) ||
-    pairs.some(([later, earlier]) => (position.get(later) ?? 0) < (position.get(earlier) ?? 0));
-  if (isUpset) for (const [later, earlier] of pairs) later.addDependency(earlier);
+  const inChart = new Set(all);
+  const hasDependencies = all.some(({ node }) => node.dependencies.some((dependency) => inChart.has(dependency)));
+  if (!hasDependencies && outOfOrder(pairs, all).length === 0) return;
+  for (const { later, earlier } of pairs) later.addDependency(earlier);
 }
 
-/** What cdk8s is about to infer from the app's own dependencies. It is added now, because it changes the order. */
-function statedNeeds(root: IConstruct): Needs {
-  const needs: Needs = new Map();
-  for (const construct of root.node.findAll()) {
-    const nested = Chart.isChart(construct) ? construct.node.children.filter((child) => Chart.isChart(child)) : [];
-    for (const dependency of [...nested, ...construct.node.dependencies]) {
-      const [from, to] = [Chart.of(construct), Chart.of(dependency)];
-      if (from === to) continue;
-      from.addDependency(to);
-      link(needs, from, to);
-    }
+function orderCharts(app: IConstruct, pairs: readonly Pair<Chart>[]): void {
+  // The first is always added, because cdk8s numbers the files only if some chart depends on another.
+  let missing = pairs.slice(0, 1);
+  while (missing.length > 0) {
+    for (const { later, earlier } of missing) later.addDependency(earlier);
+    missing = outOfOrder(pairs, new DependencyGraph(app.node).topology());
   }
-  return needs;
 }
 
-function link(needs: Needs, from: Chart, to: Chart): void {
-  needs.set(from, (needs.get(from) ?? new Set<Chart>()).add(to));
+function outOfOrder<T extends IConstruct>(pairs: readonly Pair<T>[], order: readonly IConstruct[]): Pair<T>[] {
+  const position = new Map(order.map((construct, index) => [construct, index]));
+  return pairs.filter(({ later, earlier }) => (position.get(later) ?? 0) < (position.get(earlier) ?? 0));
 }
 
-function reaches(needs: Needs, from: Chart, to: Chart): boolean {
-  const found = new Set([from]);
-  for (const chart of found) for (const next of needs.get(chart) ?? []) found.add(next);
-  return found.has(to);
+/** Drops each pair that contradicts the app's own dependencies, or a pair before it. */
+function withoutCycles(pairs: readonly Pair<Chart>[]): Pair<Chart>[] {
+  const edges = new Map<Chart, Set<Chart>>();
+  const dependenciesOf = (chart: Chart) => {
+    const known = edges.get(chart) ?? new Set(chart.node.dependencies.map((dependency) => Chart.of(dependency)));
+    edges.set(chart, known);
+    return known;
+  };
+  const dependsOn = (from: Chart, to: Chart) => {
+    const reached = new Set([from]);
+    for (const chart of reached) for (const next of dependenciesOf(chart)) reached.add(next);
+    return reached.has(to);
+  };
+
+  const kept: Pair<Chart>[] = [];
+  for (const pair of pairs) {
+    if (dependsOn(pair.earlier, pair.later)) continue;
+    dependenciesOf(pair.later).add(pair.earlier);
+    kept.push(pair);
+  }
+  return kept;
 }

@@ -1,49 +1,42 @@
-/** What the Kubernetes objects of all constructs have in common. */
-import { createHash } from 'node:crypto';
-import { ApiObject } from 'cdk8s';
+/** The classes that the constructs create their Kubernetes objects from. */
+import { ApiObject, JsonPatch } from 'cdk8s';
 import { k8s } from 'cdk8s-plus-28';
-import type { Construct, IConstruct } from 'constructs';
-import { FOUNDATION } from './gitops';
+import type { Construct } from 'constructs';
+import * as sharding from '../../../imports/sharding.timebertt.dev';
+import { quoteAmbiguousStrings } from './workarounds/yaml-quoting';
 
-export const sha256 = (content: string | Uint8Array): string => createHash('sha256').update(content).digest('hex');
-
-/** cdk8s gives every object its chart's namespace. */
-export function clusterScoped<T extends ApiObject>(object: T): T {
-  amend(object, (manifest) => delete (manifest as { metadata: { namespace?: string } }).metadata.namespace);
-  return object;
+export interface NamespacedName {
+  readonly namespace: string;
+  readonly name: string;
 }
 
-/** Changes an object's manifest each time it is rendered. Unlike a JSON patch, `change` sees what is there. */
-export function amend(object: ApiObject, change: (manifest: unknown) => void): void {
-  const render = object.toJson.bind(object) as () => unknown;
-  object.toJson = () => {
-    const manifest = render();
-    change(manifest);
-    return manifest;
+type ObjectClass<Props> = new (scope: Construct, id: string, props: Props) => ApiObject;
+
+function withQuoting<Props>(base: ObjectClass<Props>): ObjectClass<Props> {
+  return class extends base {
+    override toJson(): unknown {
+      return quoteAmbiguousStrings(this, super.toJson());
+    }
   };
 }
 
-const shared = new WeakMap<IConstruct, Map<string, IConstruct>>();
+/** cdk8s's own classes, extended so that strings such as `0o12` reach the API server as strings. */
+export const Kube = {
+  /** For a kind that has no generated class. */
+  ApiObject: withQuoting(ApiObject),
+  ConfigMap: withQuoting(k8s.KubeConfigMap),
+  ControllerRing: withQuoting(sharding.ControllerRing),
+  Deployment: withQuoting(k8s.KubeDeployment),
+  HorizontalPodAutoscaler: withQuoting(k8s.KubeHorizontalPodAutoscalerV2),
+  Namespace: withQuoting(k8s.KubeNamespace),
+  NetworkPolicy: withQuoting(k8s.KubeNetworkPolicy),
+  PodDisruptionBudget: withQuoting(k8s.KubePodDisruptionBudget),
+  Service: withQuoting(k8s.KubeService),
+  ServiceAccount: withQuoting(k8s.KubeServiceAccount),
+};
 
-/** The construct that first claimed this key in the app. */
-export function claim(scope: Construct, key: string, create: () => IConstruct = () => scope): IConstruct {
-  const { root } = scope.node;
-  const claims = shared.get(root) ?? new Map<string, IConstruct>();
-  const owner = claims.get(key) ?? create();
-  shared.set(root, claims.set(key, owner));
-  return owner;
-}
-
-/** The object that has claimed this key in the app, if any has. */
-export function claimed(scope: IConstruct, key: string): ApiObject | undefined {
-  const owner = shared.get(scope.node.root)?.get(key);
-  return owner && ApiObject.of(owner);
-}
-
-/** One object for each Namespace of an app: two copies would fight in a GitOps tool. */
-export function ensureNamespace(scope: Construct, name: string): void {
-  if (name === 'default' || name.startsWith('kube-')) return;
-  claim(scope, `Namespace/${name}`, () =>
-    clusterScoped(new k8s.KubeNamespace(scope, 'Namespace', { metadata: { name, annotations: FOUNDATION } })),
-  );
+/** Removes the chart's namespace, which cdk8s sets on every object. */
+export function clusterScoped(object: ApiObject): ApiObject {
+  if (object.metadata.namespace !== undefined) object.addJsonPatch(JsonPatch.remove('/metadata/namespace'));
+  return object;
 }

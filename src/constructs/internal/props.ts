@@ -1,4 +1,4 @@
-/** Checks of props. Every error starts with the construct's path. */
+/** Validates props. Every error and warning starts with the construct's path. */
 import type { Duration } from 'cdk8s';
 import type { IConstruct } from 'constructs';
 import * as z from 'zod';
@@ -8,7 +8,11 @@ export function refuse(scope: IConstruct, problem: string): never {
   throw new Error(`${scope.node.path}: ${problem}`);
 }
 
-/** Runs something that may throw without knowing which construct it serves. */
+export function warn(scope: IConstruct, problem: string): void {
+  console.warn(`${scope.node.path}: warning: ${problem}`);
+}
+
+/** Runs `work`, and puts the construct's path in front of any error that it throws. */
 export function within<T>(scope: IConstruct, work: () => T): T {
   try {
     return work();
@@ -21,17 +25,17 @@ export function checked<T>(scope: IConstruct, prop: string, schema: z.ZodType<T>
   return within(scope, () => validate(schema, value, ...prop.split('.')));
 }
 
-/** Told by a method, not by its class, which may come from another version of cdk8s-plus. */
+/** Recognizes a value by a method, because its class may come from another version of cdk8s-plus. */
 export const withMethod = <T>(method: string, fix: string) =>
   z.custom<T>((value) => typeof Reflect.get(Object(value) as object, method) === 'function', fix);
 
-// Schemas are made once: making one costs far more than using it.
+// Schemas are module constants, because building one costs far more than using it.
 export const onByDefault = z.boolean().default(true);
 export const strings = z.array(z.string()).optional();
 
 const anyDuration = withMethod<Duration>('toMilliseconds', 'use a Duration, such as Duration.seconds(15)');
 
-/** A duration as the number of seconds that `schema` takes. */
+/** Converts a duration to seconds, and validates those against `schema`. */
 export function seconds<T>(
   scope: IConstruct,
   prop: string,
@@ -44,7 +48,7 @@ export function seconds<T>(
   return value;
 }
 
-/** For options that switch a feature on, where `true` is the likely mistake. */
-export const AN_OBJECT: z.core.$ZodObjectParams = {
+/** The error for an options object that turns a feature on, where users tend to pass `true`. */
+export const OBJECT_EXPECTED: z.core.$ZodObjectParams = {
   error: ({ code }) => (code === 'invalid_type' ? 'use an object, such as {}' : undefined),
 };

@@ -1,14 +1,9 @@
-import { ApiObject } from 'cdk8s';
+/** Emits roles together with their bindings. */
 import type { k8s } from 'cdk8s-plus-28';
 import type { Construct } from 'constructs';
 import type { GroupResource } from '../../api/ring';
-import { claimed, clusterScoped } from './objects';
-import { comesAfter } from './apply-order';
-
-export interface Account {
-  readonly namespace: string;
-  readonly name: string;
-}
+import { applyAfterNamespace } from './namespace';
+import { Kube, type NamespacedName, clusterScoped } from './objects';
 
 export const READ = ['get', 'list', 'watch'];
 
@@ -28,38 +23,33 @@ export function rulesFor(resources: readonly GroupResource[], verbs: string[], s
   }));
 }
 
+export interface Grant {
+  /** The name of both the role and its binding. */
+  readonly name: string;
+  readonly account: NamespacedName;
+  readonly rules: k8s.PolicyRule[];
+}
+
 const RBAC = 'rbac.authorization.k8s.io';
 
-/** Not the generated classes, which render everything twice: most of a ring's objects are these. */
-const add = (scope: Construct, id: string, kind: string, props: object) =>
-  new ApiObject(scope, id + kind, { apiVersion: `${RBAC}/v1`, kind, ...props });
+/** Most of a ring's objects are these, and the generated classes would convert each one a second time. */
+const add = (scope: Construct, idPrefix: string, kind: string, props: object) =>
+  new Kube.ApiObject(scope, idPrefix + kind, { apiVersion: `${RBAC}/v1`, kind, ...props });
 
-function binding(kind: string, role: string, { namespace, name }: Account) {
-  return {
-    roleRef: { apiGroup: RBAC, kind, name: role },
-    subjects: [{ kind: 'ServiceAccount', namespace, name }],
-  };
+const binding = (kind: string, { name, account }: Grant) => ({
+  roleRef: { apiGroup: RBAC, kind, name },
+  subjects: [{ kind: 'ServiceAccount', namespace: account.namespace, name: account.name }],
+});
+
+export function grantClusterWide(scope: Construct, idPrefix: string, grant: Grant): void {
+  const metadata = { name: grant.name };
+  clusterScoped(add(scope, idPrefix, 'ClusterRole', { metadata, rules: grant.rules }));
+  clusterScoped(add(scope, idPrefix, 'ClusterRoleBinding', { metadata, ...binding('ClusterRole', grant) }));
 }
 
-export function grantEverywhere(
-  scope: Construct,
-  id: string,
-  name: string,
-  to: Account,
-  rules: k8s.PolicyRule[],
-): void {
-  const metadata = { name };
-  clusterScoped(add(scope, id, 'ClusterRole', { metadata, rules }));
-  const props = { metadata, ...binding('ClusterRole', name, to) };
-  clusterScoped(add(scope, id, 'ClusterRoleBinding', props));
-}
-
-export function grantIn(scope: Construct, id: string, role: Account, to: Account, rules: k8s.PolicyRule[]): void {
-  const object = add(scope, id, 'Role', { metadata: role, rules });
-  add(scope, id, 'RoleBinding', { metadata: role, ...binding('Role', role.name, to) });
-  comesAfter(object, () => claimed(scope, `Namespace/${role.namespace}`));
-}
-
-export function grantAtHome(scope: Construct, id: string, name: string, to: Account, rules: k8s.PolicyRule[]): void {
-  grantIn(scope, id, { name, namespace: to.namespace }, to, rules);
+export function grantInNamespace(scope: Construct, idPrefix: string, namespace: string, grant: Grant): void {
+  const metadata = { name: grant.name, namespace };
+  const role = add(scope, idPrefix, 'Role', { metadata, rules: grant.rules });
+  add(scope, idPrefix, 'RoleBinding', { metadata, ...binding('Role', grant) });
+  applyAfterNamespace(role, namespace);
 }

@@ -1,4 +1,4 @@
-/** The alert rules. Each aggregates over replicas, so that a change of leader does not start its clock again. */
+/** The alert rules. Each aggregates over replicas, so that a change of leader does not reset its `for` timer. */
 import { SHARDER_METRICS as M } from '../../api/metrics';
 
 const WEEK_SECONDS = 7 * 86_400;
@@ -18,7 +18,7 @@ function alert(name: string, severity: string, lasting: string, expr: string, su
 }
 
 export function alertRules(certificateValiditySeconds = Infinity): object[] {
-  // Renewal is due when a third is left, so at a sixth it is well overdue.
+  // A certificate is renewed when a third of its validity is left, so at a sixth the renewal is overdue.
   const expiryMargin = Math.min(WEEK_SECONDS, Math.floor(certificateValiditySeconds / 6));
   return [
     alert(
@@ -66,7 +66,7 @@ export function alertRules(certificateValiditySeconds = Infinity): object[] {
       'Imbalanced',
       'info',
       '1h',
-      // With fewer than two namespaces a shard, the best placement there is can be this uneven.
+      // With fewer than two namespaces a shard, even the best placement can be this uneven.
       `${byRing(M.imbalance.name)} > 1.5 and avg by (controllerring) (${M.namespaces.name}) >= 2`,
       `The busiest shard of ring ${RING} carries over 1.5 times the optimum.`,
       'Look for pins, large groups and stuck drains, or switch from Hash to Balanced placement.',

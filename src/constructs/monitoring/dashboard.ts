@@ -1,4 +1,4 @@
-/** The Grafana dashboard. Its variables have no braces, which Flux would take for its own and substitute. */
+/** The Grafana dashboard. Its variables are written without braces, because Flux would substitute `${name}`. */
 import { type MetricSpec, SHARDER_METRICS as M, SHARD_METRICS as S } from '../../api/metrics';
 
 type Query = readonly [expr: string, legend: string];

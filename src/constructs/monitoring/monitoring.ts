@@ -1,14 +1,14 @@
 /** Objects for the Prometheus Operator and for Grafana. */
-import { ApiObject, type Duration } from 'cdk8s';
-import { k8s } from 'cdk8s-plus-28';
+import type { ApiObject, Duration } from 'cdk8s';
 import type { Construct } from 'constructs';
 import * as z from 'zod';
 import { labelKey, labelValue } from '../../api/names';
+import { CRD_MAY_BE_MISSING } from '../internal/gitops';
+import { Kube } from '../internal/objects';
+import { OBJECT_EXPECTED, checked, onByDefault, seconds } from '../internal/props';
+import type { WorkloadSpec } from '../workload/spec';
 import { alertRules } from './alerts';
 import { dashboardJson } from './dashboard';
-import { FOREIGN_KIND } from '../internal/gitops';
-import { AN_OBJECT, checked, onByDefault, seconds } from '../internal/props';
-import type { WorkloadSpec } from '../workload/deployment';
 
 export interface ScrapeOptions {
   /**
@@ -17,7 +17,7 @@ export interface ScrapeOptions {
    */
   readonly labels?: Record<string, string>;
   /**
-   * How often to scrape; at most 2 minutes, as the alerts look at 5.
+   * How often to scrape. At most 2 minutes, because the alerts use 5-minute windows.
    * @default - Prometheus's own
    */
   readonly interval?: Duration;
@@ -43,7 +43,7 @@ export interface MonitoringOptions extends ScrapeOptions {
 
 const scraping = z.strictObject(
   { labels: z.record(labelKey, labelValue).optional(), interval: z.custom<Duration>().optional() },
-  AN_OBJECT,
+  OBJECT_EXPECTED,
 );
 const monitoring = scraping.extend({ serviceMonitor: onByDefault, alerts: onByDefault, dashboard: onByDefault });
 const INTERVAL_RULE = 'use a whole number from 1 to 120 s';
@@ -57,8 +57,8 @@ function endpoint(scope: Construct, prop: string, { interval }: ScrapeOptions): 
 
 function addOperatorObject(scope: Construct, kind: string, of: WorkloadSpec, options: ScrapeOptions, spec: object) {
   const labels = { ...of.selector, ...options.labels };
-  const metadata = { name: of.name, namespace: of.namespace, labels, annotations: FOREIGN_KIND };
-  return new ApiObject(scope, kind, { apiVersion: 'monitoring.coreos.com/v1', kind, metadata, spec });
+  const metadata = { name: of.name, namespace: of.namespace, labels, annotations: CRD_MAY_BE_MISSING };
+  return new Kube.ApiObject(scope, kind, { apiVersion: 'monitoring.coreos.com/v1', kind, metadata, spec });
 }
 
 export function addPodMonitor(scope: Construct, shards: WorkloadSpec, given: ScrapeOptions): ApiObject {
@@ -80,7 +80,7 @@ export function addSharderMonitoring(
   const monitor = { selector: { matchLabels: selector }, endpoints: [endpoint(scope, 'monitoring', options)] };
   const rules = { groups: [{ name: 'controller-sharding', rules: alertRules(certificateValiditySeconds) }] };
   const addDashboard = () =>
-    new k8s.KubeConfigMap(scope, 'Dashboard', {
+    new Kube.ConfigMap(scope, 'Dashboard', {
       metadata: { name: `${name}-dashboard`, namespace, labels: { ...selector, grafana_dashboard: '1' } },
       data: { 'controller-sharding.json': dashboardJson() },
     });

@@ -1,16 +1,17 @@
-/** Makes the pods of somebody else's workload into shards. */
-import { ApiObject, type ApiObjectMetadataDefinition, type Duration } from 'cdk8s';
-import { k8s } from 'cdk8s-plus-28';
+/** Turns the pods of a user's own workload into shards, for `addMember`. */
+import { ApiObject, type ApiObjectMetadataDefinition, type Duration, JsonPatch } from 'cdk8s';
+import type { k8s } from 'cdk8s-plus-28';
 import { Construct, type IConstruct } from 'constructs';
-import { SHARD_ENV } from '../../api/labels';
 import { quote } from '../../api/validation';
-import { amend, claim } from '../internal/objects';
-import { comesAfter } from '../internal/apply-order';
-import { refuse } from '../internal/props';
-import type { Account } from '../internal/rbac';
-import { fieldEnv } from '../workload/deployment';
+import { applyAfter } from '../internal/apply-order';
+import { Kube, type NamespacedName } from '../internal/objects';
+import { refuse, warn } from '../internal/props';
+import { getOrCreate } from '../internal/registry';
+import { afterRender, prependJsonPatch } from '../internal/workarounds/user-objects';
+import { quoteAmbiguousStrings } from '../internal/workarounds/yaml-quoting';
+import { withShardEnv } from './shard-env';
 
-/** A `Deployment` or `StatefulSet` of cdk8s-plus 28 or later. Each version has its own classes, so this names none. */
+/** A `Deployment` or `StatefulSet` of cdk8s-plus 28 or later. It is an interface as each version has its own classes. */
 export interface IWorkload extends IConstruct {
   readonly name: string;
   readonly kind: string;
@@ -24,19 +25,14 @@ export interface INamed {
   readonly name: string;
 }
 
-interface PodOwner {
-  readonly spec: { readonly template: { spec: k8s.PodSpec } };
+interface Ring {
+  readonly name: string;
+  /** The names of its members' service accounts. More may be added until synth. */
+  readonly accounts: ReadonlySet<string>;
 }
 
-export const shardEnv = (ring: string): k8s.EnvVar[] => [
-  { name: SHARD_ENV.ring, value: ring },
-  fieldEnv(SHARD_ENV.name, 'metadata.name'),
-  fieldEnv(SHARD_ENV.leaseNamespace, 'metadata.namespace'),
-];
-
-export function refuseShardEnv(scope: IConstruct, names: readonly string[]): void {
-  const reserved = Object.values(SHARD_ENV).find((name) => names.includes(name));
-  if (reserved) refuse(scope, `env sets ${reserved}, which tells a shard who it is: leave it out`);
+interface WorkloadManifest {
+  readonly spec: { readonly template: { spec: k8s.PodSpec } };
 }
 
 export function checkWorkload(ring: IConstruct, workload: IWorkload): void {
@@ -49,44 +45,54 @@ export function checkWorkload(ring: IConstruct, workload: IWorkload): void {
   );
 }
 
-/** Returns the account that the pods run as, and a scope in the workload's own chart for its permissions. */
-export function enlist(ring: string, workload: IWorkload): { scope: Construct; account: Account } {
+/** Returns the service account that the pods run as, and a scope for its roles in the workload's own chart. */
+export function configureAsShard(workload: IWorkload, ring: Ring): { scope: Construct; account: NamespacedName } {
   const { namespace } = workload.metadata;
   if (namespace === undefined) {
     refuse(workload, "its namespace is not known, and a ring's members need one: set it in its metadata or its chart");
   }
-  const joined = workload.node.tryFindChild('ShardMember');
-  if (joined) refuse(workload, `it is a member already, and a pod is a shard of one ring: add it to ${ring} alone`);
-
-  const scope = new Construct(workload, 'ShardMember');
-  const object = ApiObject.of(workload);
-  // The namespace's default account would give the ring's permissions to every other pod there.
-  const account = { namespace, name: workload.serviceAccount?.name ?? workload.name };
-  if (!workload.serviceAccount) {
-    const created = claim(
-      scope,
-      `ServiceAccount/${namespace}/${account.name}`,
-      () => new k8s.KubeServiceAccount(scope, 'ServiceAccount', { metadata: account }),
-    );
-    comesAfter(object, () => ApiObject.of(created));
+  if (workload.node.tryFindChild('ShardMember')) {
+    refuse(workload, `it is a member already, and a pod is a shard of one ring: add it to ${ring.name} alone`);
   }
 
-  // On the manifest, so that containers added later are covered, and their own variables can refer to ours.
-  amend(object, (manifest) => {
-    const { template } = (manifest as PodOwner).spec;
-    const containers = template.spec.containers.map(({ env = [], ...container }) => {
-      refuseShardEnv(
-        workload,
-        env.map(({ name }) => name),
-      );
-      return { ...container, env: [...shardEnv(ring), ...env] };
-    });
-    template.spec = {
-      ...template.spec,
-      containers,
-      serviceAccountName: account.name,
-      automountServiceAccountToken: true,
-    };
-  });
+  // Not the namespace's default account, which would give the ring's permissions to every other pod there.
+  const account = { namespace, name: workload.serviceAccount?.name ?? workload.name };
+  editPodSpec(workload, ring, account.name);
+  for (const object of workload.node.findAll().filter((construct) => construct instanceof ApiObject)) {
+    afterRender(object, (manifest) => void quoteAmbiguousStrings(object, manifest));
+  }
+
+  const scope = new Construct(workload, 'ShardMember');
+  if (!workload.serviceAccount) {
+    const create = () => new Kube.ServiceAccount(scope, 'ServiceAccount', { metadata: account });
+    const serviceAccount = getOrCreate(scope, `ServiceAccount/${namespace}/${account.name}`, create);
+    applyAfter(ApiObject.of(workload), () => ApiObject.of(serviceAccount));
+  }
   return { scope, account };
+}
+
+/** Whatever the user's JSON patches set is kept, whether they were added before `addMember` or after it. */
+function editPodSpec(workload: IWorkload, ring: Ring, defaultAccount: string): void {
+  const object = ApiObject.of(workload);
+  // cdk8s-plus writes `false` by default, which the rendered manifest cannot tell apart from a user's patch.
+  prependJsonPatch(object, JsonPatch.add('/spec/template/spec/automountServiceAccountToken', true));
+
+  let hasWarned = false;
+  afterRender(object, (manifest) => {
+    const { template } = (manifest as WorkloadManifest).spec;
+    const { serviceAccountName = defaultAccount, automountServiceAccountToken = true } = template.spec;
+    const containers = template.spec.containers.map(({ env, ...container }) => ({
+      ...container,
+      env: withShardEnv(workload, ring.name, env),
+    }));
+    template.spec = { ...template.spec, containers, serviceAccountName, automountServiceAccountToken };
+
+    if (hasWarned || ring.accounts.has(serviceAccountName)) return;
+    hasWarned = true;
+    warn(
+      workload,
+      `a patch runs its pods as ${quote(serviceAccountName)}, which is not a member of ring ${ring.name}, so they ` +
+        'cannot be shards: pass that service account to grantMembership',
+    );
+  });
 }

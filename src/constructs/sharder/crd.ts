@@ -1,10 +1,11 @@
-import { ApiObject } from 'cdk8s';
+import type { ApiObject } from 'cdk8s';
 import { Construct } from 'constructs';
 import { RING_CRD_NAME, ringCrdSpec } from '../../api/crd';
-import { FOUNDATION } from '../internal/gitops';
-import { claim, claimed, clusterScoped } from '../internal/objects';
-import { comesAfter } from '../internal/apply-order';
+import { applyAfter } from '../internal/apply-order';
+import { APPLY_FIRST_AND_KEEP } from '../internal/gitops';
+import { Kube, clusterScoped } from '../internal/objects';
 import { refuse } from '../internal/props';
+import { findObject, register } from '../internal/registry';
 
 /** The ControllerRing CustomResourceDefinition, for a chart of its own. `Sharder` includes one unless told not to. */
 export class ControllerRingCrd extends Construct {
@@ -12,16 +13,16 @@ export class ControllerRingCrd extends Construct {
 
   constructor(scope: Construct, id: string) {
     super(scope, id);
-    const rival = claim(this, RING_CRD_NAME);
-    if (rival !== this) {
-      refuse(this, `${rival.node.path} emits the CRD already: keep one, and give the Sharder createCrd: false`);
+    const existing = register(this, RING_CRD_NAME);
+    if (existing) {
+      refuse(this, `${existing.node.path} emits the CRD already: keep one, and give the Sharder createCrd: false`);
     }
     // Not KubeCustomResourceDefinition, which drops every x-kubernetes-* key.
     this.apiObject = clusterScoped(
-      new ApiObject(this, 'Resource', {
+      new Kube.ApiObject(this, 'Resource', {
         apiVersion: 'apiextensions.k8s.io/v1',
         kind: 'CustomResourceDefinition',
-        metadata: { name: RING_CRD_NAME, annotations: FOUNDATION },
+        metadata: { name: RING_CRD_NAME, annotations: APPLY_FIRST_AND_KEEP },
         spec: ringCrdSpec(),
       }),
     );
@@ -29,6 +30,6 @@ export class ControllerRingCrd extends Construct {
 }
 
 /** @internal */
-export function comesAfterCrd(object: ApiObject): void {
-  comesAfter(object, () => claimed(object, RING_CRD_NAME));
+export function applyAfterCrd(object: ApiObject): void {
+  applyAfter(object, () => findObject(object, RING_CRD_NAME));
 }

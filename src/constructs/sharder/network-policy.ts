@@ -5,14 +5,15 @@ import * as z from 'zod';
 import { HEALTH_PORT } from '../../api/labels';
 import { labelSelector } from '../../api/selector';
 import { WEBHOOK_PORT } from '../../api/sharder-config';
-import { AN_OBJECT, checked } from '../internal/props';
-import type { WorkloadSpec } from '../workload/deployment';
+import { Kube } from '../internal/objects';
+import { OBJECT_EXPECTED, checked } from '../internal/props';
+import type { WorkloadSpec } from '../workload/spec';
 
-/** Who may connect to the sharder. Its own connections, which go only to the API server, are left as they are. */
+/** Who may connect to the sharder. Egress is not restricted: the sharder connects only to the API server. */
 export interface NetworkPolicyOptions {
   /**
-   * Who may call the webhook, on port 9443. It has to take in every API server.
-   * @default - anyone, as where API servers connect from differs between clusters
+   * Who may call the webhook, on port 9443. It has to include every API server.
+   * @default - anyone, because the addresses of API servers differ between clusters
    */
   readonly webhookFrom?: k8s.NetworkPolicyPeer[];
   /**
@@ -35,12 +36,12 @@ const peer = z
     'give either ipBlock or selectors',
   );
 const peers = z.array(peer).min(1, 'Kubernetes reads an empty list as anyone, so list at least one peer').optional();
-const options = z.strictObject({ webhookFrom: peers, metricsFrom: peers }, AN_OBJECT);
+const options = z.strictObject({ webhookFrom: peers, metricsFrom: peers }, OBJECT_EXPECTED);
 
 export function addNetworkPolicy(scope: Construct, spec: WorkloadSpec, given: NetworkPolicyOptions): ApiObject {
   const { webhookFrom, metricsFrom } = checked(scope, 'networkPolicy', options, given);
   const ports = (port: number) => [{ protocol: 'TCP', port: k8s.IntOrString.fromNumber(port) }];
-  return new k8s.KubeNetworkPolicy(scope, 'NetworkPolicy', {
+  return new Kube.NetworkPolicy(scope, 'NetworkPolicy', {
     metadata: { name: spec.name, namespace: spec.namespace, labels: spec.selector },
     spec: {
       podSelector: { matchLabels: spec.selector },

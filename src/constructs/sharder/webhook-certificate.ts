@@ -1,10 +1,10 @@
-import { ApiObject, type Duration } from 'cdk8s';
+import type { Duration } from 'cdk8s';
 import type { Construct } from 'constructs';
 import * as z from 'zod';
 import { dnsSubdomain } from '../../api/names';
 import { type SharderConfigFile, sharderConfig } from '../../api/sharder-config';
-import type { Owner } from '../code/bundle';
-import { FOREIGN_KIND } from '../internal/gitops';
+import { CRD_MAY_BE_MISSING } from '../internal/gitops';
+import { Kube, type NamespacedName } from '../internal/objects';
 import { checked, seconds } from '../internal/props';
 
 export interface BuiltInCertificateOptions {
@@ -43,7 +43,7 @@ export interface CertManagerOptions {
 /** @internal */
 export interface BoundCertificate {
   readonly config: SharderConfigFile['certificate'];
-  /** Unknown for somebody else's Secret. */
+  /** Unknown for a Secret that the user provides. */
   readonly validitySeconds?: number;
 }
 
@@ -98,19 +98,23 @@ export class WebhookCertificate {
 
   private constructor(
     /** @internal */
-    readonly _bind: (scope: Construct, owner: Owner) => BoundCertificate,
+    readonly _bind: (scope: Construct, owner: NamespacedName) => BoundCertificate,
   ) {}
 }
 
-/** As Go writes it, which is how cert-manager would write it back. */
+/** In Go's format, so that cert-manager does not rewrite the field. */
 const goDuration = (total: number) => `${Math.floor(total / HOUR)}h${Math.floor((total % HOUR) / 60)}m${total % 60}s`;
 
-function addCertManager(scope: Construct, { name, namespace }: Owner, options: CertManagerOptions): BoundCertificate {
+function addCertManager(
+  scope: Construct,
+  { name, namespace }: NamespacedName,
+  options: CertManagerOptions,
+): BoundCertificate {
   const validitySeconds =
     seconds(scope, 'certificate.validity', certManagerValidity, options.validity) ?? DEFAULT_VALIDITY;
   const add = (id: string, kind: string, suffix: string, spec: object) => {
-    const metadata = { name: `${name}-${suffix}`, namespace, annotations: FOREIGN_KIND };
-    new ApiObject(scope, id, { apiVersion: `${CERT_MANAGER}/v1`, kind, metadata, spec });
+    const metadata = { name: `${name}-${suffix}`, namespace, annotations: CRD_MAY_BE_MISSING };
+    new Kube.ApiObject(scope, id, { apiVersion: `${CERT_MANAGER}/v1`, kind, metadata, spec });
     return { name: metadata.name, kind, group: CERT_MANAGER };
   };
   const privateKey = (rotationPolicy: string) => ({ algorithm: 'ECDSA', size: 256, rotationPolicy });
@@ -124,13 +128,13 @@ function addCertManager(scope: Construct, { name, namespace }: Owner, options: C
       commonName: `${name}-ca`,
       secretName,
       duration: goDuration(CA_VALIDITY),
-      // With the same key and name, the old CA and the renewed one vouch for the same certificates.
+      // With the same key and name, the old CA and the renewed one validate the same certificates.
       privateKey: privateKey('Never'),
     });
     return add('CaIssuer', 'Issuer', 'ca', { ca: { secretName } });
   }
 
-  // Not the built-in Secret, which old pods still write during a switch.
+  // A different Secret from the built-in one, which old pods still write while the rollout lasts.
   const secretName = `${name}-webhook-issued`;
   const certificate = add('Certificate', 'Certificate', 'webhook', {
     issuerRef: checked(scope, 'certificate.issuer', issuerRef.optional(), options.issuer) ?? ownIssuer(),

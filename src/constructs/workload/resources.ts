@@ -1,4 +1,4 @@
-/** Quantities are written as the API server would write them, or server-side apply would see a conflict. */
+/** Requests and limits, in the API server's canonical form. Any other form conflicts under server-side apply. */
 import { type Size, SizeRoundingBehavior } from 'cdk8s';
 import { type ContainerResources, type Cpu, k8s } from 'cdk8s-plus-28';
 import type { IConstruct } from 'constructs';

@@ -41,7 +41,7 @@ const printed = (stdout: string) => ({ status: 0, stdout: `${stdout}\n`, stderr:
 
 test('a program of several files runs as the main module', () => {
   const main = `#!/usr/bin/env node
-    import { Level } from '../level';
+    import { Level } from './level';
     if (require.main === module) console.log(Level.High, process.env.SHARD_RING);`;
   expect(deployed(main, [], { 'level.ts': 'export enum Level { Low, High }' }).run()).toMatchObject(printed('1 paas'));
 });
@@ -58,10 +58,24 @@ test.each(NODES)("on %s it gets its arguments, even those that look like Node's 
   expect(deployed(main, args).run(args, node())).toMatchObject(printed(JSON.stringify([args, ['two words', '']])));
 });
 
+test.each(NODES)("on %s it is the main module, and Node's own functions are not replaced", (_, node) => {
+  const main = `const { parseArgs } = require('node:util');
+    console.log(require.main === module, process.argv[1] === __filename, process.execArgv, String(parseArgs));`;
+  const original = spawnSync(node(), ['-p', 'String(util.parseArgs)'], { encoding: 'utf8' }).stdout.trimEnd();
+  expect(deployed(main).run([], node())).toMatchObject(printed(`true true [] ${original}`));
+});
+
+test.each(NODES)('on %s a worker thread does not start the program again', (_, node) => {
+  const main = `import { Worker, isMainThread } from 'node:worker_threads';
+    console.log('program');
+    if (isMainThread) new Worker('import("node:util").then(() => console.log("worker"))', { eval: true });`;
+  expect(deployed(main).run([], node())).toMatchObject(printed('program\nworker'));
+});
+
 test('it may await at its top level, beside imports of every kind', () => {
   const main = `import { setImmediate } from 'node:timers/promises';
     import path from 'path';
-    import { joined } from '../legacy';
+    import { joined } from './legacy';
     const { format } = await import('node:util');
     export const answer = await setImmediate(42);
     console.log(format('%d', answer), path.posix.sep, joined, process.argv[2]);`;
@@ -70,7 +84,10 @@ test('it may await at its top level, beside imports of every kind', () => {
 });
 
 test.each(['throw new Error("no luck")', 'await Promise.reject(new Error("no luck"))'])('%s fails the pod', (main) => {
-  expect(deployed(main).run()).toMatchObject({ status: 1, stderr: expect.stringContaining('Error: no luck') });
+  const { status, stderr } = deployed(main).run();
+  expect(status).toBe(1);
+  expect(stderr).toContain('Error: no luck');
+  expect(stderr).not.toContain('data:text/javascript');
 });
 
 describe('a bundle in several parts', () => {
@@ -81,7 +98,7 @@ describe('a bundle in several parts', () => {
     app = paas({ controller: { code: Code.fromBundle(main) } });
   });
 
-  test('is put together again', () => {
+  test('is reassembled', () => {
     const { folder, run } = mounted(app, 'paas');
     expect(readdirSync(folder)).toEqual(['..data', 'part-0', 'part-1']);
     expect(run().stdout === `${text}\n`).toBe(true);

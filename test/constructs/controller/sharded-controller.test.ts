@@ -1,7 +1,7 @@
 import { Duration } from 'cdk8s';
-import { ApiResource, EnvFieldPaths, EnvValue, Metric, MetricTarget } from 'cdk8s-plus-28';
+import { ApiResource, EnvFieldPaths, EnvValue, Metric, MetricTarget, Probe } from 'cdk8s-plus-28';
 import { ShardingKey } from '../../../src';
-import { APPS, paas } from '../paas';
+import { APPS, bundleOf, paas } from '../paas';
 
 test('an autoscaler takes the place of fixed replicas', () => {
   const { get } = paas({ controller: { autoscaling: { maxReplicas: 8 } } });
@@ -14,7 +14,7 @@ test('an autoscaler takes the place of fixed replicas', () => {
   });
 });
 
-test('it takes other metrics', () => {
+test('an autoscaler takes other metrics', () => {
   const metrics = [Metric.pods({ name: 'depth', target: MetricTarget.averageValue(10) })];
   const { get } = paas({ controller: { autoscaling: { minReplicas: 3, maxReplicas: 3, metrics } } });
   expect(get('HorizontalPodAutoscaler', 'paas').spec).toMatchObject({
@@ -23,7 +23,7 @@ test('it takes other metrics', () => {
   });
 });
 
-test('extra permissions hold where they are asked for, and for the object that is named', () => {
+test('extra permissions are limited to the given namespace and object name', () => {
   const token = { apiGroup: '', resourceType: 'secrets', resourceName: 'token' };
   const permissions = [
     { resources: [ApiResource.NODES], verbs: ['list'] },
@@ -46,7 +46,7 @@ test('extra permissions hold where they are asked for, and for the object that i
 test.each([
   [3, 2],
   [0, undefined],
-])('the default wait of an image stays below a settle time of %d s', (settle, minReadySeconds) => {
+])('the default minReady of an image stays below a settle time of %d s', (settle, minReadySeconds) => {
   const { get } = paas({ ring: { settleTime: Duration.seconds(settle) } });
   expect(get('Deployment', 'paas').spec.minReadySeconds).toBe(minReadySeconds);
 });
@@ -64,18 +64,39 @@ describe('the Object key', () => {
   beforeEach(() => (warn = jest.spyOn(console, 'warn').mockImplementation()));
   afterEach(() => warn.mockRestore());
 
-  test('takes cluster-scoped resources, a long minReady and two generations without a word', () => {
+  test('takes cluster-scoped resources, a long minReady and two levels without a warning', () => {
     const ring = { key, resources: [{ resource: ApiResource.NODES, controls: [APPS] }] };
     const { get } = paas({ ring, controller: { minReady: Duration.seconds(30) } });
     expect(get('ControllerRing', 'paas').spec.sharding).toEqual({ key: 'Object' });
     expect(warn).not.toHaveBeenCalled();
   });
 
-  test('warns once of three generations, where the Namespace key does not', () => {
+  test('warns once about three levels, which the Namespace key does not', () => {
     paas().all();
     paas({ ring: { key } }).all();
     expect(warn.mock.calls).toEqual([
-      [expect.stringMatching(/^paas\/Ring: warning: .*3 generations.*chains will split.*configmaps: .*NAMESPACE$/)],
+      [expect.stringMatching(/^paas\/Ring: warning: .*3 levels.*chains will split.*configmaps: .*NAMESPACE$/)],
     ]);
   });
+});
+
+test("a controller's variables come after the SHARD_* variables, so that they can refer to them", () => {
+  const env = { ID: EnvValue.fromValue('$(SHARD_NAME)'), MODE: EnvValue.fromConfigMap({ name: 'web' } as any, 'mode') };
+  expect(paas({ controller: { env } }).container('paas').env).toMatchObject([
+    { name: 'SHARD_RING', value: 'paas' },
+    { name: 'SHARD_NAME', valueFrom: { fieldRef: { fieldPath: 'metadata.name' } } },
+    { name: 'SHARD_LEASE_NAMESPACE', valueFrom: { fieldRef: { fieldPath: 'metadata.namespace' } } },
+    { name: 'ID', value: '$(SHARD_NAME)' },
+    { name: 'MODE', valueFrom: { configMapKeyRef: { name: 'web', key: 'mode' } } },
+  ]);
+});
+
+test.each([
+  ['an image has no probe, and waits instead', {}, undefined, 5],
+  ['an image takes a probe', { readiness: Probe.fromHttpGet('/up') }, { path: '/up', port: 8081 }, undefined],
+  ['a bundle has a probe', { code: bundleOf('') }, { path: '/readyz', port: 'health' }, undefined],
+])('%s', (_, controller, httpGet, minReadySeconds) => {
+  const { container, get } = paas({ controller });
+  expect(container('paas').readinessProbe?.httpGet).toEqual(httpGet && expect.objectContaining(httpGet));
+  expect(get('Deployment', 'paas').spec.minReadySeconds).toBe(minReadySeconds);
 });

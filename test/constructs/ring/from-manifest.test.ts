@@ -54,7 +54,7 @@ test.each([
   ['a List', JSON.stringify({ apiVersion: 'v1', kind: 'List', items: [fromKubectl], metadata: {} })],
   ['empty fields', `${CLEAN}  sharding:\n  members:\nstatus:\n`],
   ['a merge key', edited('- group: apps', '- <<: { group: apps }')],
-])('a file with %s gives the same', (_, content) => {
+])('a file with %s gives the same manifests', (_, content) => {
   expect(read(content)).toEqual(read(CLEAN));
 });
 
@@ -66,7 +66,7 @@ test('one of several rings is taken by name', () => {
   expect(read(`${OTHER}---\n${CLEAN}`, { name: 'website' })).toEqual(read(CLEAN));
 });
 
-test('stated members get their roles, and reading our own output changes nothing', () => {
+test('members in the file get their roles, and reading our own output changes nothing', () => {
   const objects = read(`${CLEAN}  members: { namespace: web, serviceAccountNames: [helm] }\n  sharding: {}\n`);
   expect(objects.find(({ kind }) => kind === 'RoleBinding').subjects).toMatchObject([
     { namespace: 'web', name: 'helm' },
@@ -102,6 +102,11 @@ test.each([
   ['apiVersion is "sharding.timebertt.dev/v1"', 'v1alpha1', edited('v1alpha1', 'v1')],
   ['spec.sharding.quietSeconds is 3', 'spec.sharding.key', `${CLEAN}  sharding: { key: Object, quietSeconds: 3 }`],
   ['spec.resources has nodes', 'key: Object', `${edited('configmaps', 'nodes')}  sharding: {}`],
+  [
+    'line 5 has bytes that are not UTF-8',
+    'save the file as UTF-8',
+    Buffer.from(edited('labels:', 'labels: # é'), 'latin1'),
+  ],
   ['line 4', 'not valid YAML', edited('  name', '\tname')],
   ['line 4 has a no-break space', 'replace it', edited('  name', '\u00a0 name')],
   ['quietSeconds is "3"', 'leave the quotes out', `${CLEAN}  sharding: { quietSeconds: "3" }`],

@@ -1,4 +1,4 @@
-import { Chart, Duration, Testing } from 'cdk8s';
+import { ApiObject, Chart, Duration, JsonPatch, Testing } from 'cdk8s';
 import * as plus28 from 'cdk8s-plus-28';
 import * as plus33 from 'cdk8s-plus-33';
 import { ControllerRing, ShardingKey } from '../../../src';
@@ -38,6 +38,56 @@ describe.each([
     expect(sharding(app).rejoinSeconds).toBe(kind === 'StatefulSet' ? 60 : undefined);
   });
 
+  describe.each(['before', 'after'])('with a JSON patch from %s addMember', (when) => {
+    let warn: jest.SpyInstance;
+    beforeEach(() => (warn = jest.spyOn(console, 'warn').mockImplementation()));
+    afterEach(() => warn.mockRestore());
+
+    function patched(patch: JsonPatch) {
+      const app = paas();
+      const envVariables = { MODE: plus.EnvValue.fromValue('slow') };
+      const workload = new plus.Deployment(app.chart, 'Own', { ...own, containers: [{ image: 'a', envVariables }] });
+      if (when === 'after') app.ring.addMember(workload);
+      ApiObject.of(workload).addJsonPatch(patch);
+      if (when === 'before') app.ring.addMember(workload);
+      return app;
+    }
+    const POD = '/spec/template/spec';
+
+    test('keeps the patched service account', () => {
+      const { ring, pod } = patched(JsonPatch.add(`${POD}/serviceAccountName`, 'mine'));
+      ring.grantMembership({ namespace: 'paas-system', name: 'mine' });
+      expect(pod('own').spec.serviceAccountName).toBe('mine');
+      expect(warn).not.toHaveBeenCalled();
+    });
+
+    test('warns once if that account is not a member', () => {
+      const { app, pod } = patched(JsonPatch.add(`${POD}/serviceAccountName`, 'mine'));
+      app.synthYaml();
+      expect(pod('own').spec.serviceAccountName).toBe('mine');
+      expect(warn.mock.calls).toEqual([[expect.stringMatching(/^paas\/Own: warning: .*"mine".*grantMembership$/)]]);
+    });
+
+    test('keeps the token turned off', () => {
+      const { pod } = patched(JsonPatch.replace(`${POD}/automountServiceAccountToken`, false));
+      expect(pod('own').spec.automountServiceAccountToken).toBe(false);
+    });
+
+    test("applies an index to the container's own variables", () => {
+      const { container } = patched(JsonPatch.replace(`${POD}/containers/0/env/0/value`, 'fast'));
+      expect(container('own').env).toEqual([...container('paas').env, { name: 'MODE', value: 'fast' }]);
+    });
+
+    test('makes a shard of a pod spec that was replaced whole', () => {
+      const { pod, container } = patched(JsonPatch.replace(POD, { containers: [{ name: 'new', image: 'b' }] }));
+      expect(pod('own').spec).toEqual({
+        serviceAccountName: 'own',
+        automountServiceAccountToken: true,
+        containers: [{ name: 'new', image: 'b', env: container('paas').env }],
+      });
+    });
+  });
+
   test('keeps the service account that it has', () => {
     const { chart, ring, pod, get, all } = paas();
     const serviceAccount = new plus.ServiceAccount(chart, 'Account', { metadata: { name: 'mine' } });
@@ -51,7 +101,7 @@ describe.each([
 test.each([
   [{ rejoinTime: Duration.seconds(0) }, 0],
   [{ key: ShardingKey.OBJECT, resources: [{ resource: APPS }] }, undefined],
-])('a StatefulSet overrules neither a stated rejoin time nor the Object key (%#)', (ring, rejoinSeconds) => {
+])('a StatefulSet overrides neither an explicit rejoin time nor the Object key (%#)', (ring, rejoinSeconds) => {
   const app = paas({ ring });
   app.ring.addMember(new plus28.StatefulSet(app.chart, 'Own', own));
   expect(sharding(app).rejoinSeconds).toBe(rejoinSeconds);
@@ -71,6 +121,16 @@ test("a member's account and roles are in its own chart, the account before it",
   ]);
 });
 
+test("an unnamed workload's account and roles take the name that cdk8s derives from its path", () => {
+  const accounts = ['Here', 'There'].map((id) => {
+    const { chart, ring, get } = paas();
+    const workload = new plus28.Deployment(chart, id, { containers });
+    ring.addMember(workload);
+    return get('RoleBinding', `sharding:ring:paas:shard:${workload.name}`).subjects[0].name;
+  });
+  expect(accounts).toEqual([expect.stringMatching(/^paas-here-/), expect.stringMatching(/^paas-there-/)]);
+});
+
 const envVariables = { SHARD_RING: plus28.EnvValue.fromValue('other') };
 
 test.each([
@@ -83,13 +143,13 @@ test.each([
   expectRefusal(build, 'paas/Own(/ShardMember)?', value, fix);
 });
 
-test('so is another kind, one without a namespace, and one of two rings', () => {
+test('addMember refuses another kind, a workload without a namespace, and a member of another ring', () => {
   const { app, chart, sharder, ring } = paas();
   const job: any = new plus28.Job(chart, 'Job', own);
   expectRefusal(() => ring.addMember(job), 'paas/Ring', '"paas/Job"', 'pass a Deployment or StatefulSet');
 
-  const homeless = new plus28.Deployment(new Chart(app, 'bare'), 'Own', own);
-  expectRefusal(() => ring.addMember(homeless), 'bare/Own', 'namespace is not known', 'set it in its metadata');
+  const bare = new plus28.Deployment(new Chart(app, 'bare'), 'Own', own);
+  expectRefusal(() => ring.addMember(bare), 'bare/Own', 'namespace is not known', 'set it in its metadata');
 
   const twice = new plus28.Deployment(chart, 'Own', own);
   ring.addMember(twice);

@@ -1,6 +1,8 @@
 import { Duration, Testing } from 'cdk8s';
-import { ControllerRing, Sharder, WebhookCertificate } from '../../../src';
+import { ControllerRing, LogLevel, Sharder, WebhookCertificate } from '../../../src';
 import { sharderConfig } from '../../../src/api/sharder-config';
+import { readConfig } from '../../../src/sharder/config';
+import { scratchFile } from '../../support/scratch';
 import { APPS, paas } from '../paas';
 
 test('rings of another app bind their roles to an imported sharder, and emit nothing of it', () => {
@@ -64,7 +66,7 @@ describe('a certificate', () => {
   });
 });
 
-test('a NetworkPolicy opens two ports, each to whom it is told', () => {
+test('a NetworkPolicy opens two ports, each to its own peers', () => {
   const metricsFrom = [{ namespaceSelector: { matchLabels: { role: 'monitoring' } } }];
   const { get, pod } = paas({ sharder: { networkPolicy: { metricsFrom } } });
   expect(get('NetworkPolicy', 'sharder').spec).toEqual({
@@ -87,7 +89,7 @@ describe('the admission policy', () => {
     expression: 'request.userInfo.username == "system:serviceaccount:infra:sharder"',
   };
 
-  test("is bound, and covers the sharder's updates of all but what it keeps itself", () => {
+  test("is bound, and covers the sharder's updates of everything except the objects that it owns", () => {
     const [policy, binding] = policyOf({});
     const { resourceRules, excludeResourceRules } = policy.spec.matchConstraints;
     expect(binding.spec).toEqual({ policyName: policy.metadata.name, validationActions: ['Deny'] });
@@ -103,8 +105,30 @@ describe('the admission policy', () => {
     ]);
   });
 
-  test("makes no exception for a Secret that is not the sharder's to write", () => {
+  test('makes no exception for a Secret that the user provides', () => {
     const [policy] = policyOf({ certificate: WebhookCertificate.fromSecret('mine') });
     expect(policy.spec.matchConditions).toEqual([theSharder]);
+  });
+});
+
+test("the runtime reads the sharder's props back from its config", () => {
+  const sharder = {
+    namespace: 'infra',
+    logLevel: LogLevel.WARN,
+    leaseDuration: Duration.seconds(30),
+    sweepInterval: Duration.minutes(1),
+    maxConcurrentWrites: 8,
+    certificate: WebhookCertificate.builtIn({ validity: Duration.days(1) }),
+    shutdownDelay: Duration.seconds(0),
+  };
+  const [{ data }] = paas({ sharder }).all('ConfigMap');
+  expect(readConfig(scratchFile('config.json', data['config.json']))).toMatchObject({
+    namespace: 'infra',
+    logLevel: 'warn',
+    leaseDurationSeconds: 30,
+    sweepSeconds: 60,
+    maxConcurrentWrites: 8,
+    certificate: { validitySeconds: 86_400 },
+    shutdownDelaySeconds: 0,
   });
 });

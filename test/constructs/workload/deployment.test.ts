@@ -1,12 +1,7 @@
-import { Duration, Size } from 'cdk8s';
-import { ApiResource, Cpu, EnvValue, Probe } from 'cdk8s-plus-28';
-import { ringSpec } from '../../../src/api/ring';
-import { readConfig } from '../../../src/sharder/config';
-import { Code, LogLevel, ShardedController, WebhookCertificate } from '../../../src';
-import { scratchFile } from '../../support/scratch';
-import { paas } from '../paas';
-
-const bundleOf = (source: string) => Code.fromBundle(scratchFile('main.ts', source));
+import { Size } from 'cdk8s';
+import { Cpu } from 'cdk8s-plus-28';
+import { LogLevel, ShardedController } from '../../../src';
+import { bundleOf, paas } from '../paas';
 
 describe('the pod template', () => {
   test("changes with the sharder's config, and not with its replicas", () => {
@@ -29,69 +24,6 @@ describe('the pod template', () => {
       spec: { ...scheduling, imagePullSecrets: [{ name: 'pull' }] },
     });
   });
-});
-
-test("the runtime reads the sharder's props back from its config", () => {
-  const sharder = {
-    namespace: 'infra',
-    logLevel: LogLevel.WARN,
-    leaseDuration: Duration.seconds(30),
-    sweepInterval: Duration.minutes(1),
-    maxConcurrentWrites: 8,
-    certificate: WebhookCertificate.builtIn({ validity: Duration.days(1) }),
-    shutdownDelay: Duration.seconds(0),
-  };
-  const [{ data }] = paas({ sharder }).all('ConfigMap');
-  expect(readConfig(scratchFile('config.json', data['config.json']))).toMatchObject({
-    namespace: 'infra',
-    logLevel: 'warn',
-    leaseDurationSeconds: 30,
-    sweepSeconds: 60,
-    maxConcurrentWrites: 8,
-    certificate: { validitySeconds: 86_400 },
-    shutdownDelaySeconds: 0,
-  });
-});
-
-test("the runtime reads the ring's props back from its spec", () => {
-  const namespaceSelector = {
-    matchLabels: { a: 'b' },
-    matchExpressions: [{ key: 'c', operator: 'In', values: ['d'] }],
-  };
-  const ring = {
-    namespaceSelector,
-    resources: [{ resource: ApiResource.DEPLOYMENTS }],
-    settleTime: Duration.seconds(0),
-    quietPeriod: Duration.millis(3000),
-    drainTimeout: Duration.minutes(2),
-    rejoinTime: Duration.seconds(20),
-  };
-  expect(ringSpec.parse(paas({ ring }).get('ControllerRing', 'paas').spec)).toMatchObject({
-    namespaceSelector,
-    resources: [{ group: 'apps', resource: 'deployments' }],
-    sharding: { key: 'Namespace', settleSeconds: 0, quietSeconds: 3, drainTimeoutSeconds: 120, rejoinSeconds: 20 },
-  });
-});
-
-test("a controller's variables come after the three of a shard, so that they can refer to them", () => {
-  const env = { ID: EnvValue.fromValue('$(SHARD_NAME)'), MODE: EnvValue.fromConfigMap({ name: 'web' } as any, 'mode') };
-  expect(paas({ controller: { env } }).container('paas').env).toMatchObject([
-    { name: 'SHARD_RING', value: 'paas' },
-    { name: 'SHARD_NAME', valueFrom: { fieldRef: { fieldPath: 'metadata.name' } } },
-    { name: 'SHARD_LEASE_NAMESPACE', valueFrom: { fieldRef: { fieldPath: 'metadata.namespace' } } },
-    { name: 'ID', value: '$(SHARD_NAME)' },
-    { name: 'MODE', valueFrom: { configMapKeyRef: { name: 'web', key: 'mode' } } },
-  ]);
-});
-
-test.each([
-  ['an image has no probe, and waits instead', {}, undefined, 5],
-  ['an image takes a probe', { readiness: Probe.fromHttpGet('/up') }, { path: '/up', port: 8081 }, undefined],
-  ['a bundle has a probe', { code: bundleOf('') }, { path: '/readyz', port: 'health' }, undefined],
-])('%s', (_, controller, httpGet, minReadySeconds) => {
-  const { container, get } = paas({ controller });
-  expect(container('paas').readinessProbe?.httpGet).toEqual(httpGet && expect.objectContaining(httpGet));
-  expect(get('Deployment', 'paas').spec.minReadySeconds).toBe(minReadySeconds);
 });
 
 test.each([

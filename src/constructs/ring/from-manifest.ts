@@ -1,15 +1,15 @@
-/** Reads a ring from a YAML or JSON file. An error speaks of the file's own fields. */
+/** Reads a ring from a YAML or JSON file. Errors name the fields of the file. */
 import { readFileSync } from 'node:fs';
 import type { IConstruct } from 'constructs';
 import * as z from 'zod';
-import { readDocuments } from '../../../api/documents';
-import { labelKey, labelValue, ringName } from '../../../api/names';
-import { RING_RESOURCE, type RingSpec, ringSpec } from '../../../api/ring';
-import { quote, validate } from '../../../api/validation';
-import { refuse } from '../../internal/props';
-import { type Wording, checkResource, checkRing } from './rules';
-import type { RingDefinition } from './from-props';
-import { nearest } from '../../internal/spelling';
+import { readDocuments } from '../../api/documents';
+import { labelKey, labelValue, ringName } from '../../api/names';
+import { RING_RESOURCE, type RingSpec, ringSpec } from '../../api/ring';
+import { quote, validate } from '../../api/validation';
+import { checked, refuse, warn } from '../internal/props';
+import { closestMatch } from '../internal/spelling';
+import type { RingManifestProps } from './props';
+import { type Terms, checkResource, checkRing, depthWarning } from './validation';
 
 const { kind: KIND, group: GROUP, version: VERSION } = RING_RESOURCE;
 
@@ -23,7 +23,7 @@ const manifest = z.object({
     name: ringName,
     labels: z.record(labelKey, labelValue).optional(),
     annotations: z.record(labelKey, z.string()).optional(),
-    // What a cluster adds; and a namespace, which tools stamp on every object and a cluster drops.
+    // Fields that the API server sets, and a namespace, which tools add to every object and the API server drops.
     ...ignored(`namespace uid resourceVersion generation creationTimestamp deletionTimestamp selfLink
       deletionGracePeriodSeconds managedFields ownerReferences finalizers`),
   }),
@@ -31,7 +31,7 @@ const manifest = z.object({
   status: z.unknown().optional(),
 });
 
-/** Left by the tool that applied the ring last. */
+/** Labels and annotations of the tool that last applied the ring. */
 const TRACKING = [
   'kubectl.kubernetes.io/last-applied-configuration',
   'argocd.argoproj.io/tracking-id',
@@ -43,34 +43,44 @@ type Fields = Record<string, unknown>;
 const isFields = (value: unknown): value is Fields =>
   typeof value === 'object' && value !== null && !Array.isArray(value);
 
-export function ringFromManifest(
-  scope: IConstruct,
-  path: string,
-  name: string | undefined,
-  sharderNamespace: string,
-): RingDefinition {
-  const prefix = `in ${path}, `;
-  const words: Wording = {
-    field: (field) => {
-      if (field === 'controlledResources') return field;
-      return field in ringSpec.shape ? `spec.${field}` : `spec.sharding.${field}`;
-    },
-    resource: ({ group, resource }) => `{group: ${quote(group)}, resource: ${quote(resource)}}`,
-    namespaceKey: 'spec.sharding.key: Namespace',
-    objectKey: 'spec.sharding.key: Object',
-  };
+export interface RingDefinition {
+  readonly name: string;
+  readonly labels?: Record<string, string>;
+  readonly annotations?: Record<string, string>;
+  readonly spec: RingSpec;
+}
+
+const TERMS: Terms = {
+  field: (field) => {
+    if (field === 'controlledResources') return field;
+    return field in ringSpec.shape ? `spec.${field}` : `spec.sharding.${field}`;
+  },
+  resource: ({ group, resource }) => `{group: ${quote(group)}, resource: ${quote(resource)}}`,
+  namespaceKey: 'spec.sharding.key: Namespace',
+  objectKey: 'spec.sharding.key: Object',
+};
+
+export function ringFromManifest(scope: IConstruct, props: RingManifestProps): RingDefinition {
+  const path = checked(scope, 'path', z.string(), props.path);
   let ring: z.output<typeof manifest>;
   try {
-    const found = tidy(manifest, pick(readDocuments(readBytes(path)).filter(isFields), name), '');
-    for (const [where, given] of resourcesOf(found)) checkResource(scope, where, given, words);
+    const found = normalize(manifest, findRing(readDocuments(readBytes(path)).filter(isFields), props.name), '');
+    // Before the schema, which states only the rule, while this suggests the right spelling.
+    for (const [where, given] of resourcesOf(found)) checkResource(where, given, TERMS);
     ring = validate(manifest, found);
-    checkRing(scope, ring.spec, sharderNamespace, words);
+    checkRing(ring.spec, props.sharder.namespace, TERMS);
   } catch (error) {
-    const problem = (error as Error).message.replace(`${scope.node.path}: `, '');
-    refuse(scope, prefix + withQuotingHints(problem));
+    refuse(scope, `in ${path}, ${withQuotingHints((error as Error).message)}`);
   }
   const { metadata, spec } = ring;
-  return { name: metadata.name, labels: own(metadata.labels), annotations: own(metadata.annotations), spec };
+  const warning = depthWarning(spec, TERMS);
+  if (warning) warn(scope, warning);
+  return {
+    name: metadata.name,
+    labels: withoutTracking(metadata.labels),
+    annotations: withoutTracking(metadata.annotations),
+    spec,
+  };
 }
 
 const withQuotingHints = (problem: string) =>
@@ -78,7 +88,7 @@ const withQuotingHints = (problem: string) =>
     .replace(/expected string, received (number|boolean)/g, 'put it in quotes')
     .replace(/(is "\d+"): use whole seconds/g, '$1: leave the quotes out');
 
-const own = (entries: Record<string, string> = {}) =>
+const withoutTracking = (entries: Record<string, string> = {}) =>
   Object.fromEntries(Object.entries(entries).filter(([key]) => !TRACKING.includes(key)));
 
 function readBytes(path: string): Buffer {
@@ -90,8 +100,8 @@ function readBytes(path: string): Buffer {
   }
 }
 
-function pick(objects: readonly Fields[], name: string | undefined): Fields {
-  // Either field will do, so that a mistake in the other is reported and the ring is not passed over.
+function findRing(objects: readonly Fields[], name: string | undefined): Fields {
+  // Matches on either field, so that a typo in the other is reported as such, and not as a missing ring.
   const rings = objects.filter(
     ({ kind, apiVersion }) => kind === KIND || (typeof apiVersion === 'string' && apiVersion.includes(GROUP)),
   );
@@ -105,27 +115,27 @@ function pick(objects: readonly Fields[], name: string | undefined): Fields {
   return ring;
 }
 
-/** Drops empty fields, as the API server does, and refuses unknown ones, which it would drop too. */
-function tidy(schema: z.core.$ZodType, value: unknown, path: string): unknown {
-  if (schema instanceof z.ZodOptional) return tidy(schema.unwrap(), value, path);
+/** Drops null fields, as the API server does. Refuses unknown fields, which it would drop silently. */
+function normalize(schema: z.core.$ZodType, value: unknown, path: string): unknown {
+  if (schema instanceof z.ZodOptional) return normalize(schema.unwrap(), value, path);
   if (schema instanceof z.ZodArray && Array.isArray(value)) {
-    return value.map((item, index) => tidy(schema.element, item, `${path}[${index}]`));
+    return value.map((item, index) => normalize(schema.element, item, `${path}[${index}]`));
   }
   if (!(schema instanceof z.ZodObject) || !isFields(value)) return value;
 
   const shape = new Map(Object.entries<z.core.$ZodType>(schema.shape));
-  const tidied: Fields = {};
+  const normalized: Fields = {};
   for (const [key, field] of Object.entries(value)) {
     const where = path ? `${path}.${key}` : key;
     const fieldSchema = shape.get(key);
     if (!fieldSchema) {
       const known = [...shape.keys()];
-      const fix = nearest(key, known) ?? `one of ${known.slice(0, 7).join(', ')}`;
+      const fix = closestMatch(key, known) ?? `one of ${known.slice(0, 7).join(', ')}`;
       throw new Error(`${quote(where)} is not a known field: use ${fix}`);
     }
-    if (field !== null) tidied[key] = tidy(fieldSchema, field, where);
+    if (field !== null) normalized[key] = normalize(fieldSchema, field, where);
   }
-  return tidied;
+  return normalized;
 }
 
 const loose = z.object({ group: z.string().default(''), resource: z.string() });
@@ -133,7 +143,7 @@ const looseRing = z.object({
   spec: z.object({ resources: z.array(loose.extend({ controlledResources: z.array(loose).default([]) })) }),
 });
 
-/** Before validation, which could only state the rule where this can state the right form. */
+/** Each resource of a ring that has not been validated yet, with its path in the manifest. */
 function* resourcesOf(ring: unknown): Generator<[string, RingSpec['resources'][number]]> {
   for (const [index, main] of looseRing.safeParse(ring).data?.spec.resources.entries() ?? []) {
     yield [`spec.resources[${index}]`, main];

@@ -1,20 +1,13 @@
-/** From the props of a ring to its spec. An error speaks of the props, which are what the user wrote. */
+/** Turns the props of a ring into its spec. Errors name the props, which are what the user wrote. */
 import type { IConstruct } from 'constructs';
 import * as z from 'zod';
-import { apiGroup, resourceName } from '../../../api/names';
-import { type RingSpec, SHARDING_DEFAULTS, ringSpec } from '../../../api/ring';
-import { labelSelector } from '../../../api/selector';
-import { quote } from '../../../api/validation';
-import type { ControllerRingProps } from '../controller-ring';
-import { checked, seconds } from '../../internal/props';
-import { type Wording, checkResource, checkRing } from './rules';
-
-export interface RingDefinition {
-  readonly name: string;
-  readonly labels?: Record<string, string>;
-  readonly annotations?: Record<string, string>;
-  readonly spec: RingSpec;
-}
+import { apiGroup, resourceName } from '../../api/names';
+import { type RingSpec, SHARDING_DEFAULTS, ringSpec } from '../../api/ring';
+import { labelSelector } from '../../api/selector';
+import { quote } from '../../api/validation';
+import { checked, seconds, warn, within } from '../internal/props';
+import type { ControllerRingProps } from './props';
+import { type Terms, checkResource, checkRing, depthWarning } from './validation';
 
 const PROPS: Record<string, string> = {
   controlledResources: 'controls',
@@ -24,7 +17,7 @@ const PROPS: Record<string, string> = {
   rejoinSeconds: 'rejoinTime',
 };
 
-const WORDS: Wording = {
+const TERMS: Terms = {
   field: (name) => PROPS[name] ?? name,
   resource: ({ group, resource }) => `{ apiGroup: ${quote(group)}, resourceType: ${quote(resource)} }`,
   namespaceKey: 'key: ShardingKey.NAMESPACE',
@@ -48,12 +41,14 @@ const selector = labelSelector.strict().optional();
 
 export function specFromProps(scope: IConstruct, props: ControllerRingProps): RingSpec {
   const resources = checked(scope, 'resources', reconcilers, props.resources);
-  for (const [index, { resource, controls = [] }] of resources.entries()) {
-    checkResource(scope, `resources[${index}].resource`, resource, WORDS);
-    for (const [inner, controlled] of controls.entries()) {
-      checkResource(scope, `resources[${index}].controls[${inner}]`, controlled, WORDS);
+  within(scope, () => {
+    for (const [index, { resource, controls = [] }] of resources.entries()) {
+      checkResource(`resources[${index}].resource`, resource, TERMS);
+      for (const [inner, controlled] of controls.entries()) {
+        checkResource(`resources[${index}].controls[${inner}]`, controlled, TERMS);
+      }
     }
-  }
+  });
 
   const { key, placement, groupByLabel, settleSeconds, quietSeconds, drainTimeoutSeconds, rejoinSeconds } =
     ringSpec.shape.sharding.unwrap().shape;
@@ -75,6 +70,8 @@ export function specFromProps(scope: IConstruct, props: ControllerRingProps): Ri
       rejoinSeconds: seconds(scope, 'rejoinTime', rejoinSeconds, props.rejoinTime),
     },
   };
-  checkRing(scope, spec, props.sharder.namespace, WORDS);
+  within(scope, () => checkRing(spec, props.sharder.namespace, TERMS));
+  const warning = depthWarning(spec, TERMS);
+  if (warning) warn(scope, warning);
   return spec;
 }

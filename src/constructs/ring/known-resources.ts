@@ -1,6 +1,6 @@
 /** What synth can tell about a resource without a cluster. */
-import { type GroupResource, RING_RESOURCE } from '../../../api/ring';
-import { nearest } from '../../internal/spelling';
+import { type GroupResource, RING_RESOURCE } from '../../api/ring';
+import { closestMatch } from '../internal/spelling';
 
 const table = (groups: Record<string, string>) =>
   new Map(Object.entries(groups).map(([group, names]) => [group, names.split(/\s+/)]));
@@ -50,11 +50,11 @@ function plural(kind: string): string {
   return kind.endsWith('s') ? kind : `${kind.replace(/([^aeiou])y$/, '$1ie')}s`;
 }
 
-/** What was probably meant: the same if nothing is known to be wrong, and undefined if there is no such resource. */
-export function intended(given: GroupResource): GroupResource | undefined {
+/** The resource that was probably meant: `given` if it may be right, and undefined if there is nothing like it. */
+export function correctResource(given: GroupResource): GroupResource | undefined {
   const [name = '', ...suffix] = given.resource.trim().split('.');
-  const stated = given.group.trim().toLowerCase().replace(VERSION, '');
-  const group = stated.replace(/^core$/, '') || suffix.join('.');
+  const bareGroup = given.group.trim().toLowerCase().replace(VERSION, '');
+  const group = bareGroup.replace(/^core$/, '') || suffix.join('.');
   const lower = name.toLowerCase();
   const known = knownIn(group).find((resource) => resource === lower || resource === plural(lower));
   if (known) return { group, resource: known };
@@ -65,6 +65,6 @@ export function intended(given: GroupResource): GroupResource | undefined {
     if (knownIn(other).includes(plural(lower))) return { group: other, resource: plural(lower) };
   }
   if (!NAMESPACED.has(group)) return { group, resource: lower };
-  const resource = nearest(lower, knownIn(group));
+  const resource = closestMatch(lower, knownIn(group));
   return resource === undefined ? undefined : { group, resource };
 }

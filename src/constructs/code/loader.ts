@@ -1,0 +1,41 @@
+/** The command with which a stock Node image runs a bundle. */
+
+/**
+ * Checks the bundle against the hash in the pod spec, and runs it as the main module. It runs from memory, so that the
+ * pod needs no writable volume, which would block `kubectl drain`.
+ *
+ * This is the body of a URL, so it must not contain "?", "#" or "%", and its line breaks are dropped. Worker threads
+ * inherit `--import`, hence `isMainThread`. `setImmediate` keeps the URL out of the program's stack traces.
+ */
+const LOADER = `
+import { createHash } from 'node:crypto';
+import { readFileSync, readdirSync } from 'node:fs';
+import { Module } from 'node:module';
+import { isMainThread } from 'node:worker_threads';
+import { brotliDecompressSync } from 'node:zlib';
+if (isMainThread) {
+  const { BUNDLE_DIR: dir, BUNDLE_SHA256: expected } = process.env;
+  const parts = readdirSync(dir).filter((name) => name.startsWith('part-')).sort();
+  const packed = Buffer.concat(parts.map((name) => readFileSync(dir + '/' + name)));
+  if (createHash('sha256').update(packed).digest('hex') !== expected) {
+    console.error('the bundle in ' + dir + ' does not have the hash ' + expected + ': apply the manifests again');
+    process.exit(1);
+  }
+  const main = new Module('.');
+  setImmediate(() => {
+    process.mainModule = main;
+    process.argv[1] = main.filename = dir + '/main.js';
+    process.execArgv = [];
+  });
+  setImmediate(main._compile.bind(main), brotliDecompressSync(packed).toString(), dir + '/main.js');
+}
+`;
+
+/** The Kubernetes client loads `punycode`. Node suppresses that warning in node_modules, but not in a bundle. */
+const NO_PUNYCODE_WARNING = '--disable-warning=DEP0040';
+
+/**
+ * The loader is a preload, and the script is empty. With `node -e` there would be no script, and `util.parseArgs`
+ * would then take the script's path for the program's first argument.
+ */
+export const LOADER_COMMAND = ['node', NO_PUNYCODE_WARNING, '--import', `data:text/javascript,${LOADER}`, '/dev/null'];

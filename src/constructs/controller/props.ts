@@ -1,0 +1,58 @@
+import type { Duration } from 'cdk8s';
+import type { EnvValue, Probe } from 'cdk8s-plus-28';
+import type { Code } from '../code/code';
+import type { ScrapeOptions } from '../monitoring/monitoring';
+import type { ControllerRing } from '../ring/controller-ring';
+import type { WorkloadProps } from '../workload/props';
+import type { AutoscalingOptions } from './autoscaler';
+import type { Permission } from './permissions';
+
+export interface ShardedControllerProps extends WorkloadProps {
+  readonly ring: ControllerRing;
+  readonly code: Code;
+  /**
+   * The name of the Deployment and of its service account. At most 46 characters, so that pod names fit in a label.
+   * @default - the ring's
+   */
+  readonly name?: string;
+  /**
+   * How many shards there are.
+   * @default - 2, unless there is `autoscaling`
+   */
+  readonly replicas?: number;
+  /**
+   * Lets a HorizontalPodAutoscaler set the number of shards, in place of `replicas`.
+   * @default - a fixed number
+   */
+  readonly autoscaling?: AutoscalingOptions;
+  /**
+   * What the controller may do besides working on the ring's resources and holding its Lease.
+   * @default - nothing
+   */
+  readonly permissions?: Permission[];
+  /**
+   * Emits a PodMonitor for `/metrics` on port 8081, where `./shard` serves it. Pass `{}` for the defaults.
+   * @default - none
+   */
+  readonly monitoring?: ScrapeOptions;
+  /**
+   * The container's arguments. Kubernetes expands `$(SHARD_RING)`, `$(SHARD_NAME)` and `$(SHARD_LEASE_NAMESPACE)`.
+   * @default - none
+   */
+  readonly args?: string[];
+  /** @default - only the three `SHARD_*` variables */
+  readonly env?: Record<string, EnvValue>;
+  /**
+   * It should pass only while the shard holds its Lease. A probe's port defaults to 8081.
+   * @default - `/readyz` for a bundle, and none for an image
+   */
+  readonly readiness?: Probe;
+  /** @default - `/healthz` for a bundle, and none for an image */
+  readonly liveness?: Probe;
+  /**
+   * How long a new pod must be ready before a rollout takes an old one away. It has to be below the ring's
+   * `settleTime`, or a rolling update would drain.
+   * @default - 0 with a readiness probe; otherwise 5 s for the pod to acquire its Lease, kept below `settleTime`
+   */
+  readonly minReady?: Duration;
+}

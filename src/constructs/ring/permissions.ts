@@ -1,0 +1,36 @@
+/** The RBAC rules that follow from a ring's resources, for the sharder and for the shards. */
+import type { k8s } from 'cdk8s-plus-28';
+import { type RingSpec, resourceId } from '../../api/ring';
+import { ringResources } from '../../api/topology';
+import { READ, rule, rulesFor } from '../internal/rbac';
+
+const WITHOUT_STATUS = ['configmaps', 'secrets', 'serviceaccounts'];
+
+export const sharderRingRules = (spec: RingSpec): k8s.PolicyRule[] =>
+  rulesFor(ringResources(spec), ['list', 'watch', 'patch']);
+
+/** A shard updates what it reconciles, and creates and deletes only what it controls. */
+export function shardClusterRules(spec: RingSpec): k8s.PolicyRule[] {
+  const all = ringResources(spec);
+  const controlledIds = new Set(
+    spec.resources.flatMap(({ controlledResources = [] }) => controlledResources.map(resourceId)),
+  );
+  const main = all.filter((resource) => resource.main);
+  const withStatus = main.filter((resource) => !WITHOUT_STATUS.includes(resourceId(resource)));
+  return [
+    ...rulesFor(all, [...READ, 'update', 'patch']),
+    ...rulesFor(
+      all.filter((resource) => controlledIds.has(resourceId(resource))),
+      ['create', 'delete'],
+    ),
+    ...rulesFor(withStatus, ['get', 'update', 'patch'], '/status'),
+    // The OwnerReferencesPermissionEnforcement admission plugin requires this for blockOwnerDeletion.
+    ...rulesFor(main, ['update'], '/finalizers'),
+  ];
+}
+
+export const shardNamespaceRules = (): k8s.PolicyRule[] => [
+  rule('coordination.k8s.io', 'leases', ['get', 'create', 'update']),
+  // client-go's leader election records Events.
+  rule('', 'events', ['create', 'patch']),
+];

@@ -1,0 +1,88 @@
+import type { Duration } from 'cdk8s';
+import type { IApiResource, k8s } from 'cdk8s-plus-28';
+import type { ISharder } from '../sharder/sharder';
+
+/** One reconciler of a controller. */
+export interface RingResource {
+  /** What it reconciles. */
+  readonly resource: IApiResource;
+  /**
+   * What it creates and owns. If that is reconciled in turn, give it an entry of its own too.
+   * @default - nothing
+   */
+  readonly controls?: IApiResource[];
+}
+
+/** The unit that is assigned to a shard. */
+export enum ShardingKey {
+  /** A namespace, with every object in it, however deep its ownership goes. */
+  NAMESPACE = 'Namespace',
+  /**
+   * An object, with what it directly owns, as the reference sharder does. It takes cluster-scoped resources too, but
+   * none of the props about placement and timing.
+   */
+  OBJECT = 'Object',
+}
+
+/** How a namespace's shard is chosen. */
+export enum Placement {
+  /** By load. A namespace stays where it is until its shard leaves, or the ring is out of balance. */
+  BALANCED = 'Balanced',
+  /** By the namespace's name, on a consistent hash ring. */
+  HASH = 'Hash',
+}
+
+export interface ControllerRingProps {
+  readonly sharder: ISharder;
+  /** The ring's name in the cluster, which also ends its label keys. At most 63 characters. */
+  readonly name: string;
+  /** One entry for each reconciler. */
+  readonly resources: RingResource[];
+  /**
+   * The namespaces to shard. The sharder's own and kube-system are always left out.
+   * @default - all others
+   */
+  readonly namespaceSelector?: k8s.LabelSelector;
+  /** @default ShardingKey.NAMESPACE */
+  readonly key?: ShardingKey;
+  /** @default Placement.BALANCED */
+  readonly placement?: Placement;
+  /**
+   * Namespaces that have the same value of this label share a shard. It needs `Placement.BALANCED`.
+   * @default - every namespace is placed on its own
+   */
+  readonly groupByLabel?: string;
+  /**
+   * How long the set of shards must stay unchanged before any namespace moves off a live shard.
+   * @default Duration.seconds(15)
+   */
+  readonly settleTime?: Duration;
+  /**
+   * How long to wait after a drain before the new shard gets the namespace. The old shard's last writes must arrive
+   * within this time.
+   * @default Duration.seconds(2)
+   */
+  readonly quietPeriod?: Duration;
+  /**
+   * How long a handover waits for the next acknowledgement before the namespace returns to its old shard. Make it
+   * longer than your longest reconcile.
+   * @default Duration.seconds(60)
+   */
+  readonly drainTimeout?: Duration;
+  /**
+   * How long a shard that released its Lease keeps its namespaces, for pods that come back under the same name.
+   * @default - 60 s if a StatefulSet is a member, and otherwise none
+   */
+  readonly rejoinTime?: Duration;
+}
+
+export interface RingManifestProps {
+  readonly sharder: ISharder;
+  /** A YAML or JSON file, absolute or relative to the working directory. Objects of other kinds are ignored. */
+  readonly path: string;
+  /**
+   * Which ring to take.
+   * @default - the only one in the file
+   */
+  readonly name?: string;
+}

@@ -1,0 +1,99 @@
+/** The checks of a ring that its schema cannot express. They are the same for props and for a manifest. */
+import { NAMESPACE_NAME_LABEL } from '../../api/labels';
+import { type GroupResource, type RingSpec, resourceId, shardingOf } from '../../api/ring';
+import { ringResources } from '../../api/topology';
+import { quote } from '../../api/validation';
+import { correctResource, isClusterScoped } from './known-resources';
+
+/** How errors name the parts of a spec: as props, or as the fields of a manifest. */
+export interface Terms {
+  readonly field: (name: string) => string;
+  readonly resource: (resource: GroupResource) => string;
+  readonly namespaceKey: string;
+  readonly objectKey: string;
+}
+
+export function checkResource(where: string, given: GroupResource, terms: Terms): void {
+  const meant = correctResource(given);
+  if (meant?.group === given.group && meant.resource === given.resource) return;
+  const fix = meant ? `use ${terms.resource(meant)}` : 'use the group and name that "kubectl api-resources" shows';
+  throw new Error(`${where} is ${terms.resource(given)}, which no cluster serves: ${fix}`);
+}
+
+export function checkRing(spec: RingSpec, sharderNamespace: string, terms: Terms): void {
+  const resources = terms.field('resources');
+  refuseRepeats(resources, spec.resources);
+  for (const [index, { controlledResources = [] }] of spec.resources.entries()) {
+    refuseRepeats(`${resources}[${index}].${terms.field('controlledResources')}`, controlledResources);
+  }
+  checkSelector(spec, sharderNamespace, terms);
+  if (shardingOf(spec).key === 'Object') checkObjectKey(spec, terms);
+  else checkNamespaceKey(spec, terms);
+}
+
+function refuseRepeats(where: string, resources: readonly GroupResource[]): void {
+  const ids = resources.map(resourceId);
+  const repeated = ids.find((id, index) => ids.indexOf(id) !== index);
+  if (repeated) throw new Error(`${where} has ${repeated} twice: list it once`);
+}
+
+/** Only a selector that names these namespaces is an error. From any other, the sharder excludes them itself. */
+function checkSelector(spec: RingSpec, sharderNamespace: string, { field }: Terms): void {
+  const { matchLabels = {}, matchExpressions = [] } = spec.namespaceSelector ?? {};
+  const named = matchExpressions
+    .filter(({ key, operator }) => key === NAMESPACE_NAME_LABEL && operator === 'In')
+    .flatMap(({ values = [] }) => values);
+  for (const namespace of [sharderNamespace, 'kube-system']) {
+    if (matchLabels[NAMESPACE_NAME_LABEL] !== namespace && !named.includes(namespace)) continue;
+    const what = namespace === sharderNamespace ? "the sharder's own namespace" : "the control plane's namespace";
+    throw new Error(
+      `${field('namespaceSelector')} names ${quote(namespace)}, but ${what} is never sharded: leave it out`,
+    );
+  }
+}
+
+function checkObjectKey(spec: RingSpec, { field, namespaceKey }: Terms): void {
+  for (const [name, value] of Object.entries<unknown>(spec.sharding ?? {})) {
+    if (name === 'key' || value === undefined) continue;
+    throw new Error(
+      `${field(name)} is ${quote(value)}, which means nothing under the Object key: leave it out, or use ${namespaceKey}`,
+    );
+  }
+}
+
+/** A warning for a ring whose ownership goes deeper than the Object key can keep together. */
+export function depthWarning(spec: RingSpec, { namespaceKey }: Terms): string | undefined {
+  if (shardingOf(spec).key !== 'Object') return undefined;
+  const tooDeep = ringResources(spec)
+    .map((resource) => ({ id: resourceId(resource), depth: resource.generation }))
+    .filter(({ depth }) => depth >= 2);
+  const deepest = tooDeep.at(-1);
+  if (!deepest) return undefined;
+  return (
+    `this ring is ${deepest.depth + 1} levels deep, and the Object key keeps an object only with its direct owner, ` +
+    `so chains will split across shards at ${tooDeep.map(({ id }) => id).join(', ')}: use ${namespaceKey}`
+  );
+}
+
+function checkNamespaceKey(spec: RingSpec, { field, objectKey }: Terms): void {
+  const unscoped = ringResources(spec).find(isClusterScoped);
+  if (unscoped) {
+    throw new Error(
+      `${field('resources')} has ${resourceId(unscoped)}, which is cluster-scoped and so cannot be sharded by ` +
+        `namespace: leave it out, or use ${objectKey}`,
+    );
+  }
+  const { placement, groupByLabel, quietSeconds, drainTimeoutSeconds } = shardingOf(spec);
+  if (groupByLabel !== undefined && placement !== 'Balanced') {
+    throw new Error(
+      `${field('groupByLabel')} is ${quote(groupByLabel)}, but ${field('placement')} is ${quote(placement)}, which ` +
+        'cannot group: use Balanced placement, or leave the label out',
+    );
+  }
+  if (drainTimeoutSeconds < quietSeconds) {
+    throw new Error(
+      `${field('drainTimeoutSeconds')} is ${drainTimeoutSeconds} s, but ${field('quietSeconds')} allows a reconcile ` +
+        `${quietSeconds} s to end, so a handover could give up on one that is in time: raise the timeout`,
+    );
+  }
+}

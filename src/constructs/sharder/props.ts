@@ -1,0 +1,75 @@
+import type { Duration } from 'cdk8s';
+import type { Code } from '../code/code';
+import type { MonitoringOptions } from '../monitoring/monitoring';
+import type { WorkloadProps } from '../workload/props';
+import type { NetworkPolicyOptions } from './network-policy';
+import type { WebhookCertificate } from './webhook-certificate';
+
+export enum LogLevel {
+  DEBUG = 'debug',
+  INFO = 'info',
+  WARN = 'warn',
+  ERROR = 'error',
+}
+
+export interface SharderProps extends WorkloadProps {
+  /**
+   * What to run: the built-in sharder on another Node image, or an image built from this package's Dockerfile.
+   * @default Code.fromBuiltInSharder()
+   */
+  readonly code?: Code;
+  /**
+   * Every replica serves admission, and one leads.
+   * @default 2
+   */
+  readonly replicas?: number;
+  /**
+   * Whether to emit the ControllerRing CRD. Turn it off to put `ControllerRingCrd` in a chart of its own.
+   * @default true
+   */
+  readonly createCrd?: boolean;
+  /** @default LogLevel.INFO */
+  readonly logLevel?: LogLevel;
+  /**
+   * How long the leader's Lease lasts, and so how long nothing moves after the leader crashes.
+   * @default Duration.seconds(15)
+   */
+  readonly leaseDuration?: Duration;
+  /**
+   * How often every object is listed, to find what the watches missed.
+   * @default Duration.minutes(5)
+   */
+  readonly sweepInterval?: Duration;
+  /**
+   * How many label writes may be in flight, over all rings.
+   * @default 32
+   */
+  readonly maxConcurrentWrites?: number;
+  /**
+   * Where the webhook's certificate comes from.
+   * @default WebhookCertificate.builtIn()
+   */
+  readonly certificate?: WebhookCertificate;
+  /**
+   * How long a terminating pod goes on serving admission, while API servers learn that it has left the Service.
+   * @default Duration.seconds(5)
+   */
+  readonly shutdownDelay?: Duration;
+  /**
+   * Emits a NetworkPolicy that allows ingress only on the webhook port and the metrics port. Pass `{}` for the
+   * defaults.
+   * @default - none
+   */
+  readonly networkPolicy?: NetworkPolicyOptions;
+  /**
+   * Whether to emit a ValidatingAdmissionPolicy that lets the sharder change nothing but its own labels on sharded
+   * objects and Namespaces. It needs Kubernetes 1.30, and also denies a patch to which another webhook adds a change.
+   * @default false
+   */
+  readonly confineToLabels?: boolean;
+  /**
+   * Emits a ServiceMonitor, alert rules and a Grafana dashboard. Pass `{}` for all three.
+   * @default - none
+   */
+  readonly monitoring?: MonitoringOptions;
+}

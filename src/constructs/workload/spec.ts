@@ -1,0 +1,24 @@
+import type { ContainerResources, k8s } from 'cdk8s-plus-28';
+import type { NamespacedName } from '../internal/objects';
+
+/** What `Code` contributes to a pod. */
+export interface Program {
+  readonly image: string;
+  readonly command?: string[];
+  readonly env?: k8s.EnvVar[];
+  readonly volumes?: k8s.Volume[];
+  readonly volumeMounts?: k8s.VolumeMount[];
+}
+
+/** What `Sharder` or `ShardedController` decides about its Deployment. The user's part is `WorkloadProps`. */
+export interface WorkloadSpec extends NamespacedName {
+  readonly selector: Record<string, string>;
+  /** For the Deployment, its disruption budget and its autoscaler. */
+  readonly annotations?: Record<string, string>;
+  readonly replicas: number | undefined;
+  readonly minReadySeconds?: number;
+  readonly program: Program;
+  readonly defaultResources: ContainerResources;
+  readonly container: Omit<k8s.Container, 'image'>;
+  readonly volumes?: k8s.Volume[];
+}
