@@ -4,30 +4,26 @@
  * Checks the bundle against the hash in the pod spec, and runs it as the main module. It runs from memory, so that the
  * pod needs no writable volume, which would block `kubectl drain`.
  *
- * This is the body of a URL, so it must not contain "?", "#" or "%", and its line breaks are dropped. Worker threads
- * inherit `--import`, hence `isMainThread`. `setImmediate` keeps the URL out of the program's stack traces.
+ * - It is the body of a URL, so it must not contain "?", "#" or "%", and its line breaks are dropped.
+ * - Worker threads inherit `--import`, and must not start the program again.
+ * - An `import` of a built-in module also loads its lazy parts, which costs memory.
+ * - Passing `_compile` itself to `setImmediate` keeps the URL out of the program's stack traces.
  */
 const LOADER = `
-import { createHash } from 'node:crypto';
-import { readFileSync, readdirSync } from 'node:fs';
-import { Module } from 'node:module';
-import { isMainThread } from 'node:worker_threads';
-import { brotliDecompressSync } from 'node:zlib';
-if (isMainThread) {
+const load = process.getBuiltinModule;
+if (load('worker_threads').isMainThread) {
   const { BUNDLE_DIR: dir, BUNDLE_SHA256: expected } = process.env;
-  const parts = readdirSync(dir).filter((name) => name.startsWith('part-')).sort();
-  const packed = Buffer.concat(parts.map((name) => readFileSync(dir + '/' + name)));
-  if (createHash('sha256').update(packed).digest('hex') !== expected) {
+  const parts = load('fs').readdirSync(dir).filter((name) => name.startsWith('part-')).sort();
+  const packed = Buffer.concat(parts.map((name) => load('fs').readFileSync(dir + '/' + name)));
+  if (load('crypto').createHash('sha256').update(packed).digest('hex') !== expected) {
     console.error('the bundle in ' + dir + ' does not have the hash ' + expected + ': apply the manifests again');
     process.exit(1);
   }
-  const main = new Module('.');
-  setImmediate(() => {
-    process.mainModule = main;
-    process.argv[1] = main.filename = dir + '/main.js';
-    process.execArgv = [];
-  });
-  setImmediate(main._compile.bind(main), brotliDecompressSync(packed).toString(), dir + '/main.js');
+  const main = new (load('module'))('.');
+  process.argv[1] = main.filename = dir + '/main.js';
+  process.execArgv = [];
+  setImmediate(() => (process.mainModule = main));
+  setImmediate(main._compile.bind(main), load('zlib').brotliDecompressSync(packed).toString(), main.filename);
 }
 `;
 
