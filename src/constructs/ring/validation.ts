@@ -65,7 +65,7 @@ function checkObjectKey(spec: RingSpec, { field, namespaceKey }: Terms): void {
 export function depthWarning(spec: RingSpec, { namespaceKey }: Terms): string | undefined {
   if (shardingOf(spec).key !== 'Object') return undefined;
   const tooDeep = ringResources(spec)
-    .map((resource) => ({ id: resourceId(resource), depth: resource.generation }))
+    .map((resource) => ({ id: resourceId(resource), depth: resource.depth }))
     .filter(({ depth }) => depth >= 2);
   const deepest = tooDeep.at(-1);
   if (!deepest) return undefined;
