@@ -1,6 +1,7 @@
 import { drainLabel, shardLabel } from '../../../src/api/labels';
 import { admitUpdate } from '../../../src/sharder/namespaces/admission';
 import { namespaceWebhooks } from '../../../src/sharder/namespaces/webhooks';
+import { evaluateCel } from '../../support/cel';
 
 const SHARDER = 'system:serviceaccount:sharding:sharder';
 const namespaceSelector = { matchLabels: { env: 'prod' } };
@@ -51,13 +52,6 @@ test('a new object costs the API server no CEL', () => {
 });
 
 describe('the match conditions', () => {
-  /** This much of CEL is JavaScript, but for two functions and for comparing lists by value. */
-  function holds(expression: string, variables: object) {
-    const script = expression.replace(/(\(has\([^:]*: \[\]\)) != /g, 'json$1 != json');
-    const scope = { ...variables, has: Boolean, size: (list: unknown[]) => list.length, json: JSON.stringify };
-    return new Function(...Object.keys(scope), `return ${script}`)(...Object.values(scope));
-  }
-
   /** Whether a webhook is called for an object, and whether one is for a Namespace. */
   function called(operation: string, oldLabels?: object, labels?: object, username = 'alice', hooks = webhooks) {
     const variables = {
@@ -68,7 +62,9 @@ describe('the match conditions', () => {
     return ['Namespaced', 'Cluster'].map((scope) =>
       hooks
         .filter(({ rules }) => rules!.some((rule) => rule.scope === scope && rule.operations!.includes(operation)))
-        .some(({ matchConditions = [] }) => matchConditions.every(({ expression }) => holds(expression, variables))),
+        .some(({ matchConditions = [] }) =>
+          matchConditions.every(({ expression }) => evaluateCel(expression, variables)),
+        ),
     );
   }
 

@@ -1,0 +1,73 @@
+/** The part of the Kubernetes API that the sharder uses. */
+import type { ApiRequest } from '../../../src/kube/api';
+import { KINDS, SHARDER_USER } from '../names';
+import type { World } from '../world';
+import { refusal } from './store';
+
+export interface Call extends Pick<ApiRequest, 'method' | 'path'> {
+  readonly query: NonNullable<ApiRequest['query']>;
+  readonly body: any;
+  /** Empty for discovery. */
+  readonly resource: string;
+  readonly namespace?: string;
+  readonly name?: string;
+}
+
+export function parseCall({ method, path, query = {}, body }: ApiRequest): Call {
+  const parts = path.split('/').slice(path.startsWith('/apis') ? 4 : 3);
+  const namespace = parts[0] === 'namespaces' && parts.length > 2 ? parts.splice(0, 2)[1] : undefined;
+  const [resource = '', name] = parts;
+  return { method, path, query, body: body && JSON.parse(JSON.stringify(body)), resource, namespace, name };
+}
+
+export function answer(world: World, call: Call): unknown {
+  const { store, settings } = world;
+  const { method, resource, namespace, name, body } = call;
+  const ref = { namespace, name: name! };
+  const injected = world.refuses(call);
+  if (injected) throw injected;
+  if (!resource) return discovery(call.path);
+  if (resource === 'selfsubjectreviews') return { status: { userInfo: { username: SHARDER_USER } } };
+  if (resource === 'selfsubjectaccessreviews') {
+    return { status: { allowed: settings.mayWatch || body.spec.resourceAttributes.verb !== 'watch' } };
+  }
+  switch (method) {
+    case 'POST':
+      return store.create(resource, body);
+    case 'PUT':
+      return store.replace(resource, body);
+    case 'PATCH':
+      return store.patch(resource, ref, body);
+    case 'DELETE':
+      return store.delete(resource, { ...ref, ...body.preconditions });
+  }
+  if (!name) {
+    return { items: store.list(resource).filter(matcherOf(call)), metadata: { resourceVersion: `${store.version}` } };
+  }
+  const object = store.get(resource, ref);
+  if (!object) throw refusal(404, 'NotFound');
+  return object;
+}
+
+function discovery(path: string): object {
+  if (/^\/apis\/[^/]+$/.test(path)) return { versions: [{ version: 'v1' }] };
+  return { resources: Object.entries(KINDS).map(([name, { kind }]) => ({ name, kind, namespaced: true })) };
+}
+
+/** Whether an object is in a list or a watch. The sharder's selectors have one term each. */
+export function matcherOf({ namespace, query }: Call): (object: any) => boolean {
+  const name = (query.fieldSelector as string | undefined)?.replace('metadata.name=', '');
+  const hasLabels = labelMatcher(String(query.labelSelector ?? ''));
+  return (object) =>
+    !!object &&
+    (!namespace || object.metadata.namespace === namespace) &&
+    (!name || object.metadata.name === name) &&
+    hasLabels(object.metadata.labels ?? {});
+}
+
+function labelMatcher(selector: string): (labels: Record<string, string>) => boolean {
+  if (!selector) return () => true;
+  const [, not, key, value, excluded] = /^(!?)([\w./-]+)(?:=([\w.-]*)| notin \((.*)\))?$/.exec(selector)!;
+  if (excluded !== undefined) return (labels) => !excluded.split(',').includes(labels[key]);
+  return (labels) => (value === undefined ? key in labels === !not : labels[key] === value);
+}

@@ -1,0 +1,243 @@
+import { RING_LABEL, drainLabel, pinAnnotation, shardLabel } from '../../src/api/labels';
+import { heldSpec } from '../../src/kube/lease';
+import { admit } from './cluster/admission';
+import { lost } from './cluster/connection';
+import { LEASE_NAMESPACE, RING, SHARD_NAMES, TENANT_LABEL, assignmentIn, groupResource } from './names';
+import type { Replica } from './replica';
+import type { Shard } from './shard';
+import { isMain } from './workload';
+import type { World } from './world';
+
+/** Returns false if there is nothing for it to strike now. */
+type Fault = (world: World) => unknown;
+
+const MOST_APPS = 4;
+
+const someNamespace = ({ store, random }: World) => random.pick(store.list('namespaces'));
+/** Half of the time the newest, of which the others know least. */
+const someObject = ({ workload, random }: World) =>
+  random.pick([...workload.objects.values()].slice(random.pick([0, -1])));
+const hasRoom = ({ store }: World) => store.list('apps').length < MOST_APPS;
+const liveReplicas = ({ replicas }: World) => replicas.filter(({ process }) => process.isAlive);
+
+/** More often than not, one that has a namespace or is about to. */
+function someWorkingShard(world: World): Shard | undefined {
+  const { random, shards } = world;
+  const namespace = someNamespace(world);
+  const { shard: home } = assignmentIn(namespace);
+  const shard = shards.get(
+    random.pick([home, home, namespace.metadata.annotations?.[pinAnnotation(RING)], random.pick(SHARD_NAMES)]),
+  );
+  return shard?.isWorking ? shard : undefined;
+}
+
+function restart(world: World, name: string): void {
+  if (!world.shards.get(name)!.process.isAlive) world.startShard(name);
+}
+
+function shardDeath(end: (shard: Shard) => void): Fault {
+  return (world) => {
+    const { clock, random } = world;
+    const shard = someWorkingShard(world);
+    if (!shard) return false;
+    end(shard);
+    const downMs = random.between(1, random.pick([300, 3000, 20_000]));
+    if (random.chance(0.6)) clock.after(downMs, () => world.isInjectingFaults && restart(world, shard.name));
+  };
+}
+
+/** Strikes the leader more often than the follower. */
+function replicaFault(longestMs: number, strike: (replica: Replica, ms: number, world: World) => void): Fault {
+  return (world) => {
+    const { auditor, provisos, random, settings } = world;
+    const replica = random.chance(0.7) ? world.leader : random.pick(liveReplicas(world));
+    const ms = random.between(1, random.pick([100, longestMs]));
+    // The other replica takes over, however long this one is gone.
+    if (!replica || !provisos.mayBeLeaderless(0)) return false;
+    auditor.leaderIsDisturbedFor(settings.leaderLeaseSeconds * 1300 + 2000);
+    strike(replica, ms, world);
+  };
+}
+
+const someWatch = (world: World) => world.random.pick([...world.random.pick(liveReplicas(world)).connection.watches]);
+
+/** What users do in every run. */
+export const TRAFFIC: Record<string, Fault> = {
+  create(world) {
+    const { name } = someNamespace(world).metadata;
+    // Admission turns to its cache only when requests follow each other closely.
+    for (const delayMs of world.random.pick([[0], [0], [0, 100, 200]])) {
+      world.clock.after(delayMs, () => hasRoom(world) && void world.workload.create(name, 'user'));
+    }
+    return hasRoom(world);
+  },
+
+  delete(world) {
+    const object = someObject(world);
+    if (!object) return false;
+    const shard = world.shards.get(assignmentIn(object).shard!);
+    if (shard?.busyWith.has(object.metadata.uid)) world.note('delete in mid-reconcile');
+    world.workload.delete(object);
+  },
+
+  pin(world) {
+    world.pin(someNamespace(world).metadata.name, world.random.pick(SHARD_NAMES));
+  },
+};
+
+/** Each run has some of these. */
+export const FAULTS: Record<string, Fault> = {
+  'sharder killed': replicaFault(3000, (replica, ms, world) => {
+    replica.kill();
+    world.clock.after(ms, () => world.startReplica());
+  }),
+
+  'sharder rolled': replicaFault(0, (replica, _, world) => {
+    world.startReplica();
+    replica.terminate();
+  }),
+
+  'sharder frozen': replicaFault(20_000, ({ process }, ms, { auditor }) => {
+    process.frozenUntil = process.now() + ms;
+    auditor.leaderIsDisturbedFor(ms + 2000);
+  }),
+
+  'late timers'(world) {
+    const { process } = world.leader ?? {};
+    if (!process) return false;
+    const until = process.now() + world.random.between(1000, 10_000);
+    process.timerLagMs = () => (process.now() < until ? world.random.between(0, 300) : 0);
+  },
+
+  'shard killed': shardDeath((shard) => shard.kill()),
+  'shard cut off': shardDeath((shard) => (shard.isCutOff = true)),
+  'shard leaves': shardDeath((shard) => shard.leave()),
+
+  'shard back at once'(world) {
+    const shard = someWorkingShard(world);
+    if (!shard) return false;
+    shard.leave();
+    world.clock.after(world.random.between(1, 100), () => restart(world, shard.name));
+  },
+
+  'same-name restart'(world) {
+    const stopped = world.random.pick([...world.shards.values()].filter(({ process }) => !process.isAlive));
+    return stopped ? restart(world, stopped.name) : false;
+  },
+
+  'Lease deleted'({ store, provisos, random }) {
+    const lease = store.get('leases', { namespace: LEASE_NAMESPACE, name: random.pick(SHARD_NAMES) });
+    const { name } = lease?.metadata ?? {};
+    if (!lease || lease.spec.holderIdentity !== name || !provisos.mayDeleteLease(name)) return false;
+    store.delete('leases', lease.metadata);
+  },
+
+  /** From now on, a Lease of another ring is renewed just before each write of the sharder's to it. */
+  'conflicts in another ring'(world) {
+    const { clock, store } = world;
+    const ref = { namespace: 'other-system', name: 'contended' };
+    if (store.get('leases', ref)) return false;
+    const spec = () => heldSpec(undefined, ref.name, 3600, clock.date());
+    store.create('controllerrings', {
+      metadata: { name: 'other', generation: 1 },
+      spec: { resources: [groupResource('services')] },
+    });
+    store.create('leases', { metadata: { ...ref, labels: { [RING_LABEL]: 'other' } }, spec: spec() });
+    world.refuses = ({ method, name }) =>
+      void (method === 'PUT' && name === ref.name && store.patch('leases', ref, { spec: spec() }));
+  },
+
+  'stale shard cache'(world) {
+    const shard = someWorkingShard(world);
+    return shard ? world.random.pick(shard.watches).stall(world.random.between(500, 8000)) : false;
+  },
+
+  'stalled watch'(world) {
+    const watch = liveReplicas(world).length > 0 && someWatch(world);
+    if (!watch) return false;
+    const ms = world.random.between(500, 15_000);
+    watch.stream.stall(ms);
+    if (watch.resource === 'leases' || watch.resource === 'controllerrings') world.auditor.leaderIsDisturbedFor(ms);
+  },
+
+  'expired watch'(world) {
+    const watch = liveReplicas(world).length > 0 && someWatch(world);
+    if (!watch) return false;
+    watch.fail(410);
+    if (watch.resource === 'leases') world.auditor.leaderIsDisturbedFor(5000);
+  },
+
+  'slow API server'({ network, clock, random }) {
+    network.slowUntil = clock.now() + random.between(500, 4000);
+  },
+
+  'late commits'({ network, clock, random, auditor, settings }) {
+    const ms = random.between(100, 4000);
+    network.lateUntil = clock.now() + ms;
+    auditor.leaderIsDisturbedFor(ms + settings.quietMs + 4000);
+  },
+
+  'API server down'(world) {
+    const { auditor, clock, network, provisos, random } = world;
+    const ms = random.between(1, random.pick([1500, 8000]));
+    if (!provisos.mayBeLeaderless(ms)) return false;
+    network.downUntil = clock.now() + ms;
+    auditor.leaderIsDisturbedFor(ms + 6000);
+    const reset = lost({ method: 'GET', path: 'watch' }, 'connection reset');
+    for (const { connection } of liveReplicas(world)) for (const watch of connection.watches) watch.fail(reset);
+  },
+
+  'webhook unreachable'(world) {
+    if (!world.isWebhookReachable) return false;
+    world.isWebhookReachable = false;
+    world.clock.after(world.random.between(100, 3000), () => (world.isWebhookReachable = true));
+  },
+
+  'replace that drops labels'(world) {
+    const object = someObject(world);
+    return !!object && world.provisos.mayDropLabels(object) && void world.workload.dropLabels(object, 'gitops', true);
+  },
+
+  async 'replaced Namespace'(world) {
+    const old = someNamespace(world);
+    const bare = { metadata: { ...old.metadata, labels: { [TENANT_LABEL]: 'true' } } };
+    const { labels, wasChecked } = await admit(world, 'namespaces', 'gitops', bare, old);
+    const isCurrent = world.store.get('namespaces', old.metadata) === old;
+    if (wasChecked && isCurrent) world.store.replace('namespaces', { metadata: { ...old.metadata, labels } });
+  },
+
+  're-created Namespace'(world) {
+    const { name } = someNamespace(world).metadata;
+    for (const object of world.workload.in(name)) world.workload.delete(object);
+    world.store.delete('namespaces', { name });
+    world.createNamespace(name, world.random.pick(SHARD_NAMES));
+  },
+
+  'Namespace unselected for a moment'(world) {
+    const { clock, random, store } = world;
+    const { name } = someNamespace(world).metadata;
+    const select = (value: string) =>
+      store.patch('namespaces', { name }, { metadata: { labels: { [TENANT_LABEL]: value } } });
+    select('false');
+    clock.after(random.between(1, 100), () => select('true'));
+  },
+
+  'ring edited'({ store }) {
+    const { generation } = store.get('controllerrings', { name: RING }).metadata;
+    store.patch('controllerrings', { name: RING }, { metadata: { generation: generation + 1 } });
+  },
+
+  // In a run with this fault, the shards also copy each owner's labels to its child.
+  'copied labels'(world) {
+    const { random, workload } = world;
+    const shard = random.pick([...SHARD_NAMES, 'shard-of-old']);
+    const labels = { [shardLabel(RING)]: shard, ...(random.chance(0.3) && { [drainLabel(RING)]: 'true' }) };
+    return hasRoom(world) && void workload.create(someNamespace(world).metadata.name, 'user', undefined, labels);
+  },
+
+  'drain never acknowledged'(world) {
+    const object = someObject(world);
+    if (!object || !isMain(world.workload.factsOf(object)) || world.neverAcknowledged.size > 0) return false;
+    world.neverAcknowledged.add(object.metadata.uid);
+  },
+};

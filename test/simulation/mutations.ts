@@ -1,0 +1,128 @@
+/** Sharders that each lack one rule. A simulation that passes them proves nothing. */
+import type { Rule } from './auditor';
+import type { Edit } from './run';
+import type { Settings } from './world';
+
+interface Mutation {
+  readonly without: string;
+  readonly breaks: Rule;
+  readonly edits: readonly Edit[];
+  /** Those under which the rule matters often. With all faults mixed, it may do so in one run of thousands. */
+  readonly settings: Partial<Settings>;
+}
+
+const STEP = 'sharder/namespaces/step.ts';
+const ADMISSION = 'sharder/namespaces/admission.ts';
+const SHARDING = 'sharder/namespaces/sharding.ts';
+const TRACKER = 'sharder/leases/tracker.ts';
+
+const PINS_ARE_FOLLOWED = { placement: 'Balanced', settleMs: 0, mayWatch: true };
+const withFaults = (...faults: string[]) => ({ ...PINS_ARE_FOLLOWED, faults });
+
+const SHORT_AND_AIMED = { faultsMs: 3000, aim: 0.3, rejoinMs: 0 };
+
+const NEVER_TAKES_A_LEASE: Edit[] = [
+  [STEP, 'toLabel: free, holds: dead', 'toLabel: free, holds: []'],
+  ['sharder/namespaces/reconciler.ts', "healthOf(shard) === 'dead'", 'false'],
+  ['sharder/leases/step.ts', "facts.hasReadyShard ? 'take' : 'release'", "'release'"],
+];
+const SHARDS_COME_BACK = { ...withFaults('shard leaves', 'shard back at once', 'slow API server'), rejoinMs: 0 };
+
+export const MUTATIONS: readonly Mutation[] = [
+  {
+    without: 'the order of drains',
+    breaks: 'Children first',
+    edits: [[STEP, 'writes: drainWrites(top)', 'writes: drainWrites(held)']],
+    settings: withFaults(),
+  },
+  {
+    without: 'the order of labels',
+    breaks: 'Children first',
+    edits: [[STEP, '.reverse()', '']],
+    settings: withFaults(),
+  },
+  {
+    without: 'the quiet period',
+    breaks: 'One namespace, one shard',
+    edits: [[STEP, 'halfMs = seen.quietMs / 2', 'halfMs = 0']],
+    settings: { ...withFaults('stale shard cache'), reconcileMs: 1500 },
+  },
+  {
+    without: "the hold on a dead shard's Lease",
+    breaks: 'One owner',
+    edits: NEVER_TAKES_A_LEASE,
+    settings: SHARDS_COME_BACK,
+  },
+  {
+    without: "the hold on a dead shard's Lease",
+    breaks: 'One namespace, one shard',
+    edits: NEVER_TAKES_A_LEASE,
+    settings: SHARDS_COME_BACK,
+  },
+  {
+    without: 'the drain timeout',
+    breaks: 'No orphans',
+    edits: [[STEP, 'now - before.progressAt >= drainTimeoutMs', 'false']],
+    settings: withFaults('drain never acknowledged'),
+  },
+  {
+    without: 'the undoing of updates',
+    breaks: 'One owner',
+    edits: [[ADMISSION, 'changes: admitUpdate(ring, update)', 'changes: {}']],
+    settings: { ...withFaults('replace that drops labels', 'stale shard cache'), quietMs: 1000 },
+  },
+  {
+    without: 'the replacing of copied labels',
+    breaks: 'One namespace, one shard',
+    edits: [
+      [
+        ADMISSION,
+        'return changesTo(ring, object.labels,',
+        'return object.labels?.[shardLabel(ring)] ? {} : changesTo(ring, {},',
+      ],
+    ],
+    settings: withFaults('copied labels'),
+  },
+  {
+    without: 'a limit on the age of a placement',
+    breaks: 'One namespace, one shard',
+    edits: [['sharder/webhook/placements.ts', 'Math.min(LONGEST_AGE_MS, quietSeconds * 500)', 'Infinity']],
+    settings: withFaults(),
+  },
+  {
+    without: 'the watermark',
+    breaks: 'One namespace, one shard',
+    edits: [
+      ['sharder/watermark/verified-cache.ts', 'now - readAt < maxAgeMs && this.namespaces.version >= version', 'true'],
+    ],
+    settings: withFaults('stalled watch'),
+  },
+  {
+    without: 'the resync of moves that have started',
+    breaks: 'No orphans',
+    edits: [[SHARDING, 'this.reconciler.resync(this.planner.underWay);', '']],
+    settings: { ...withFaults('shard back at once', 'late timers'), ...SHORT_AND_AIMED },
+  },
+  {
+    without: 'the rule that a read cannot make the planner forget a namespace',
+    breaks: 'No orphans',
+    edits: [
+      [
+        'sharder/namespaces/reconciler.ts',
+        'this.tracked.delete(name);\n      return;',
+        'this.tracked.delete(name); this.planner.namespaces.entries.delete(name); return;',
+      ],
+    ],
+    settings: { ...withFaults('Namespace unselected for a moment', 'slow API server'), ...SHORT_AND_AIMED },
+  },
+  {
+    without: 'the rule that a conflict on one Lease restarts no clock',
+    breaks: 'Timely failover',
+    edits: [
+      [TRACKER, 'else this.informer.relist();', 'this.informer.relist(); this.informer.healthy = false;'],
+      [TRACKER, 'if (!this.informer.connected) return;', ''],
+      [TRACKER, 'if (now - period.until <=', 'if (this.informer.connected && now - period.until <='],
+    ],
+    settings: withFaults('conflicts in another ring', 'shard killed'),
+  },
+];

@@ -1,0 +1,102 @@
+import { SHARDER_METRICS } from '../../src/api/metrics';
+import { sharderConfig } from '../../src/api/sharder-config';
+import { KubeClient } from '../../src/kube/client';
+import type { Logger } from '../../src/runtime/log';
+import { createMetrics } from '../../src/runtime/metrics';
+import { whenAborted } from '../../src/runtime/signals';
+import { type Servers, runSharder } from '../../src/sharder/manager';
+import type { Review } from '../../src/sharder/webhook/review';
+import { Connection } from './cluster/connection';
+import { Process } from './cluster/process';
+import { SHARDER_NAMESPACE } from './names';
+import type { World } from './world';
+
+/** Every failure that the simulation injects says so. Any other is a fault of the sharder's. */
+const EXPECTED_ERROR = /^(REQUEST|WATCH|no longer holds Lease)/;
+
+/** One process of the sharder that ships, with the simulation's API server and clock in place of the real ones. */
+export class Replica {
+  readonly process: Process;
+  readonly connection: Connection;
+  readonly metrics = createMetrics(SHARDER_METRICS);
+  /** Set while it serves admission. */
+  review?: Review;
+  /** A Service goes on sending to it for a moment after it has ended. */
+  isInService = false;
+  private readonly stop = new AbortController();
+
+  constructor(
+    private readonly world: World,
+    readonly identity: string,
+  ) {
+    this.process = new Process(world.clock);
+    this.connection = new Connection(world, this.process);
+  }
+
+  start(): void {
+    const { world, process, identity, metrics } = this;
+    const config = sharderConfig.parse({
+      version: 1,
+      namespace: SHARDER_NAMESPACE,
+      webhook: { serviceName: 'sharder' },
+      certificate: { secretName: 'certificate', external: true },
+      leaseDurationSeconds: world.settings.leaderLeaseSeconds,
+      sweepSeconds: world.settings.sweepSeconds,
+      maxConcurrentWrites: world.settings.maxConcurrentWrites,
+      shutdownDelaySeconds: 1,
+    });
+    const servers: Servers = {
+      health: () => ({ run: whenAborted }),
+      admission: (_, { review, onListening }) => ({
+        run: async (signal) => {
+          [this.review, this.isInService] = [review, true];
+          onListening();
+          await whenAborted(signal);
+          this.review = undefined;
+        },
+      }),
+    };
+    const client = new KubeClient(this.connection);
+    const options = {
+      config,
+      client,
+      clock: process,
+      log: this.logger({}),
+      metrics,
+      identity,
+      hash: world.hash,
+      servers,
+    };
+    runSharder(options, this.stop.signal).then(
+      () => this.kill(),
+      (error) => world.auditor.report('No crash', `${identity} ended with ${error.stack}`),
+    );
+  }
+
+  terminate(): void {
+    this.stop.abort();
+    this.leaveService();
+  }
+
+  kill(): void {
+    this.process.isAlive = false;
+    this.leaveService();
+  }
+
+  private leaveService(): void {
+    this.world.clock.after(this.world.random.between(1, 900), () => (this.isInService = false));
+  }
+
+  private logger(bound: object): Logger {
+    const { world, identity } = this;
+    const write = (level: string) => (fields: any, message: string) => {
+      world.log?.(`${identity}: ${message} ${JSON.stringify({ ...bound, ...fields })}`);
+      if (fields.phase) world.note(`${fields.namespace ? 'move' : 'Lease'} ${fields.phase}`);
+      if (level === 'error' || (fields.error && !EXPECTED_ERROR.test(fields.error))) {
+        world.auditor.report('No crash', `${identity}: ${message}: ${fields.stack ?? fields.error}`);
+      }
+    };
+    const [debug, info, warn, error] = ['debug', 'info', 'warn', 'error'].map(write);
+    return { debug, info, warn, error, child: (fields) => this.logger({ ...bound, ...fields }) };
+  }
+}

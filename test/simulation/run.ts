@@ -1,0 +1,46 @@
+import { execFile } from 'node:child_process';
+import { readFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { promisify } from 'node:util';
+import { type Plugin, build } from 'esbuild';
+import { ROOT } from '../support/build-runtime';
+import { scratchFile } from '../support/scratch';
+import type { Job, Report } from './worker';
+
+/** A change to the sharder's source: the file under src/, a text that it has exactly once, and what replaces that. */
+export type Edit = readonly [file: string, text: string, replacement: string];
+
+const NOT_REACHED = {
+  'kube/kubeconfig.ts': 'loadKubeconfig',
+  'kube/transport.ts': 'Transport',
+  'sharder/certificate/issue.ts': 'issueCertificate',
+};
+
+/** Bundles the simulation with the sharder's source, so edited. Returns a function that runs jobs on it. */
+export async function simulator(edits: readonly Edit[] = []): Promise<(job: Job) => Promise<Report>> {
+  const sources = new Map<string, string>();
+  for (const [file, text, replacement] of edits) {
+    const path = join(ROOT, 'src', file);
+    const parts = (sources.get(path) ?? readFileSync(path, 'utf8')).split(text);
+    if (parts.length !== 2) throw new Error(`${file} has ${parts.length - 1} times, and not once: ${text}`);
+    sources.set(path, parts.join(replacement));
+  }
+  // The simulation never gets to these, and their libraries would be most of the bundle.
+  for (const [file, name] of Object.entries(NOT_REACHED))
+    sources.set(join(ROOT, 'src', file), `export const ${name} = null;`);
+  const edited: Plugin = {
+    name: 'edited',
+    setup: ({ onLoad }) =>
+      onLoad({ filter: /\/src\/.*\.ts$/ }, ({ path }) => {
+        return sources.has(path) ? { contents: sources.get(path), loader: 'ts' } : undefined;
+      }),
+  };
+  const outfile = scratchFile('simulation.js', '');
+  const entryPoints = [join(__dirname, 'worker.ts')];
+  await build({ entryPoints, outfile, bundle: true, platform: 'node', plugins: [edited], logLevel: 'error' });
+
+  return async (job) => {
+    const args = [outfile, JSON.stringify(job)];
+    return JSON.parse((await promisify(execFile)(process.execPath, args, { maxBuffer: 2 ** 28 })).stdout);
+  };
+}

@@ -1,0 +1,41 @@
+/** Runs seeds in a process of its own, where nothing of Jest's slows them down. Reads a Job, and prints a Report. */
+import { setImmediate } from 'node:timers/promises';
+import { loadHash } from '../../src/placement/hash-ring';
+import type { Rule, Violation } from './auditor';
+import { simulate } from './simulation';
+import type { Settings } from './world';
+
+export interface Job {
+  readonly first: number;
+  readonly count: number;
+  readonly settings?: Partial<Settings>;
+  /** Ends the job at the first run that breaks this rule. */
+  readonly until?: Rule;
+  readonly trace?: boolean;
+}
+
+export interface Report {
+  readonly failures: { seed: number; violations: readonly Violation[] }[];
+  /** How many runs had each fault or event. */
+  readonly runsWith: Record<string, number>;
+  readonly trace: string[];
+}
+
+async function work({ first, count, settings, until, trace }: Job): Promise<Report> {
+  const hash = await loadHash();
+  const report: Report = { failures: [], runsWith: {}, trace: [] };
+  const crashes: Violation[] = [];
+  process.on('unhandledRejection', (error: any) => crashes.push({ rule: 'No crash', detail: error.stack }));
+  for (let seed = first; seed < first + count; seed++) {
+    const outcome = await simulate(seed, { hash, settings, trace: trace ? report.trace : undefined });
+    // Node reports unhandled rejections only between turns of its event loop.
+    await setImmediate();
+    const violations = [...outcome.violations, ...crashes.splice(0)];
+    if (violations.length > 0) report.failures.push({ seed, violations });
+    for (const event of outcome.happened) report.runsWith[event] = (report.runsWith[event] ?? 0) + 1;
+    if (violations.some(({ rule }) => rule === until)) break;
+  }
+  return report;
+}
+
+void work(JSON.parse(process.argv[2])).then((report) => console.log(JSON.stringify(report)));
