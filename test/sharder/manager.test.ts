@@ -1,0 +1,33 @@
+import { Scenario } from '../simulation/scenario';
+
+test('a leader that is told to stop hands over at once, serves admission a moment longer, and leaves nothing behind', async () => {
+  const world = await Scenario.atRest();
+  const { clock } = world;
+  const old = world.leader!;
+  const timers = jest.spyOn(old.process, 'after');
+  const ended = jest.spyOn(old, 'kill').mockImplementation(() => {});
+  old.terminate();
+
+  await clock.advance(500);
+  expect(world.leader).not.toBe(old);
+  expect([old.review !== undefined, ended.mock.calls.length]).toEqual([true, 0]);
+  await clock.advance(2000);
+  expect([old.review, ended.mock.calls.length, old.connection.watches.size]).toEqual([undefined, 1, 0]);
+  expect(world.leader).toBeDefined();
+
+  timers.mockClear();
+  await clock.advance(600_000);
+  expect([timers.mock.calls, world.auditor.violations]).toEqual([[], []]);
+});
+
+test('a replica that cannot reach the API server stops when it is told to', async () => {
+  const world = await Scenario.atRest();
+  world.network.downUntil = Infinity;
+  world.startReplica();
+  const replica = world.replicas.at(-1)!;
+  await world.clock.advance(5000);
+  expect([replica.isInService, replica.process.isAlive]).toEqual([false, true]);
+  replica.terminate();
+  await world.clock.advance(1);
+  expect([replica.process.isAlive, world.auditor.violations]).toEqual([false, []]);
+});
