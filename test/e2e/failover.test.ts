@@ -64,7 +64,12 @@ onCluster(
     });
 
     test('a Lease in another namespace gets nothing', async () => {
-      await paas.converged(cluster, TEAMS);
+      // The first shard to start got every namespace, and the ring counts as converged until a sweep has weighed them.
+      await eventually(async () => {
+        const homes = Object.values(await paas.converged(cluster, TEAMS));
+        const counts = [...new Set(homes)].map((shard) => homes.filter((home) => home === shard).length);
+        expect(counts.sort()).toEqual([3, 3, 4]);
+      });
       const from = history.length;
       const intruders = await Promise.all(paas.numbered('intruder', 5).map((name) => createLease('default', name)));
       await eventually(async () => {
