@@ -1,11 +1,5 @@
 const ESM_ONLY = ['@kubernetes/client-node', 'openid-client', 'oauth4webapi', 'jose', 'p-map'];
 
-/** The tests on a cluster that fit into 20 minutes on two cores, beside the compiling of Go. */
-const CORE = 'admission|chaos|dist|go-controller|handover|seal|shard';
-const leftOut = process.env.SKIP_SLOW_TESTS
-  ? ['<rootDir>/test/package/', `<rootDir>/test/e2e/(?!(${CORE})\\.test)`]
-  : [];
-
 const common = {
   runner: '<rootDir>/test/support/two-lanes.cjs',
   transform: { '\\.[jt]s$': ['@swc/jest', { jsc: { target: 'es2023' } }] },
@@ -26,7 +20,7 @@ module.exports = {
       ...common,
       displayName: 'unit',
       testMatch: ['<rootDir>/test/**/*.test.ts'],
-      testPathIgnorePatterns: ['<rootDir>/test/e2e/', ...leftOut],
+      testPathIgnorePatterns: ['<rootDir>/test/e2e/'],
       globalSetup: '<rootDir>/test/support/build-runtime.ts',
       setupFiles: ['<rootDir>/test/support/give-way.ts'],
     },
@@ -34,7 +28,6 @@ module.exports = {
       ...common,
       displayName: 'e2e',
       testMatch: ['<rootDir>/test/e2e/**/*.test.ts'],
-      testPathIgnorePatterns: leftOut,
       globalSetup: '<rootDir>/test/e2e/support/prepare.ts',
       testEnvironment: '<rootDir>/test/e2e/support/environment.ts',
     },

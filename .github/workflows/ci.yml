@@ -11,7 +11,7 @@ permissions:
 jobs:
   check:
     runs-on: ubuntu-latest
-    timeout-minutes: 45
+    timeout-minutes: 60
     strategy:
       fail-fast: false
       matrix:
@@ -28,6 +28,6 @@ jobs:
           node-version: ${{ matrix.node }}
           cache: npm
       - uses: mamba-org/setup-micromamba@v2
-      - run: .ci/run --all
+      - run: .ci/run
         env:
           KUBERNETES_VERSION: ${{ matrix.kubernetes }}

@@ -61,16 +61,15 @@ export function listen<Events extends Record<keyof Events, unknown[]>, Name exte
   const source = emitter as EventEmitter;
   return {
     async run(signal) {
-      let guarded: typeof listener = listener;
-      const failed = new Promise<never>((_, reject: (error: unknown) => void) => {
-        guarded = (...args) => {
-          try {
-            if (!signal.aborted) listener(...args);
-          } catch (error) {
-            reject(error);
-          }
-        };
-      });
+      let fail: (error: unknown) => void;
+      const failed = new Promise<never>((_, reject) => (fail = reject));
+      const guarded: typeof listener = (...args) => {
+        try {
+          if (!signal.aborted) listener(...args);
+        } catch (error) {
+          fail(error);
+        }
+      };
       source.on(name, guarded);
       await Promise.race([failed, whenAborted(signal)]).finally(() => source.off(name, guarded));
     },

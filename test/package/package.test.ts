@@ -70,7 +70,7 @@ test('it holds only what users need', () => {
     /^(LICENSE|README\.md|package\.json|lib\/runtime\/sharder\.js\.br)$/,
     /^lib\/(src\/index|imports\/sharding\.timebertt\.dev)\.(js|d\.ts)$/,
     /^lib\/src\/(api|constructs|kube|shard|testing)\/[\w/-]+\.(js|d\.ts)$/,
-    /^lib\/src\/(cli|core)\/[\w/-]+\.js$/,
+    /^lib\/src\/(cli|membership|placement)\/[\w/-]+\.js$/,
   ];
   expect(files.filter((file) => !needed.some((pattern) => pattern.test(file)))).toEqual([]);
   expect(files).toEqual(expect.arrayContaining(['LICENSE', RUNTIME]));

@@ -14,13 +14,12 @@ module.exports = class TwoLanes {
     return () => subscriptions.forEach((unsubscribe) => unsubscribe());
   }
 
-  async runTests(tests, watcher) {
+  async runTests(tests, watcher, options) {
     const [main, side] = this.lanes;
     const onCluster = tests.filter(({ context }) => context.config.displayName.name === 'e2e');
     const others = tests.filter((test) => !onCluster.includes(test));
-    if (this.inBand || onCluster.length === 0 || others.length === 0) {
-      return main.runTests(tests, watcher, { serial: true });
-    }
+    if (onCluster.length === 0) return main.runTests(tests, watcher, options);
+    if (this.inBand || others.length === 0) return main.runTests(tests, watcher, { serial: true });
     await Promise.all([
       main.runTests(onCluster, watcher, { serial: true }),
       side.runTests(others, watcher, { serial: false }),

@@ -59,7 +59,10 @@ export class Planner implements Runnable {
       clock,
       concurrency: 1,
       backoff: { initialMs: 0, maxMs: 0 },
-      process: () => Promise.resolve(this.reviseIfOutdated()).then(() => undefined),
+      process: () => {
+        this.reviseIfOutdated();
+        return Promise.resolve(undefined);
+      },
       // Planning makes no request, so no retry would help.
       onError: (_, error) => {
         throw error;
