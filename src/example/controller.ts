@@ -1,4 +1,4 @@
-/** App → Secret → ConfigMap: three generations, two reconcilers, and not a word about sharding in either. */
+/** App → Secret → ConfigMap: a chain of three, with two reconcilers that know nothing of sharding. */
 import { createHash } from 'node:crypto';
 import { Shard, configMaps, secrets } from 'cdk8s-controller-sharding/shard';
 import { apps } from './app';

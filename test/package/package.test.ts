@@ -69,7 +69,7 @@ test('it holds only what users need', () => {
   const needed = [
     /^(LICENSE|README\.md|package\.json|lib\/runtime\/sharder\.js\.br)$/,
     /^lib\/(src\/index|imports\/sharding\.timebertt\.dev)\.(js|d\.ts)$/,
-    /^lib\/src\/(api|constructs|kube|shard|testing)\/[\w/-]+\.(js|d\.ts)$/,
+    /^lib\/src\/(api|constructs|kube|runtime|shard|testing)\/[\w/-]+\.(js|d\.ts)$/,
     /^lib\/src\/(cli|membership|placement)\/[\w/-]+\.js$/,
   ];
   expect(files.filter((file) => !needed.some((pattern) => pattern.test(file)))).toEqual([]);

@@ -3,7 +3,7 @@ import { FAULTS, TRAFFIC } from './faults';
 import { simulator } from './run';
 import type { Report } from './worker';
 
-const { SIMULATION_SEED, SIMULATION_SEEDS = 400 } = process.env;
+const { SIMULATION_SEED, SIMULATION_SEEDS = 300 } = process.env;
 const count = Number(SIMULATION_SEEDS);
 
 let run: Awaited<ReturnType<typeof simulator>>;

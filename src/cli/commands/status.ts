@@ -9,7 +9,7 @@ import type { Survey } from '../survey';
 import { amount, bar, counted, note, paint, printable, table } from '../terminal';
 
 const WATCH_PAUSE_MS = 1000;
-/** Each look lists the whole ring, so a large one is looked at less often. */
+/** Each refresh lists the whole ring, so a large one is refreshed less often. */
 const REST_PER_WORK = 5;
 const MOVES_SHOWN = 10;
 const CLEAR_SCREEN = '\u001b[2J\u001b[H';
