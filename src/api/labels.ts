@@ -10,7 +10,7 @@ export const STATE_LABEL = `${DOMAIN}/state`;
 export const SHARDER_HOLDER = 'shardlease-controller';
 /** The Lease that the sharder's replicas elect their leader with. */
 export const LEADER_LEASE = 'sharder';
-/** On that Lease: the resource version that a cache of Namespaces has to reach, to be current. Its key is as released. */
+/** On that Lease: the resource version that a cache of Namespaces has to reach, to be current. The key keeps its released name. */
 export const WATERMARK_ANNOTATION = `${DOMAIN}/seal`;
 /** Kubernetes puts each Namespace's name in this label. */
 export const NAMESPACE_NAME_LABEL = 'kubernetes.io/metadata.name';

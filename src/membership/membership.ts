@@ -101,11 +101,12 @@ export class Membership {
     return health;
   };
 
-  /** Whether the same shards are ready, live and dead in both. The names that never had a Lease all die at once. */
+  /** Whether the same shards are ready, live and dead in both. */
   isSameAs(other: Membership): boolean {
     return (
       haveSameShards(this, other) &&
       this.clashes.length === other.clashes.length &&
+      // All names that never had a Lease turn from unsure to dead at one moment, so '' stands for them.
       this.healthOf('') === other.healthOf('')
     );
   }

@@ -1,7 +1,7 @@
 export interface FairShare {
   /** The least that the busiest shard could carry: the larger of the mean load and the heaviest weight. */
   readonly optimum: number;
-  /** The weight left over, divided by the shards left over, once each oversized weight has taken a shard. */
+  /** The mean load of the other shards, once each weight that is above that mean has a shard to itself. */
   readonly share: number;
 }
 

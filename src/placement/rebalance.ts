@@ -2,10 +2,11 @@
 import { type Bin, type Item, Ranking } from './bins';
 import { type FairShare, TOLERATED_IMBALANCE, fairShare } from './fair-share';
 
-/** What a shard may keep, in optimums. */
+/** The highest load after a rebalancing, as a multiple of the optimum. */
 const CEILING = 1.05;
-/** In shares: below what a shard starts a rebalancing, and below what it is topped up in one. */
+/** A shard with less than this part of its share starts a rebalancing. */
 const UNDERLOADED = 0.5;
+/** A rebalancing fills up every shard with less than this part of its share. */
 const SHORT = 0.9;
 /** A move must gain this part of its weight, or a ring that cannot be even would chase each change of weights. */
 const LEAST_GAIN = 0.2;

@@ -6,7 +6,7 @@ interface Waiting {
 export interface Turn {
   /** Lower numbers go first. */
   readonly priority: number;
-  /** When the job began that the task is part of. Older jobs go first, so that jobs end one by one and not all late. */
+  /** When the larger job began, such as the move that a write belongs to. The oldest goes first, and so ends soonest. */
   readonly since: number;
 }
 

@@ -1,4 +1,4 @@
-/** Every kind of ring. No other part of the sharder names one. */
+/** Every kind of ring. */
 import type { ResolvedRing } from '../api/resolved-ring';
 import { type Runnable, runAll } from '../runtime/runnable';
 import type { Context } from './context';

@@ -1,4 +1,4 @@
-/** All that differs between kinds of ring. `namespaces/` and `objects/` each implement it, and kinds.ts lists them. */
+/** What the sharder does differently for each kind of ring. `namespaces/` and `objects/` each implement it, and kinds.ts lists them. */
 import type { ResolvedRing } from '../api/resolved-ring';
 import type { Hash } from '../placement/hash-ring';
 import type { Loads } from '../placement/loads';

@@ -22,7 +22,7 @@ const withFaults = (...faults: string[]) => ({ ...PINS_ARE_FOLLOWED, faults });
 const SHORT_AND_AIMED = { faultsMs: 3000, aim: 0.3, rejoinMs: 0 };
 
 const NEVER_TAKES_A_LEASE: Edit[] = [
-  [STEP, 'toLabel: free, holds: dead', 'toLabel: free, holds: []'],
+  [STEP, 'toLabel: free, leasesToHold: dead', 'toLabel: free, leasesToHold: []'],
   ['sharder/namespaces/reconciler.ts', "healthOf(shard) === 'dead'", 'false'],
   ['sharder/leases/step.ts', "facts.hasReadyShard ? 'take' : 'release'", "'release'"],
 ];
@@ -32,7 +32,7 @@ export const MUTATIONS: readonly Mutation[] = [
   {
     without: 'the order of drains',
     breaks: 'Children first',
-    edits: [[STEP, 'writes: drainWrites(top)', 'writes: drainWrites(held)']],
+    edits: [[STEP, 'writes: drainWrites(top)', 'writes: drainWrites(toDrain)']],
     settings: withFaults(),
   },
   {

@@ -39,7 +39,8 @@ export interface ControllerRingProps {
   /** One entry for each reconciler. */
   readonly resources: RingResource[];
   /**
-   * The namespaces to shard. The sharder's own and kube-system are always left out.
+   * The namespaces to shard. The sharder's own and kube-system are left out, except that `ShardingKey.OBJECT` uses a
+   * selector as it is written.
    * @default - all others
    */
   readonly namespaceSelector?: k8s.LabelSelector;

@@ -37,7 +37,7 @@ function refuseRepeats(where: string, resources: readonly GroupResource[]): void
   if (repeated) throw new Error(`${where} has ${repeated} twice: list it once`);
 }
 
-/** Only a selector that names these namespaces is an error. From any other, the sharder excludes them itself. */
+/** Only a selector that names these namespaces is an error. From any other, the Namespace key excludes them. */
 function checkSelector(spec: RingSpec, sharderNamespace: string, { field }: Terms): void {
   const { matchLabels = {}, matchExpressions = [] } = spec.namespaceSelector ?? {};
   const named = matchExpressions

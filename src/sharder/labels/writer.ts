@@ -1,4 +1,9 @@
-/** Every shard label and drain label that the sharder stores, on an object or on a Namespace, is written here. */
+/**
+ * The sharder's one way to patch a shard label or a drain label, on an object or on a Namespace.
+ *
+ * Others touch these labels too, but in requests of their own. The API server adds them to a user's create, as admission
+ * tells it to, and a shard's acknowledgement and `shardctl cleanup` remove them.
+ */
 import pMap from 'p-map';
 import { type Assignment, assignmentPatch } from '../../api/labels';
 import { resourceLabels } from '../../api/metrics';

@@ -2,9 +2,21 @@
  * The life of a shard's Lease: the phase that it is in, and what the leader does about it.
  *
  *     Ready → Expired → Uncertain → Held ⇄ Lingering → Searching → Released → Orphaned
+ *       │                   └─ no shard is ready → Released
  *       └─ the shard releases it → Rejoining → Released → Held …
  *
- * Every write is conditional, so a shard that renews before the sharder has taken its Lease is Ready again.
+ *     phase                        its state label   the shard is   its namespaces
+ *     Ready                        ready             ready          stay, and it may get more
+ *     Expired                      expired           unsure         stay
+ *     Uncertain                    uncertain         unsure         stay
+ *     Rejoining                    dead              unsure         stay
+ *     Held, Lingering, Searching   dead              taken          fail over
+ *     Released, Orphaned           dead, orphaned    dead           fail over, once the sharder has taken the Lease
+ *
+ * In a failover the namespaces go to ready shards at once, without a drain or a quiet period.
+ *
+ * A Lease ages on the leader's own clock, from when it saw the last renewal, and only while the leader is sure to reach
+ * the API server. Every write is conditional, so a shard that renews before its Lease is taken is Ready again.
  */
 import { type LeaseState, type ObservedLease, isHeldBySharder } from '../../membership/lease-state';
 
@@ -13,7 +25,7 @@ export type LeasePhase =
   | 'Ready'
   /** Not renewed for its duration. The shard keeps its namespaces, and gets no more. */
   | 'Expired'
-  /** Not renewed for twice its duration, so the shard has stopped working. The sharder takes the Lease. */
+  /** Not renewed for twice its duration, so the shard has stopped working. The sharder takes or releases it. */
   | 'Uncertain'
   /**
    * The sharder holds and renews it while the shard's namespaces fail over, so that a pod of the same name cannot resume

@@ -6,14 +6,17 @@
  *     a failover    Steady → Relabelling → Verifying → Steady
  *     a new one     Unplaced → Relabelling → Verifying → Steady
  *
- * Only the labels are durable. A new leader takes every namespace for Steady, finds from its labels that it is not, and
+ * Only the labels are durable. A new leader assumes that every namespace is Steady, learns otherwise from its labels, and
  * at worst waits longer.
+ *
+ * A namespace's _record_ is the ring's two labels on the Namespace itself: the shard label says where its objects belong,
+ * and the drain label _flags_ it as in transit.
  */
 import type { ShardedObject } from '../labels/objects';
 
 export type Move = Steady | Unplaced | Draining | Quiet | Relabelling | Verifying | BackingOff | Blocked;
 
-/** Every object is on the recorded shard. If placement wants it elsewhere, planner.ts says what it is waiting for. */
+/** Every object is on the recorded shard. A move may be wanted, and waiting to start: see README.md. */
 interface Steady {
   readonly phase: 'Steady';
 }

@@ -1,13 +1,3 @@
-/**
- * Decides where each namespace should be, and when its move starts. A move that is wanted and has not started waits for
- * one of these:
- *
- * - a ready shard to go to, and no two Leases of one name;
- * - the first sweep, whose counts are the weights: a rebalancing always does, and so does the first install;
- * - for a handover, the shards to have been the same for `settleSeconds`, and then its turn among the other handovers.
- *
- * Once it has started, move.ts has the phases that it can wait in.
- */
 import { pinAnnotation, weightAnnotation } from '../../api/labels';
 import { quote } from '../../api/validation';
 import { isLive } from '../../membership/membership';
@@ -26,6 +16,7 @@ const MANY_UNPLACED = 0.1;
 /** Planning takes at most a tenth of the time, as admission shares its thread. */
 const REST_PER_WORK = 9;
 
+/** Decides where each namespace should be, and when its move starts. README.md lists all that a move can wait for. */
 export class Planner implements Runnable {
   readonly namespaces: CoveredNamespaces;
   private readonly plan: Plan;

@@ -148,7 +148,7 @@ export class NamespaceReconciler implements Runnable {
     const quietMs = ring.sharding.quietSeconds * 1000;
     const record = assignmentOf(ring.name, namespace.labels);
     await watermark.afterRead(namespace);
-    const placeableAt = watermark.oldShardAdmittedUntil(namespace) + quietMs;
+    const placeableAt = watermark.staleShardPossibleUntil(namespace) + quietMs;
     this.prepareMove(namespace.name, record);
     const objects = await listObjects(client, ring, namespace.name, record);
 
@@ -186,10 +186,10 @@ export class NamespaceReconciler implements Runnable {
     const { writer, leases } = this.options;
     const { holds } = leases;
     holds.dropClaims(namespace.name);
-    for (const shard of step.holds) holds.claim(namespace.name, shard);
-    await Promise.all(step.holds.map((shard) => holds.acquire(shard)));
+    for (const shard of step.leasesToHold) holds.claim(namespace.name, shard);
+    await Promise.all(step.leasesToHold.map((shard) => holds.acquire(shard)));
 
-    const options = { priority: priorityOf(step), since, guard: () => holds.assertHeld(step.holds) };
+    const options = { priority: priorityOf(step), since, guard: () => holds.assertHeld(step.leasesToHold) };
     const refusals: unknown[] = [];
     for (const [index, write] of step.writes.entries()) {
       if (write.kind === 'record') {
@@ -262,7 +262,7 @@ export class NamespaceReconciler implements Runnable {
   }
 }
 
-function priorityOf({ holds, writes }: Step): number {
-  if (holds.length > 0) return PRIORITY.failover;
+function priorityOf({ leasesToHold, writes }: Step): number {
+  if (leasesToHold.length > 0) return PRIORITY.failover;
   return writes.some(({ kind }) => kind === 'label') ? PRIORITY.repair : PRIORITY.handover;
 }

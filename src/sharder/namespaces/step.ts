@@ -33,7 +33,7 @@ export type Write =
 export interface Step {
   readonly move: Move;
   /** Dead shards whose Leases the sharder must hold before the first write, and throughout. */
-  readonly holds: readonly string[];
+  readonly leasesToHold: readonly string[];
   /** In order: one starts only when all of the one before has ended. */
   readonly writes: readonly Write[];
   /** Undefined if time alone will change nothing. */
@@ -56,12 +56,14 @@ export function nextStep(move: Move, seen: Observation): Step {
   if (target === record.shard) return relabel(seen, target, timeoutOf(move), strayDrainOf(move, seen));
 
   const handover = { timeout: timeoutOf(move), skipped: 'skipped' in move ? move.skipped : [] };
-  const held = heldByOthers(seen, target).filter(({ uid }) => !handover.skipped.includes(uid));
+  const toDrain = mainOnOtherShards(seen, target).filter(({ uid }) => !handover.skipped.includes(uid));
   if (!record.draining) {
     // With no live shard in the namespace, as in a failover, there is nobody to wait for.
-    return held.length > 0 || isOnLiveShard(seen, record) ? startHandover(seen, held, handover) : relabel(seen, target);
+    return toDrain.length > 0 || isOnLiveShard(seen, record)
+      ? startHandover(seen, toDrain, handover)
+      : relabel(seen, target);
   }
-  if (held.length > 0) return drain(seen, held, handover, move.phase === 'Draining' ? move.drain : undefined);
+  if (toDrain.length > 0) return drain(seen, toDrain, handover, move.phase === 'Draining' ? move.drain : undefined);
   return keepQuiet(seen, target, handover, move.phase === 'Quiet' ? move : undefined);
 }
 
@@ -76,30 +78,40 @@ function chooseTarget(seen: Observation, timeout: DrainTimeout | undefined): str
   }
   if (record.shard === undefined && !record.draining) {
     // The record was lost, but the namespace is running in one place: record that, and leave any move for later.
-    const [holder, another] = new Set(heldByOthers(seen, undefined).map(({ shard }) => shard));
+    const [holder, another] = new Set(mainOnOtherShards(seen, undefined).map(({ shard }) => shard));
     if (holder !== undefined && another === undefined && seen.healthOf(holder) === 'ready') return holder;
   }
   return target;
 }
 
-function startHandover({ record }: Observation, held: readonly ShardedObject[], { timeout }: Handover): Step {
+function startHandover({ record }: Observation, toDrain: readonly ShardedObject[], { timeout }: Handover): Step {
   const flag = { kind: 'record', record: { shard: record.shard, draining: true } } as const;
   return {
     move: { phase: 'Draining', timeout, skipped: [], drain: undefined },
-    holds: [],
-    writes: [flag, ...drainWrites(ownersFirst(held)[0] ?? [])],
+    leasesToHold: [],
+    writes: [flag, ...drainWrites(ownersFirst(toDrain)[0] ?? [])],
     requeueAfterMs: 0,
   };
 }
 
 /** Takes one depth at a time, from the top: an owner that is still reconciled must keep seeing its children. */
-function drain(seen: Observation, held: readonly ShardedObject[], handover: Handover, before: Drain | undefined): Step {
+function drain(
+  seen: Observation,
+  toDrain: readonly ShardedObject[],
+  handover: Handover,
+  before: Drain | undefined,
+): Step {
   const { record, now, drainTimeoutMs } = seen;
-  const [top = []] = ownersFirst(held);
+  const [top = []] = ownersFirst(toDrain);
   const progress = trackDrain(seen, top, before);
   if (!progress.overdue) {
     const move = { phase: 'Draining', ...handover, drain: progress } as const;
-    return { move, holds: [], writes: drainWrites(top), requeueAfterMs: pollMs(now - progress.progressAt, 1000) };
+    return {
+      move,
+      leasesToHold: [],
+      writes: drainWrites(top),
+      requeueAfterMs: pollMs(now - progress.progressAt, 1000),
+    };
   }
   if (record.shard === undefined || !isOnLiveShard(seen, record)) {
     const skipped = [...handover.skipped, ...top.map(({ uid }) => uid)];
@@ -121,7 +133,7 @@ function keepQuiet(seen: Observation, target: string, handover: Handover, before
     if (move.half === 2) return relabel(seen, target);
     move = { ...move, half: 2, halfStartedAt: now };
   }
-  return { ...wait(move, move.halfStartedAt + halfMs - now), holds: deadShards };
+  return { ...wait(move, move.halfStartedAt + halfMs - now), leasesToHold: deadShards };
 }
 
 /** Records the shard and brings every object to it, waiting for nobody. */
@@ -129,9 +141,9 @@ function relabel(seen: Observation, shard: string, lastTimeout?: DrainTimeout, d
   const { record, now, hasNameClash } = seen;
   const placed = { shard, draining: false };
   const strays = seen.objects.filter((object) => isStray(object, placed));
-  const toDrain = hasNameClash ? [] : heldByOthers(seen, shard);
-  const { toLabel, holds } = labelledNow(seen, shard, strays);
-  if (!isLive(seen.healthOf(shard)) && holds.length === 0) return block(seen);
+  const toDrain = hasNameClash ? [] : mainOnOtherShards(seen, shard);
+  const { toLabel, leasesToHold } = labelledNow(seen, shard, strays);
+  if (!isLive(seen.healthOf(shard)) && leasesToHold.length === 0) return block(seen);
 
   const writes: Write[] = [
     ...(isStray(record, placed) ? [{ kind: 'record', record: placed } as const] : []),
@@ -155,26 +167,28 @@ function relabel(seen: Observation, shard: string, lastTimeout?: DrainTimeout, d
     ...(progress ? [pollMs(now - progress.progressAt, 15_000)] : []),
     ...(timeout && timeout.retryAt > now ? [timeout.retryAt - now] : []),
   ];
-  return { ...wait(move, waits.length > 0 ? Math.min(...waits) : undefined), holds, writes };
+  return { ...wait(move, waits.length > 0 ? Math.min(...waits) : undefined), leasesToHold, writes };
 }
 
 /** The strays that can be given to `shard` without a drain, and the dead shards whose Leases that takes. */
 function labelledNow(seen: Observation, shard: string, strays: readonly ShardedObject[]) {
-  const held = new Set(heldByOthers(seen, shard));
-  const free = strays.filter((object) => (seen.hasNameClash ? (object.shard ?? shard) === shard : !held.has(object)));
+  const needDrain = new Set(mainOnOtherShards(seen, shard));
+  const free = strays.filter((object) =>
+    seen.hasNameClash ? (object.shard ?? shard) === shard : !needDrain.has(object),
+  );
   const dead = deadShardsOf(seen, [seen.record, ...free]).filter((name) => name !== shard);
-  if (seen.healthOf(shard) === 'ready') return { toLabel: free, holds: dead };
+  if (seen.healthOf(shard) === 'ready') return { toLabel: free, leasesToHold: dead };
 
-  // Without a ready shard to move to no Lease is taken, so that its pod can return. A move that holds one is finished.
-  const holds = dead.filter((name) => seen.healthOf(name) === 'taken');
-  const needsLease = ({ shard: from = '' }: ShardedObject) => dead.includes(from) && !holds.includes(from);
+  // If the target is not ready no Lease is taken, so that the dead pod can return. A move that has one still completes.
+  const leasesToHold = dead.filter((name) => seen.healthOf(name) === 'taken');
+  const needsLease = ({ shard: from = '' }: ShardedObject) => dead.includes(from) && !leasesToHold.includes(from);
   // Nobody reconciles a controlled object, so it needs no Lease, and must not fall behind its owner.
-  return { toLabel: free.filter((object) => !(object.resource.main && needsLease(object))), holds };
+  return { toLabel: free.filter((object) => !(object.resource.main && needsLease(object))), leasesToHold };
 }
 
 /**
- * No object would show that the shard of a flagged namespace has returned, nor that a failover's write of the record
- * timed out and landed after all, so in those two cases it polls.
+ * It polls in two cases that no watch of objects reports: the shard of a flagged namespace comes back, or a failover's
+ * write of the record timed out and is stored after all.
  */
 function block({ record, healthOf, hasNameClash }: Observation): Step {
   const mustPoll = record.draining || (record.shard !== undefined && healthOf(record.shard) === 'taken');
@@ -183,14 +197,14 @@ function block({ record, healthOf, hasNameClash }: Observation): Step {
 }
 
 function wait(move: Move, ms: number | undefined): Step {
-  return { move, holds: [], writes: [], requeueAfterMs: ms === undefined ? undefined : Math.max(0, ms) };
+  return { move, leasesToHold: [], writes: [], requeueAfterMs: ms === undefined ? undefined : Math.max(0, ms) };
 }
 
 const isOnLiveShard = (seen: Observation, { shard }: Assignment): boolean =>
   shard !== undefined && isLive(seen.healthOf(shard));
 
 /** The main objects that a shard other than `shard` may be reconciling. */
-function heldByOthers(seen: Observation, shard: string | undefined): ShardedObject[] {
+function mainOnOtherShards(seen: Observation, shard: string | undefined): ShardedObject[] {
   return seen.objects.filter((object) => object.resource.main && object.shard !== shard && isOnLiveShard(seen, object));
 }
 
@@ -210,11 +224,11 @@ function drainWrites(objects: readonly ShardedObject[]): Write[] {
 const strayDrainOf = (move: Move, { record }: Observation): Drain | undefined =>
   !record.draining && (move.phase === 'Relabelling' || move.phase === 'BackingOff') ? move.drain : undefined;
 
-function trackDrain({ now, drainTimeoutMs }: Observation, held: readonly ShardedObject[], before?: Drain): Drain {
-  const depth = held[0]?.resource.depth ?? 0;
-  const isCloser = !before || depth > before.depth || (depth === before.depth && held.length < before.remaining);
-  if (isCloser) return { depth, remaining: held.length, progressAt: now };
-  return { ...before, overdue: now - before.progressAt >= drainTimeoutMs ? held[0] : undefined };
+function trackDrain({ now, drainTimeoutMs }: Observation, toDrain: readonly ShardedObject[], before?: Drain): Drain {
+  const depth = toDrain[0]?.resource.depth ?? 0;
+  const isCloser = !before || depth > before.depth || (depth === before.depth && toDrain.length < before.remaining);
+  if (isCloser) return { depth, remaining: toDrain.length, progressAt: now };
+  return { ...before, overdue: now - before.progressAt >= drainTimeoutMs ? toDrain[0] : undefined };
 }
 
 /** The stray watch usually reports acknowledgements sooner; this serves where the sharder may not watch. */

@@ -12,7 +12,7 @@ export interface Progress {
   readonly swept: boolean;
   /** One sentence for each namespace with a drain that was not acknowledged. */
   readonly stuck: readonly string[];
-  /** One sentence for each namespace in which a request keeps failing. */
+  /** One sentence for each namespace or resource for which a request keeps failing. */
   readonly failing: readonly string[];
   /** Resources that the sharder may not watch. */
   readonly unwatched: readonly string[];

@@ -62,10 +62,10 @@ export class WatermarkWriter implements Runnable {
   }
 
   /**
-   * If a Namespace was deleted and re-created, a cache may still have the old one, with its shard. This is the last
-   * moment at which a watermark may have vouched for such a cache. Call it after `afterRead`.
+   * If a Namespace was deleted and re-created, a cache may still have the old one, with its shard. This is the latest
+   * time at which admission may have given new objects that shard. Call it after `afterRead`.
    */
-  oldShardAdmittedUntil({ name, uid }: ObjectMeta): number {
+  staleShardPossibleUntil({ name, uid }: ObjectMeta): number {
     const isRecreated = this.deleted.has(name) || (this.namespaces.get(name)?.metadata.uid ?? uid) !== uid;
     return isRecreated ? this.context.clock.now() : this.termStartedAt;
   }

@@ -5,10 +5,10 @@ test('a move goes ahead although its target was not ready at the moment of its f
   const world = await Scenario.atRest();
   const { clock, shards, leader } = world;
   // As in a large ring, planning is so slow that the plan never learns of it.
-  leader!.process.timerLagMs = () => 300;
+  leader!.process.timerLagMs = () => 500;
   world.when(readsNamespace, () => {
     shards.get('shard-b')!.leave();
-    clock.after(60, () => world.startShard('shard-b'));
+    clock.after(200, () => world.startShard('shard-b'));
   });
   world.pin('red', 'shard-b');
   await clock.advance(15_000);

@@ -162,7 +162,7 @@ describe('the quiet period', () => {
 
   test('holds the Lease of a shard that died in mid-drain', () => {
     const step = stepOf({ ...inTransit, objects: chain(on('old')), health: { old: 'dead' } });
-    expect(step).toMatchObject({ holds: ['old'], writes: [] });
+    expect(step).toMatchObject({ leasesToHold: ['old'], writes: [] });
   });
 });
 
@@ -206,20 +206,20 @@ describe('a failover', () => {
 
   test("takes the dead shard's Lease, and waits for nothing", () => {
     const step = stepOf({ objects: chain(on('old')), health: { old: 'dead' } });
-    expect(step.holds).toEqual(['old']);
+    expect(step.leasesToHold).toEqual(['old']);
     expect(writesOf(step)).toEqual(allTo('new'));
   });
 
   test('takes no Lease without a ready target', () => {
     const health = { old: 'dead', new: 'unsure' };
-    const nothing = { holds: [], writes: [] };
+    const nothing = { leasesToHold: [], writes: [] };
     expect(stepOf({ objects: chain(on('old')), health })).toMatchObject(nothing);
     expect(stepOf({ ...halfMoved, health })).toMatchObject(nothing);
   });
 
   test('is finished while the Lease is held, even if its target has died', () => {
     const step = stepOf({ ...halfMoved, target: undefined, health: { old: 'taken', new: 'dead' } });
-    expect(step.holds).toEqual(['old']);
+    expect(step.leasesToHold).toEqual(['old']);
     expect(writesOf(step)).toEqual(['label app new']);
   });
 
@@ -229,7 +229,7 @@ describe('a failover', () => {
 
   test('calls the next handover off for an object that landed late on the dead shard', () => {
     const step = stepOf({ ...halfMoved, record: leaving('new'), target: 'third', health: { old: 'taken' } });
-    expect(step.holds).toEqual(['old']);
+    expect(step.leasesToHold).toEqual(['old']);
     expect(writesOf(step)).toEqual(['record new', 'label app new']);
   });
 
@@ -251,7 +251,7 @@ describe('a namespace that stays', () => {
 
   test('needs nothing when all is in place', () => {
     const step = stepOf({ ...staying, objects: chain(on('new')) });
-    expect(step).toMatchObject({ holds: [], writes: [], requeueAfterMs: undefined });
+    expect(step).toMatchObject({ leasesToHold: [], writes: [], requeueAfterMs: undefined });
   });
 
   test("has a live shard's main strays drained, and the rest labelled, without a pause", () => {
@@ -270,7 +270,7 @@ describe('a namespace that stays', () => {
 
   test('gets children before their owners, also from a dead shard whose Lease may not be taken', () => {
     const step = stepOf({ ...staying, objects: drained.objects, health: { old: 'dead', new: 'unsure' } });
-    expect(step.holds).toEqual([]);
+    expect(step.leasesToHold).toEqual([]);
     expect(writesOf(step)).toEqual(allTo('new').slice(1));
   });
 
@@ -306,7 +306,7 @@ describe('a namespace without a record', () => {
 test('while names clash, nothing is taken from anybody, but new objects are labelled', () => {
   const objects = [app(on('third')), secret(on('gone')), configMap(on())];
   const step = stepOf({ objects, hasNameClash: true, health: { gone: 'dead' } });
-  expect(step.holds).toEqual([]);
+  expect(step.leasesToHold).toEqual([]);
   expect(writesOf(step)).toEqual(['label configMap old']);
 });
 
