@@ -5,13 +5,13 @@
  * pod needs no writable volume, which would block `kubectl drain`.
  *
  * - It is the body of a URL, so it must not contain "?", "#" or "%", and its line breaks are dropped.
- * - Worker threads inherit `--import`, and must not start the program again.
+ * - Worker threads, and the processes that they fork, inherit `--import`, and must not start the program again.
  * - An `import` of a built-in module also loads its lazy parts, which costs memory.
  * - Passing `_compile` itself to `setImmediate` keeps the URL out of the program's stack traces.
  */
 const LOADER = `
 const load = process.getBuiltinModule;
-if (load('worker_threads').isMainThread) {
+if (process.argv[1] === '/dev/null') {
   const { BUNDLE_DIR: dir, BUNDLE_SHA256: expected } = process.env;
   const parts = load('fs').readdirSync(dir).filter((name) => name.startsWith('part-')).sort();
   const packed = Buffer.concat(parts.map((name) => load('fs').readFileSync(dir + '/' + name)));
@@ -32,6 +32,14 @@ const NO_PUNYCODE_WARNING = '--disable-warning=DEP0040';
 
 /**
  * The loader is a preload, and the script is empty. With `node -e` there would be no script, and `util.parseArgs`
- * would then take the script's path for the program's first argument.
+ * would then take the script's path for the program's first argument. Without `--`, Node looks for `--env-file` even
+ * among the program's arguments.
  */
-export const LOADER_COMMAND = ['node', NO_PUNYCODE_WARNING, '--import', `data:text/javascript,${LOADER}`, '/dev/null'];
+export const LOADER_COMMAND = [
+  'node',
+  NO_PUNYCODE_WARNING,
+  '--import',
+  `data:text/javascript,${LOADER}`,
+  '--',
+  '/dev/null',
+];

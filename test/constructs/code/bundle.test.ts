@@ -52,7 +52,7 @@ const NODES = [
 ] as const;
 
 test.each(NODES)("on %s it gets its arguments, even those that look like Node's own", (_, node) => {
-  const args = ['--version', '-e', 'two words', '--', ''];
+  const args = ['--env-file=missing.env', '--version', '-e', 'two words', '--', ''];
   const main = `import { parseArgs } from 'node:util';
     console.log(JSON.stringify([process.argv.slice(2), parseArgs({ strict: false }).positionals]));`;
   expect(deployed(main, args).run(args, node())).toMatchObject(printed(JSON.stringify([args, ['two words', '']])));
@@ -70,6 +70,15 @@ test.each(NODES)('on %s a worker thread does not start the program again', (_, n
     console.log('program');
     if (isMainThread) new Worker('import("node:util").then(() => console.log("worker"))', { eval: true });`;
   expect(deployed(main).run([], node())).toMatchObject(printed('program\nworker'));
+});
+
+test.each(NODES)('on %s a process that a worker thread forks does not start the program again', (_, node) => {
+  const child = scratchFile('child.js', 'console.log("child")');
+  const worker = scratchFile('worker.js', `require('child_process').fork(${JSON.stringify(child)})`);
+  const main = `import { Worker } from 'node:worker_threads';
+    console.log('program');
+    if (!process.send) new Worker(${JSON.stringify(worker)});`;
+  expect(deployed(main).run([], node())).toMatchObject(printed('program\nchild'));
 });
 
 test('it may await at its top level, beside imports of every kind', () => {
