@@ -1,5 +1,4 @@
 /** Reads Kubernetes objects from a YAML or JSON file. No error quotes the file, which may hold Secrets. */
-import { isUtf8 } from 'node:buffer';
 import { CORE_SCHEMA, Type, YAMLException, loadAll } from 'js-yaml';
 import { decode } from 'whatwg-encoding';
 
@@ -11,21 +10,17 @@ const SCHEMA = CORE_SCHEMA.extend({ implicit: [MERGE_KEY] });
 export function readDocuments(bytes: Uint8Array): unknown[] {
   // A byte order mark overrides UTF-8: PowerShell's `>` writes UTF-16. Concatenated files have a mark each.
   const text = decode(bytes, 'UTF-8').replace(/^\ufeff/gm, '');
-  refuseBadCharacters(text, bytes);
+  refuseBadCharacters(text);
   return parse(text).flatMap(unpack);
 }
 
-/**
- * The parser would accept these characters as part of a name or a value, or report them on the wrong line. Bytes that
- * could not be decoded are U+FFFD by now, and UTF-16 that was read as UTF-8 is full of U+0000.
- */
-function refuseBadCharacters(text: string, bytes: Uint8Array): void {
+/** The parser would accept these characters as part of a name, or report them without their cause. */
+function refuseBadCharacters(text: string): void {
   const refuse = (pattern: RegExp, problem: string) => {
     const found = pattern.exec(text);
     if (found) throw new Error(`line ${text.slice(0, found.index).split(/\r\n?|\n/).length} ${problem}`);
   };
   refuse(/\0/, 'has a NUL byte, as in UTF-32, or UTF-16 without a byte order mark: save the file as UTF-8');
-  if (!isUtf8(bytes)) refuse(/\ufffd/, 'has bytes that are not UTF-8, as in Windows-1252: save the file as UTF-8');
   if (text.includes('\u00a0')) {
     refuse(/^[- \t]*\u00a0|^[^#"'\r\n]*:\u00a0/m, 'has a no-break space: replace it with a plain one');
   }

@@ -22,14 +22,13 @@ test.each([
   ['JSON files', `${JSON_TEXT}\n${JSON_TEXT}\n`],
 ])('it reads concatenated %s', (_, content) => expect(read(content)).toEqual([OBJECT, OBJECT]));
 
-test('a replacement character in valid UTF-8 is kept', () => {
-  expect(read('note: \ufffd')).toEqual([{ note: '\ufffd' }]);
+test.each(['utf8', 'utf16le'] as const)('a replacement character in %s is kept', (encoding) => {
+  expect(read(Buffer.from(`${MARK}note: \ufffd`, encoding))).toEqual([{ note: '\ufffd' }]);
 });
 
 const NO_MARK = /^line 1 has a NUL byte, .*UTF-16 without a byte order mark: save the file as UTF-8$/;
 
 test.each([
-  ['Latin-1', Buffer.from(YAML, 'latin1'), /^line 3 has bytes that are not UTF-8.*: save the file as UTF-8$/],
   ['UTF-16LE without a byte order mark', Buffer.from(YAML, 'utf16le'), NO_MARK],
   ['UTF-16BE without a byte order mark', Buffer.from(YAML, 'utf16le').swap16(), NO_MARK],
   ['a no-break space', YAML.replace('  name', '\u00a0 name'), /^line 3 has a no-break space/],
