@@ -13,11 +13,13 @@ export interface NamespacedName {
 type ObjectClass<Props> = new (scope: Construct, id: string, props: Props) => ApiObject;
 
 function withQuoting<Props>(base: ObjectClass<Props>): ObjectClass<Props> {
-  return class extends base {
+  const quoting = class extends base {
     override toJson(): unknown {
       return quoteAmbiguousStrings(this, super.toJson());
     }
   };
+  // Programs tell these classes apart by name, because cdk8s makes `instanceof` true for any ApiObject.
+  return Object.defineProperty(quoting, 'name', { value: base.name });
 }
 
 /** cdk8s's own classes, extended so that strings such as `0o12` reach the API server as strings. */
