@@ -36,3 +36,7 @@ test("the App has no children but the user's charts", () => {
   app.synthYaml();
   expect(app.node.children.map(({ node }) => node.id)).toEqual(['system', 'paas']);
 });
+
+test("the App's metadata can be printed as JSON", () => {
+  expect(() => JSON.stringify(paas().app.node.metadata)).not.toThrow();
+});
