@@ -5,6 +5,8 @@ import type { Report } from './worker';
 
 const { SIMULATION_SEED, SIMULATION_SEEDS = 300 } = process.env;
 const count = Number(SIMULATION_SEEDS);
+/** Node keeps a combined AbortSignal for as long as it has a listener, and with it the whole of a finished run. */
+const RUNS_PER_PROCESS = 500;
 
 let run: Awaited<ReturnType<typeof simulator>>;
 beforeAll(async () => (run = await simulator()));
@@ -19,14 +21,19 @@ if (SIMULATION_SEED) {
   });
 } else {
   describe(`in ${count} seeded runs`, () => {
-    let report: Report;
-    beforeAll(async () => (report = await run({ first: 0, count })), 1000 * count);
+    const reports: Report[] = [];
+    beforeAll(async () => {
+      for (let first = 0; first < count; first += RUNS_PER_PROCESS) {
+        reports.push(await run({ first, count: Math.min(RUNS_PER_PROCESS, count - first) }));
+      }
+    }, 1000 * count);
 
     test('every promise is kept', async () => {
-      const seeds = report.failures.map(({ seed }) => seed);
+      const failures = reports.flatMap((report) => report.failures);
+      const seeds = failures.map(({ seed }) => seed);
       if (seeds.length === 0) return;
       const advice = `Failed: ${seeds.join(', ')}. Replay one with SIMULATION_SEED=${seeds[0]}.`;
-      throw new Error(`${await traceOf(seeds[0])}\n\n${JSON.stringify(report.failures[0])}\n${advice}`);
+      throw new Error(`${await traceOf(seeds[0])}\n\n${JSON.stringify(failures[0])}\n${advice}`);
     });
 
     test.each([
@@ -34,7 +41,7 @@ if (SIMULATION_SEED) {
       ...['late commit', 'delete in mid-reconcile', 'restart kept waiting', 'handover', 'failover'],
       ...['Unplaced', 'Draining', 'Quiet', 'Relabelling', 'Verifying', 'BackingOff', 'Blocked'].map((p) => `move ${p}`),
     ])('one in fifty or more has: %s', (event) => {
-      expect(report.runsWith[event]).toBeGreaterThanOrEqual(count / 50);
+      expect(reports.reduce((sum, { runsWith }) => sum + (runsWith[event] ?? 0), 0)).toBeGreaterThanOrEqual(count / 50);
     });
   });
 
