@@ -105,7 +105,8 @@ export class HeldLease implements Runnable {
   /** Renews until the signal aborts or the Lease is lost. Unless it is then released, it is left to expire. */
   async run(stop: AbortSignal): Promise<void> {
     const signal = anySignal(stop, this.signal);
-    await Promise.all([this.keepRenewing(signal), this.watchDeadline(signal)]);
+    // A renewal that hangs is not waited for: a process that has lost its Lease must be able to end at once.
+    await Promise.race([this.keepRenewing(signal), this.watchDeadline(signal)]);
   }
 
   get identity(): string {

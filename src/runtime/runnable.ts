@@ -11,7 +11,10 @@ export interface Runnable {
   run(signal: AbortSignal): Promise<void>;
 }
 
-/** For a part that is made of others. It starts them in order, and rejects as soon as one of them does. */
+/**
+ * For a part that is made of others. It starts them in order, and rejects as soon as one of them does. The rest then
+ * stop with their group, which does not wait for them.
+ */
 export async function runAll(signal: AbortSignal, parts: readonly Runnable[]): Promise<void> {
   await Promise.all(parts.map((part) => unlessStopped(signal, () => part.run(signal))));
 }

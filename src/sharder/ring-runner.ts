@@ -34,7 +34,7 @@ export interface Term {
 
 const STATUS_PAUSE_MS = 500;
 /** After a failure a ring has to run this long to be Ready again, or one that keeps failing would flap. */
-const RECOVERY_MS = 10_000;
+export const RECOVERY_MS = 10_000;
 
 /** The parts of one version of one ring: its Leases, its permissions, its sharding and its status. */
 export class RingRunner implements Runnable {

@@ -57,8 +57,9 @@ function candidate(identity: string) {
   const state = {
     held: undefined as HeldLease | undefined,
     running,
+    hasEnded: false,
     done: acquireLease(client, options, stop.signal).then((held) => {
-      void held?.run(running.signal);
+      void held?.run(running.signal).then(() => (state.hasEnded = true));
       return (state.held = held);
     }),
     write: () => client.scoped({ beforeWrite: state.held!.assertHeld }).create(secrets, {}),
@@ -157,6 +158,16 @@ describe('holding', () => {
     await expect(write()).rejects.toThrow(LeaseLostError);
     await held.release();
     expect(writes).toEqual([]);
+  });
+
+  test('it ends as soon as the Lease is lost, even while a renewal hangs', async () => {
+    const me = candidate('me');
+    await me.done;
+    network = () => new Promise(() => {});
+    await pass(9.9);
+    expect(me.hasEnded).toBe(false);
+    await pass(0.1);
+    expect(me.hasEnded).toBe(true);
   });
 
   test('a shorter outage costs nothing', async () => {

@@ -61,3 +61,15 @@ test("a ring that throws during a scrape leaves the other rings' metrics whole",
   await world.clock.advance(1000);
   expect(world.condition('Ready', 'other').reason).toBe('InternalError');
 });
+
+test('a ring that fails only now and then is started again at once, every time', async () => {
+  const world = await Scenario.atRest();
+  const starts = jest.spyOn(ShardLeases.prototype, 'run');
+  const loop = jest.spyOn(ShardLeases.prototype as any, 'reconcileAll');
+  for (let failures = 1; failures <= 10; failures++) {
+    loop.mockImplementationOnce(() => JSON.parse('{'));
+    await world.clock.advance(1000);
+    expect(starts).toHaveBeenCalledTimes(failures);
+    await world.clock.advance(15_000);
+  }
+});

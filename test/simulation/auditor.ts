@@ -14,7 +14,7 @@ export type Rule =
   | 'No orphans'
   /** With a leader that nothing disturbs, a Lease is taken from its shard soon after twice its duration. */
   | 'Timely failover'
-  /** The sharder throws nothing but the failures that were injected. */
+  /** The sharder throws nothing but the failures that were injected, and ends when it is told to. */
   | 'No crash';
 
 export interface Violation {
@@ -61,7 +61,7 @@ export class Auditor {
     const { owner, isUnchecked } = workload.factsOf(object);
     const relative = draining ? workload.objects.get(owner!) : workload.childOf(object);
     const facts = relative && workload.factsOf(relative);
-    if (!facts || facts.isUnchecked || !(facts.labelledAt <= listedAt[facts.resource])) return;
+    if (!facts || facts.isUnchecked || facts.labelledAt > listedAt[facts.resource]) return;
     const isTogether = assignmentIn(relative).shard === shard;
     if (draining && isTogether && !isUnchecked) {
       this.report('Children first', `${name} is drained while ${shard} has its owner ${relative.metadata.name}`);

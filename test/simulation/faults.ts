@@ -1,8 +1,7 @@
 import { RING_LABEL, drainLabel, pinAnnotation, shardLabel } from '../../src/api/labels';
 import { heldSpec } from '../../src/kube/lease';
 import { admit } from './cluster/admission';
-import { lost } from './cluster/connection';
-import { LEASE_NAMESPACE, RING, SHARD_NAMES, TENANT_LABEL, assignmentIn, groupResource } from './names';
+import { CHAIN, LEASE_NAMESPACE, RING, SHARD_NAMES, TENANT_LABEL, assignmentIn, groupResource } from './names';
 import type { Replica } from './replica';
 import type { Shard } from './shard';
 import { isMain } from './workload';
@@ -102,6 +101,11 @@ export const FAULTS: Record<string, Fault> = {
     auditor.leaderIsDisturbedFor(ms + 2000);
   }),
 
+  'sharder cut off': replicaFault(20_000, ({ connection }, ms, { auditor }) => {
+    connection.cutOffFor(ms);
+    auditor.leaderIsDisturbedFor(ms + 6000);
+  }),
+
   'late timers'(world) {
     const { process } = world.leader ?? {};
     if (!process) return false;
@@ -177,14 +181,20 @@ export const FAULTS: Record<string, Fault> = {
     auditor.leaderIsDisturbedFor(ms + settings.quietMs + 4000);
   },
 
+  'label writes lost'({ network, clock, random }) {
+    network.lostWrites = {
+      resource: random.pick(CHAIN),
+      until: clock.now() + random.between(100, random.pick([3000, 60_000])),
+    };
+  },
+
   'API server down'(world) {
     const { auditor, clock, network, provisos, random } = world;
-    const ms = random.between(1, random.pick([1500, 8000]));
+    const ms = random.between(1, random.pick([1500, 15_000]));
     if (!provisos.mayBeLeaderless(ms)) return false;
     network.downUntil = clock.now() + ms;
     auditor.leaderIsDisturbedFor(ms + 6000);
-    const reset = lost({ method: 'GET', path: 'watch' }, 'connection reset');
-    for (const { connection } of liveReplicas(world)) for (const watch of connection.watches) watch.fail(reset);
+    for (const { connection } of liveReplicas(world)) connection.cutOffFor(ms);
   },
 
   'webhook unreachable'(world) {

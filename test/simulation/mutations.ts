@@ -60,6 +60,15 @@ export const MUTATIONS: readonly Mutation[] = [
     settings: SHARDS_COME_BACK,
   },
   {
+    without: 'the renewal of that hold',
+    breaks: 'One namespace, one shard',
+    edits: [
+      ['sharder/leases/step.ts', "> renewEveryMs ? 'take' : undefined", '&& undefined'],
+      ['sharder/leases/holds.ts', 'return isRecent && (', 'return ('],
+    ],
+    settings: { ...withFaults('shard leaves', 'label writes lost'), rejoinMs: 0 },
+  },
+  {
     without: 'the drain timeout',
     breaks: 'No orphans',
     edits: [[STEP, 'now - before.progressAt >= drainTimeoutMs', 'false']],
@@ -119,7 +128,7 @@ export const MUTATIONS: readonly Mutation[] = [
     without: 'the rule that a conflict on one Lease restarts no clock',
     breaks: 'Timely failover',
     edits: [
-      [TRACKER, 'else this.informer.relist();', 'this.informer.relist(); this.informer.healthy = false;'],
+      [TRACKER, 'await this.readAgain(ref);', '{ this.informer.relist(); this.informer.healthy = false; }'],
       [TRACKER, 'if (!this.informer.connected) return;', ''],
       [TRACKER, 'if (now - period.until <=', 'if (this.informer.connected && now - period.until <='],
     ],

@@ -52,13 +52,14 @@ export class Provisos {
     return Math.min(due - clock.now() >= half ? half : 0, owner ? workload.factsOf(owner).graceMs : half);
   }
 
-  /** Some replica leads again before a hold runs out. Says whether that allows a fault that lasts this long. */
-  mayBeLeaderless(faultMs: number): boolean {
+  /** Some replica leads again before a hold runs out. Says whether that allows a fault now, with an outage this long. */
+  mayBeLeaderless(outageMs: number): boolean {
     const { clock, settings, store } = this.world;
     const holds = store.list('leases').filter(({ spec }) => spec.holderIdentity === SHARDER_HOLDER);
-    const oldest = Math.min(clock.now(), ...holds.map(({ spec }) => Date.parse(spec.renewTime) - EPOCH));
+    // No Lease can be taken during an outage.
+    const oldest = Math.min(clock.now() + outageMs, ...holds.map(({ spec }) => Date.parse(spec.renewTime) - EPOCH));
     // A follower has to see the Lease, wait for its duration, and try again.
-    const until = clock.now() + faultMs + settings.leaderLeaseSeconds * 1300;
+    const until = clock.now() + outageMs + settings.leaderLeaseSeconds * 1300;
     if (clock.now() < this.leaderlessUntil || until > oldest + HOLD_MS - TAKEOVER_MS) return false;
     this.leaderlessUntil = until;
     return true;

@@ -14,6 +14,8 @@ import type { World } from './world';
 /** Every failure that the simulation injects says so. Any other is a fault of the sharder's. */
 const EXPECTED_ERROR = /^(REQUEST|WATCH|no longer holds Lease)/;
 
+const GRACE_PERIOD_MS = 30_000;
+
 /** One process of the sharder that ships, with the simulation's API server and clock in place of the real ones. */
 export class Replica {
   readonly process: Process;
@@ -76,6 +78,8 @@ export class Replica {
   terminate(): void {
     this.stop.abort();
     this.leaveService();
+    // This timer fires only in a process that is still alive.
+    this.process.after(GRACE_PERIOD_MS, () => this.world.auditor.report('No crash', `${this.identity} does not end`));
   }
 
   kill(): void {

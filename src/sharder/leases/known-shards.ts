@@ -1,7 +1,7 @@
 import type { ResolvedRing } from '../../api/resolved-ring';
 import type { Informer } from '../../kube/informer';
 import type { Lease } from '../../kube/resource';
-import { shardLease } from '../../membership/lease-state';
+import { isHeldByShard, isLabelledExpired, shardLease } from '../../membership/lease-state';
 import { Membership } from '../../membership/membership';
 import { type Hash, HashRing } from '../../placement/hash-ring';
 import { type Runnable, listen } from '../../runtime/runnable';
@@ -11,10 +11,10 @@ interface RingShards {
   hashRing?: HashRing;
 }
 
-/** All of a Lease that `Membership.asLabelled` depends on, which leaves renewals out. */
-function summaryOf(stored: Lease | undefined): string {
-  const { ring, holder, stateLabel } = stored ? shardLease(stored) : {};
-  return JSON.stringify([ring, holder, stateLabel]);
+/** Changes only when the Lease can make a difference to which shards are ready or live. */
+function summaryOf(stored: Lease | undefined): string | undefined {
+  const lease = stored && shardLease(stored);
+  return lease && JSON.stringify([lease.ring, isHeldByShard(lease), isLabelledExpired(lease)]);
 }
 
 /** Each ring's shards, as any replica can tell from the Leases and the leader's labels on them. */

@@ -1,4 +1,5 @@
 import { EventEmitter } from 'node:events';
+import { RING_LABEL } from '../../api/labels';
 import type { ResolvedRing } from '../../api/resolved-ring';
 import { type HeldLease, leaseTiming } from '../../kube/election';
 import { hasCode, unlessNotFound } from '../../kube/errors';
@@ -51,7 +52,7 @@ export class LeaseTracker implements Runnable {
     for (const lease of this.informer.values()) this.observe(lease, []);
     this.informer.relist();
     return runAll(signal, [
-      listen(this.informer.events, 'change', (key, current) => this.onWatched(key, current)),
+      listen(this.informer.events, 'change', (key, current) => this.update(key, current)),
       listen(this.leaderLease.events, 'renewed', () => this.extendPeriod()),
     ]);
   }
@@ -108,22 +109,27 @@ export class LeaseTracker implements Runnable {
     this.period = { since: now, until: now, longestEarlierMs };
   }
 
-  /** A conflict means that our copy of this one Lease is old. All are listed again only if the watch is to blame. */
   private async catchingUp<T>(ref: LeaseRef, write: Promise<T>): Promise<T> {
     try {
       return await write;
     } catch (error) {
-      if (!hasCode(error, 404, 409)) throw error;
-      const key = keyOf(ref);
-      const actual = await unlessNotFound(this.context.client.get(leases, ref));
-      const cached = this.informer.get(key);
-      if (actual?.metadata.resourceVersion === cached?.metadata.resourceVersion) this.onWatched(key, cached);
-      else this.informer.relist();
+      if (hasCode(error, 404, 409)) await this.readAgain(ref);
       throw error;
     }
   }
 
-  private onWatched(key: string, current: Lease | undefined): void {
+  /** A conflict means that our copy of this one Lease is old. All are listed again only if the watch is to blame. */
+  private async readAgain(ref: LeaseRef): Promise<void> {
+    const key = keyOf(ref);
+    const before = this.entries.get(key);
+    const read = await unlessNotFound(this.context.client.get(leases, ref));
+    const actual = read?.metadata.labels?.[RING_LABEL] === undefined ? undefined : read;
+    // Otherwise the watch was faster.
+    if (this.entries.get(key) === before) this.update(key, actual);
+    if (actual?.metadata.resourceVersion !== this.informer.get(key)?.metadata.resourceVersion) this.informer.relist();
+  }
+
+  private update(key: string, current: Lease | undefined): void {
     const entry = this.entries.get(key);
     if (current) {
       if (!entry?.replaced.includes(current.metadata.resourceVersion)) this.observe(current, []);

@@ -98,8 +98,9 @@ export class NamespaceSharding implements Sharding {
       if (aheadOfCache) planner.namespaces.sync(name);
       if (draining) reconciler.resync([name]);
     }
-    // With no shard at all nothing can come to rest, and it may be every namespace that waits.
-    if (this.options.leases.membership.ready.length > 0) reconciler.resync(reconciler.notAtRest());
+    // Otherwise nothing can come to rest until the membership changes, and it may be every namespace that waits.
+    const { ready, clashes } = this.options.leases.membership;
+    if (ready.length > 0 && clashes.length === 0) reconciler.resync(reconciler.notAtRest());
   }
 
   private onMembership(current: Membership, previous: Membership): void {

@@ -66,3 +66,16 @@ test('a stalled watch of Leases is noticed by the first conflict, and no shard i
   expect(world.leader!.connection.watches).not.toContain(watch);
   expect([world.shardsIn('red'), world.auditor.unrest()]).toEqual([['shard-a'], undefined]);
 });
+
+test('while a list of Leases is slow, each Lease is corrected by its own conflict', async () => {
+  const world = await Scenario.atRest();
+  const { connection } = world.leader!;
+  const request = connection.request.bind(connection);
+  connection.request = (call) =>
+    world.clock.sleep(call.path.endsWith('/v1/leases') ? 25_000 : 0).then(() => request(call));
+  [...connection.watches].find(({ resource }) => resource === 'leases')!.stream.stall(3_600_000);
+  await world.clock.advance(30_000);
+  const writes = world.calls.filter(({ method, name }) => method === 'PUT' && name === 'shard-a');
+  expect(writes.length).toBeGreaterThan(0);
+  expect(writes.length).toBeLessThanOrEqual(5);
+});

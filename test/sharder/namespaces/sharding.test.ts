@@ -57,3 +57,34 @@ test('with no shard at all nothing is listed over and over, and the first to com
   await world.clock.advance(2000);
   expect(world.shardsIn('red')).toEqual(['shard-c']);
 });
+
+test('while two Leases share a name nothing is listed over and over, and the end of that is acted on at once', async () => {
+  const world = await Scenario.atRest({ hasMembers: false });
+  const { clock, store } = world;
+  const { metadata, spec } = store.list('leases').find((lease) => lease.metadata.name === 'shard-b');
+  const twin = { namespace: 'elsewhere', name: 'shard-b', labels: metadata.labels };
+  store.create('leases', { metadata: twin, spec: { ...spec, leaseDurationSeconds: 3600 } });
+  await clock.advance(1000);
+  world.createNamespace('blue', 'shard-a');
+  void world.workload.create('blue', 'user');
+  await clock.advance(70_000);
+  world.calls.length = 0;
+  await clock.advance(30_000);
+  expect([world.shardsIn('blue'), world.calls.filter(readsNamespace)]).toEqual([[undefined], []]);
+
+  store.delete('leases', twin);
+  await clock.advance(1000);
+  expect(world.shardsIn('blue')).toEqual(['shard-a']);
+});
+
+test('in a handover, children are listed only when the list of their owners has been answered', async () => {
+  const world = await Scenario.atRest();
+  world.pin('red', 'shard-b');
+  await world.clock.advance(1500);
+  const flaggedAt = world.calls.find(({ method, resource }) => method === 'PATCH' && resource === 'namespaces')!.at;
+  const [apps, secrets] = ['apps', 'secrets'].map((kind) =>
+    world.calls.filter(({ method, resource, at }) => method === 'GET' && resource === kind && at > flaggedAt),
+  );
+  expect(secrets.length).toBeGreaterThan(2);
+  expect(secrets.filter(({ at }, index) => at <= apps[index].at)).toEqual([]);
+});

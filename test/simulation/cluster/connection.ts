@@ -14,6 +14,7 @@ export interface OpenWatch {
 /** A sharder replica's way to the API server, with the delays and failures of a network. */
 export class Connection implements Api {
   readonly watches = new Set<OpenWatch>();
+  private cutOffUntil = 0;
   /** For each namespace and resource, the version of its latest list. */
   private readonly listedAt = new Map<string, Record<string, number>>();
 
@@ -37,7 +38,7 @@ export class Connection implements Api {
       // Once sent, a write is stored even if its sender has died or given up.
       clock.after(delayMs, () => {
         try {
-          if (network.isDown) throw lost(request, 'connection refused');
+          if (this.isDown || network.losesLabelWrite(call)) throw lost(request, 'connection refused');
           const body = this.serve(call, known);
           reply(() => resolve(body));
         } catch (error) {
@@ -55,7 +56,7 @@ export class Connection implements Api {
     let cleanUp: () => void;
 
     const watching = this.cancellable(request, (resolve, reject) => {
-      if (network.isDown) return void stream.deliver(() => reject(lost(request, 'connection refused')));
+      if (this.isDown) return void stream.deliver(() => reject(lost(request, 'connection refused')));
       const deliver = (event: () => void) =>
         stream.deliver(() => {
           try {
@@ -101,6 +102,16 @@ export class Connection implements Api {
 
   close(): void {}
 
+  /** Breaks its watches, and lets no request through for this long. */
+  cutOffFor(ms: number): void {
+    this.cutOffUntil = Math.max(this.cutOffUntil, this.world.clock.now() + ms);
+    for (const watch of this.watches) watch.fail(lost({ method: 'GET', path: 'a watch' }, 'connection reset'));
+  }
+
+  private get isDown(): boolean {
+    return this.world.network.isDown || this.world.clock.now() < this.cutOffUntil;
+  }
+
   /** @param known - what the replica had listed of the namespace when it sent the call */
   private serve(call: Call, known: Record<string, number> | undefined): unknown {
     const { store, workload } = this.world;
@@ -128,5 +139,5 @@ export class Connection implements Api {
   }
 }
 
-export const lost = ({ method, path }: Pick<ApiRequest, 'method' | 'path'>, why: string) =>
+const lost = ({ method, path }: Pick<ApiRequest, 'method' | 'path'>, why: string) =>
   new Error(`REQUEST ${method} ${path}: ${why}`);

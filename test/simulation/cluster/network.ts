@@ -1,4 +1,5 @@
 import type { World } from '../world';
+import type { Call } from './routes';
 
 /** How long the way to the API server and back takes. Faults move the moments until which it is slow or down. */
 export class Network {
@@ -6,11 +7,19 @@ export class Network {
   /** Until then, many writes are stored long after they were admitted. */
   lateUntil = 0;
   downUntil = 0;
+  /** Until then, the sharder's patches of this resource get nowhere, as if a webhook hung on them. */
+  lostWrites = { resource: '', until: 0 };
 
   constructor(private readonly world: World) {}
 
   get isDown(): boolean {
     return this.world.clock.now() < this.downUntil;
+  }
+
+  losesLabelWrite({ method, resource }: Call): boolean {
+    return (
+      method === 'PATCH' && resource === this.lostWrites.resource && this.world.clock.now() < this.lostWrites.until
+    );
   }
 
   latencyMs(): number {
