@@ -14,7 +14,7 @@ import type { Progress } from '../rings/status';
 import { listObjects } from './list-objects';
 import { type Move, STEADY, isOnlyRechecking, stuckObjectOf } from './move';
 import type { Planner } from './planner';
-import { type Observation, type Step, nextStep } from './step';
+import { type Observation, type Step, isTooEarlyToPlace, nextStep } from './step';
 
 /** A namespace that is not at rest: its phase, and what came of the last reconcile. */
 interface Tracked {
@@ -125,7 +125,7 @@ export class NamespaceReconciler implements Runnable {
       return;
     }
     this.noteRead(namespace, tracked);
-    const seen = await this.observe(namespace, readStartedAt, tracked.wroteAt);
+    const seen = await this.observe(namespace, readStartedAt, tracked);
     const step = nextStep(tracked.move, seen);
     if (step.move.phase !== tracked.move.phase) log.debug({ namespace: name, phase: step.move.phase }, 'a new phase');
 
@@ -142,15 +142,20 @@ export class NamespaceReconciler implements Runnable {
     tracked.seenVersion = versionOf(namespace);
   }
 
-  private async observe(namespace: ObjectMeta, readStartedAt: number, wroteAt?: number): Promise<Observation> {
+  private async observe(
+    namespace: ObjectMeta,
+    readStartedAt: number,
+    { move, wroteAt }: Tracked,
+  ): Promise<Observation> {
     const { client, clock } = this.context;
     const { ring, leases, watermark } = this.options;
     const quietMs = ring.sharding.quietSeconds * 1000;
     const record = assignmentOf(ring.name, namespace.labels);
     await watermark.afterRead(namespace);
     const placeableAt = watermark.staleShardPossibleUntil(namespace) + quietMs;
-    this.prepareMove(namespace.name, record);
-    const objects = await listObjects(client, ring, namespace.name, record);
+    const mustWait = isTooEarlyToPlace(move, { record, readStartedAt, placeableAt });
+    if (!mustWait) this.prepareMove(namespace.name, record);
+    const objects = mustWait ? [] : await listObjects(client, ring, namespace.name, record);
 
     const { healthOf, clashes } = leases.membership;
     return {

@@ -47,12 +47,9 @@ const MAX_BACKOFF_DOUBLINGS = 4;
 export function nextStep(move: Move, seen: Observation): Step {
   const { record } = seen;
   const target = chooseTarget(seen, timeoutOf(move));
-  if (record.shard === undefined && !record.draining) {
-    const placeableAt = move.phase === 'Unplaced' ? move.placeableAt : seen.placeableAt;
-    if (seen.readStartedAt < placeableAt) return wait({ phase: 'Unplaced', placeableAt }, placeableAt - seen.now);
-    if (target === undefined) return wait({ phase: 'Unplaced', placeableAt }, undefined);
-  }
-  if (target === undefined) return block(seen);
+  const unplaced = { phase: 'Unplaced', placeableAt: placeableAtOf(move, seen) } as const;
+  if (isTooEarlyToPlace(move, seen)) return wait(unplaced, unplaced.placeableAt - seen.now);
+  if (target === undefined) return record.draining ? block(seen) : wait(unplaced, undefined);
   if (target === record.shard) return relabel(seen, target, timeoutOf(move), strayDrainOf(move, seen));
 
   const handover = { timeout: timeoutOf(move), skipped: 'skipped' in move ? move.skipped : [] };
@@ -66,6 +63,18 @@ export function nextStep(move: Move, seen: Observation): Step {
   if (toDrain.length > 0) return drain(seen, toDrain, handover, move.phase === 'Draining' ? move.drain : undefined);
   return keepQuiet(seen, target, handover, move.phase === 'Quiet' ? move : undefined);
 }
+
+/** If so, the next step does not depend on the objects, and they need not be listed. */
+export function isTooEarlyToPlace(
+  move: Move,
+  seen: Pick<Observation, 'record' | 'readStartedAt' | 'placeableAt'>,
+): boolean {
+  const { shard, draining } = seen.record;
+  return shard === undefined && !draining && seen.readStartedAt < placeableAtOf(move, seen);
+}
+
+const placeableAtOf = (move: Move, seen: Pick<Observation, 'placeableAt'>): number =>
+  move.phase === 'Unplaced' ? move.placeableAt : seen.placeableAt;
 
 /** The plan's target if the namespace can go there now, and otherwise its own shard. */
 function chooseTarget(seen: Observation, timeout: DrainTimeout | undefined): string | undefined {
