@@ -9,6 +9,8 @@ interface Mutation {
   readonly edits: readonly Edit[];
   /** Those under which the rule matters often. With all faults mixed, it may do so in one run of thousands. */
   readonly settings: Partial<Settings>;
+  /** Where the search for a failing seed begins. It only saves time: any seed will do, and the search goes on from it. */
+  readonly firstSeed?: number;
 }
 
 const STEP = 'sharder/namespaces/step.ts';
@@ -67,6 +69,7 @@ export const MUTATIONS: readonly Mutation[] = [
       ['sharder/leases/holds.ts', 'return isRecent && (', 'return ('],
     ],
     settings: { ...withFaults('shard leaves', 'label writes lost'), rejoinMs: 0 },
+    firstSeed: 420,
   },
   {
     without: 'the drain timeout',
@@ -111,6 +114,7 @@ export const MUTATIONS: readonly Mutation[] = [
     breaks: 'No orphans',
     edits: [[SHARDING, 'this.reconciler.resync(this.planner.underWay);', '']],
     settings: { ...withFaults('shard back at once', 'late timers'), ...SHORT_AND_AIMED },
+    firstSeed: 160,
   },
   {
     without: 'the rule that a read cannot make the planner forget a namespace',
