@@ -1,8 +1,8 @@
 /**
  * The sharder's one way to patch a shard label or a drain label, on an object or on a Namespace.
  *
- * Others touch these labels too, but in requests of their own. The API server adds them to a user's create, as admission
- * tells it to, and a shard's acknowledgement and `shardctl cleanup` remove them.
+ * The labels also change in requests that are not the sharder's. The admission.ts of each kind of ring has the API server
+ * set them on a user's create or update, and a shard's acknowledgement and `shardctl cleanup` remove them.
  */
 import pMap from 'p-map';
 import { type Assignment, assignmentPatch } from '../../api/labels';
