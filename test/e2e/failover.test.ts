@@ -214,7 +214,7 @@ onCluster(
         ({ pod, path }) => pod.startsWith('sharder') && path === '/api/v1/configmaps' && 500,
       );
       await patchRing({ sharding: { drainTimeoutSeconds: 59 } });
-      expect(await paas.conditionBecomes(cluster, 'Converged', 'WriteFailed')).toContain('Cannot list the objects');
+      expect(await paas.conditionBecomes(cluster, 'Converged', 'WriteFailed')).toContain('Cannot list configmaps');
       removeFault();
       await paas.converged(cluster, TEAMS);
     });
