@@ -28,6 +28,21 @@ const LAYOUT = {
     example: ['shard'],
     main: ['index', 'example'],
   },
+  'src/api': layered(
+    ['labels', 'names', 'metrics', 'validation', 'input'],
+    ['selector'],
+    ['ring'],
+    ['config', 'reports'],
+  ),
+  'src/shard': layered(
+    ['errors', 'kinds', 'metered-api'],
+    ['cache'],
+    ['triggers', 'ring-check'],
+    ['reconcile'],
+    ['controller'],
+    ['shard'],
+    ['index'],
+  ),
   'src/sharder': layered(
     ['config', 'context'],
     ['rings', 'leases', 'watermark', 'certificate'],

@@ -1,7 +1,7 @@
 import assert from 'node:assert/strict';
 import { join } from 'node:path';
 import { RING_LABEL, assignmentOf, webhookConfigurationName } from '../../src/api/labels';
-import { RING_RESOURCE, type StoredRing } from '../../src/api/ring';
+import { RING_RESOURCE, type StoredRing } from '../../src/api/ring/schema';
 import { HashRing, loadHash } from '../../src/placement/hash-ring';
 import type { KubeClient } from '../../src/kube/client';
 import { acquireLease } from '../../src/kube/election';

@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import assert from 'node:assert/strict';
 import { HEALTH_PORT } from '../../src/api/labels';
-import { RING_RESOURCE, type StoredRing } from '../../src/api/ring';
+import { RING_RESOURCE, type StoredRing } from '../../src/api/ring/schema';
 import { leases } from '../../src/kube/resource';
 import type { LocalPod } from '../../test/cluster/pod';
 import { eventually } from '../../test/support/eventually';

@@ -1,7 +1,7 @@
 import { LEADER_LEASE, RING_LABEL, webhookConfigurationName } from '../api/labels';
-import type { ShardedResource } from '../api/resolved-ring';
-import { RING_RESOURCE, type StoredRing, resourceId } from '../api/ring';
-import { type RingResource, isExcludedNamespace, ringResources } from '../api/topology';
+import type { ShardedResource } from '../api/ring/resolved';
+import { RING_RESOURCE, type StoredRing, resourceId } from '../api/ring/schema';
+import { type RingResource, isExcludedNamespace, ringResources } from '../api/ring/topology';
 import { quote } from '../api/validation';
 import type { KubeClient } from '../kube/client';
 import { discover } from '../kube/discovery';

@@ -1,5 +1,5 @@
 /** What a drain would move, and how one that is under way fares. Nothing here reads or writes. */
-import { DEFAULT_POOL } from '../api/pools';
+import { DEFAULT_POOL } from '../api/ring/pools';
 import { listSome } from '../api/validation';
 import { place } from '../placement/balanced';
 import { placeByHash } from '../placement/by-hash';

@@ -2,10 +2,10 @@
 import { createReadStream } from 'node:fs';
 import { stat } from 'node:fs/promises';
 import * as z from 'zod';
-import { INPUT_LIMITS, LimitError, refuseLargeRing, tooLarge } from '../api/input-limits';
+import { INPUT_LIMITS, LimitError, refuseLargeRing, tooLarge } from '../api/input/limits';
 import { NAMESPACE_NAME_LABEL } from '../api/labels';
 import { ringName } from '../api/names';
-import { RING_RESOURCE, resourceId } from '../api/ring';
+import { RING_RESOURCE, resourceId } from '../api/ring/schema';
 import { quote, validate } from '../api/validation';
 import { messageOf } from '../kube/errors';
 import { type Dumped, Inventory, LEASES, NAMESPACES, isOfResource } from './input/inventory';

@@ -1,5 +1,5 @@
 /** How the kinds of ring differ, as far as the commands care. They ask this, and not the spec. */
-import type { ResolvedRing } from '../api/resolved-ring';
+import type { ResolvedRing } from '../api/ring/resolved';
 
 export interface RingKind {
   /** The label on a Namespace says which shard has it. */

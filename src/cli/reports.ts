@@ -1,7 +1,7 @@
 /** The sidecars' reports, and what they mean for a user. A pod wrote every text in them. */
 import { RING_LABEL } from '../api/labels';
-import { resourceId } from '../api/ring';
-import { type RefusalReason, type ReplaceReason, type SidecarReport, reportOf } from '../api/sidecar-report';
+import { resourceId } from '../api/ring/schema';
+import { type RefusalReason, type ReplaceReason, type SidecarReport, reportOf } from '../api/reports/sidecar';
 import { type ObjectMeta, leases } from '../kube/resource';
 import type { StoredLease } from '../membership/lease-state';
 import { type Membership, isLive } from '../membership/membership';

@@ -1,9 +1,9 @@
 import { type Assignment, LOAD_ANNOTATION, type Labels, assignmentOf, isStray } from '../api/labels';
-import { parseLoadReport, ratesOf, weightOfRate } from '../api/load-report';
-import { type ResolvedRing, resolveRing } from '../api/resolved-ring';
-import { type RingStatus, pausedSince, ringSpec } from '../api/ring';
+import { parseLoadReport, ratesOf, weightOfRate } from '../api/reports/load';
+import { type ResolvedRing, resolveRing } from '../api/ring/resolved';
+import { type RingStatus, pausedSince, ringSpec } from '../api/ring/schema';
 import { matchesSelector } from '../api/selector';
-import type { SidecarReport } from '../api/sidecar-report';
+import type { SidecarReport } from '../api/reports/sidecar';
 import { validate } from '../api/validation';
 import { messageOf } from '../kube/errors';
 import type { ObjectMeta } from '../kube/resource';

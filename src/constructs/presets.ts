@@ -1,5 +1,5 @@
 import { ApiResource, type IApiResource } from 'cdk8s-plus-28';
-import { ANY } from '../api/sidecar';
+import { ANY } from '../api/ring/sidecar';
 import type { RingResource } from './ring/props';
 import type { SidecarOptions, SidecarPodOptions } from './sidecar/props';
 

@@ -6,8 +6,8 @@ import { delimiter, dirname, join, resolve } from 'node:path';
 import type { User } from '@kubernetes/client-node';
 // The package's index would bring every generated API client into the bundle.
 import { KubeConfig } from '@kubernetes/client-node/dist/config.js';
-import { INPUT_LIMITS, readFileUpTo } from '../api/input-limits';
-import { loadYaml } from '../api/yaml';
+import { INPUT_LIMITS, readFileUpTo } from '../api/input/limits';
+import { loadYaml } from '../api/input/yaml';
 import { KubeClient } from './client';
 import { messageOf } from './errors';
 import { type ExecConfig, type ExecCredential, ExecPlugin } from './exec-plugin';

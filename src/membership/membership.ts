@@ -1,7 +1,7 @@
 import type { Cordon } from '../api/labels';
 import { labelValue } from '../api/names';
-import type { Pool } from '../api/pools';
-import type { ResolvedRing } from '../api/resolved-ring';
+import type { Pool } from '../api/ring/pools';
+import type { ResolvedRing } from '../api/ring/resolved';
 import {
   type ConnectedPeriod,
   DEFAULT_LEASE_MS,

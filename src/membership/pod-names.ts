@@ -1,5 +1,5 @@
 /** What a shard's name says of its workload. The sharder may not read pods. */
-import type { Pool } from '../api/pools';
+import type { Pool } from '../api/ring/pools';
 
 /** Kubernetes makes hashes and random suffixes of these. A name that is cut to 63 characters loses its last "-". */
 const GENERATED = '[bcdfghjklmnpqrstvwxz24-9]';

@@ -1,5 +1,5 @@
 /** How each pool and each drain of a ring fares, for its status, its metrics and shardctl. */
-import { DEFAULT_POOL } from '../api/pools';
+import { DEFAULT_POOL } from '../api/ring/pools';
 import { isLive } from '../membership/membership';
 import type { WeighedNamespace } from './balanced';
 import { type Fleet, Subsets } from './pools';

@@ -1,6 +1,6 @@
 /** Which pool a namespace belongs to, and which of the ring's shards may therefore serve it. */
 import type { Cordon, Labels } from '../api/labels';
-import { type Pool, percentileOf } from '../api/pools';
+import { type Pool, percentileOf } from '../api/ring/pools';
 import { matchesSelector } from '../api/selector';
 import type { Membership, ShardSets } from '../membership/membership';
 import { poolOfShard } from '../membership/pod-names';

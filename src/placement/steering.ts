@@ -1,6 +1,6 @@
 /** What operators say about a namespace, in its annotations and labels. */
 import { type Labels, pinAnnotation, weightAnnotation } from '../api/labels';
-import type { ResolvedRing } from '../api/resolved-ring';
+import type { ResolvedRing } from '../api/ring/resolved';
 import { type PoolChoice, poolOfNamespace } from './pools';
 
 export interface Steering extends PoolChoice {

@@ -12,17 +12,17 @@ import type { Metrics } from '../runtime/metrics';
 import { WorkQueue } from '../runtime/queue';
 import type { RateMeter } from '../runtime/rate-meter';
 import { type Runnable, listen, runAll } from '../runtime/runnable';
-import type { Caches } from './caches';
-import { errorFields } from './errors';
-import type { EventRecorder } from './events';
-import { type ControllerOptions, TerminalError } from './options';
-import { type Ending, OwnWrites, type Trigger, versionId } from './own-writes';
-import { type Predicate, extentOf } from './predicates';
-import { reconcileOnce } from './reconcile';
-import { Subject } from './subject';
-import { TimeoutError, withTimeLimit } from './time-limit';
-import { type Change, mappedBy, ownersOf, passes, statesOf, triggerOf } from './triggers';
-import type { Watch } from './watches';
+import type { Caches } from './cache/caches';
+import { TerminalError, errorFields } from './errors';
+import type { EventRecorder } from './reconcile/events';
+import type { ControllerOptions } from './reconcile/options';
+import { type Ending, OwnWrites, type Trigger, versionId } from './triggers/own-writes';
+import { type Predicate, extentOf } from './triggers/predicates';
+import { reconcileOnce } from './reconcile/reconcile';
+import { Subject } from './reconcile/subject';
+import { TimeoutError, withTimeLimit } from './reconcile/time-limit';
+import { type Change, mappedBy, ownersOf, passes, statesOf, triggerOf } from './triggers/triggers';
+import type { Watch } from './triggers/watches';
 
 /** What a shard gives its controllers for as long as it holds its Lease. */
 export interface Session {

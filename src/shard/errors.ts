@@ -1,8 +1,10 @@
 /** Makes errors say their cause, without an object's body or a Secret's data. */
-import { resourceId } from '../api/ring';
+import { resourceId } from '../api/ring/schema';
 import { ApiError, messageOf } from '../kube/errors';
 import type { Resource } from '../kube/resource';
-import { TerminalError } from './options';
+
+/** Throw it from a reconcile that no retry can fix. The next change to the object is reconciled as usual. */
+export class TerminalError extends Error {}
 
 const LONGEST_MESSAGE = 1000;
 const MOST_CAUSES = 5;

@@ -1,11 +1,11 @@
 /** Compares a shard's controllers with its ring, since a difference otherwise shows only as work that is never done. */
-import { RING_RESOURCE, type RingSpec, resourceId, ringSpec } from '../api/ring';
+import { RING_RESOURCE, type RingSpec, resourceId, ringSpec } from '../api/ring/schema';
 import type { KubeClient } from '../kube/client';
 import { messageOf } from '../kube/errors';
 import type { KubeObject } from '../kube/resource';
 import type { Logger } from '../runtime/log';
 import type { Runnable } from '../runtime/runnable';
-import type { Needs } from './cache-plan';
+import type { Needs } from './cache/plan';
 
 export function disagreements(ring: RingSpec['resources'], controllers: readonly Needs[]): string[] {
   const unreconciled = ring

@@ -1,10 +1,10 @@
 import { Registry, collectDefaultMetrics } from 'prom-client';
 import * as z from 'zod';
 import { HEALTH_PORT, RING_LABEL, SHARD_ENV, SHARD_OPTIONS_ENV } from '../api/labels';
-import { LOAD_PERIOD_MS, loadAnnotation } from '../api/load-report';
+import { LOAD_PERIOD_MS, loadAnnotation } from '../api/reports/load';
 import { SHARD_METRICS, resourceLabels } from '../api/metrics';
 import { dnsLabel, ringName, shardName } from '../api/names';
-import { resourceId } from '../api/ring';
+import { resourceId } from '../api/ring/schema';
 import { quote, validate } from '../api/validation';
 import type { KubeClient } from '../kube/client';
 import { connect } from '../kube/kubeconfig';
@@ -18,17 +18,17 @@ import { type KubeObject, type ObjectRef, type Resource, keyOf } from '../kube/r
 import { type Group, listen, runGroup } from '../runtime/runnable';
 import { anySignal, terminationSignal, whenAborted } from '../runtime/signals';
 import { systemClock } from '../runtime/clock';
-import type { Needs } from './cache-plan';
-import { refTo } from './cache-reader';
-import { Caches } from './caches';
-import type { StatusPatch } from './context';
+import type { Needs } from './cache/plan';
+import { refTo } from './cache/reader';
+import { Caches } from './cache/caches';
+import type { StatusPatch } from './reconcile/context';
 import { Controller, type Session } from './controller';
-import { EventRecorder } from './events';
-import { asStored } from './kinds';
+import { EventRecorder } from './reconcile/events';
+import { asStored } from './kinds/define';
 import { meteredApi } from './metered-api';
-import { type ControllerOptions, checkedOptions } from './options';
+import { type ControllerOptions, checkedOptions } from './reconcile/options';
 import { ringCheck } from './ring-check';
-import { ABORT_GRACE_MS } from './time-limit';
+import { ABORT_GRACE_MS } from './reconcile/time-limit';
 
 export interface ShardOptions {
   readonly ring: string;

@@ -1,8 +1,8 @@
 import { YAMLException } from 'js-yaml';
-import { INPUT_LIMITS, readFileUpTo } from '../api/input-limits';
-import { type SharderConfig, sharderConfig } from '../api/sharder-config';
+import { INPUT_LIMITS, readFileUpTo } from '../api/input/limits';
+import { type SharderConfig, sharderConfig } from '../api/config/sharder';
 import { quote, validate } from '../api/validation';
-import { loadYaml } from '../api/yaml';
+import { loadYaml } from '../api/input/yaml';
 import { messageOf } from '../kube/errors';
 
 /** Reads YAML or JSON. Whatever is wrong, the error is one line. */

@@ -1,5 +1,5 @@
 import type { SHARDER_METRICS } from '../api/metrics';
-import type { SharderConfig } from '../api/sharder-config';
+import type { SharderConfig } from '../api/config/sharder';
 import type { KubeClient } from '../kube/client';
 import { messageOf } from '../kube/errors';
 import type { Clock } from '../runtime/clock';

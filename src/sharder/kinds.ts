@@ -1,5 +1,5 @@
 /** Every kind of ring. */
-import type { ResolvedRing } from '../api/resolved-ring';
+import type { ResolvedRing } from '../api/ring/resolved';
 import { type Runnable, runAll } from '../runtime/runnable';
 import type { Context } from './context';
 import { byNamespace } from './namespaces/kind';

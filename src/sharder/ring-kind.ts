@@ -1,5 +1,5 @@
 /** What the sharder does differently for each kind of ring. `namespaces/`, `objects/` and `sidecars/` each implement it, and kinds.ts lists them. */
-import type { ResolvedRing } from '../api/resolved-ring';
+import type { ResolvedRing } from '../api/ring/resolved';
 import type { Hash } from '../placement/hash-ring';
 import type { Loads } from '../placement/loads';
 import type { Runnable } from '../runtime/runnable';

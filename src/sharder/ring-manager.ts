@@ -1,4 +1,4 @@
-import type { Fault } from '../api/conditions';
+import type { Fault } from '../api/ring/conditions';
 import { messageOf } from '../kube/errors';
 import { backoffMs } from '../runtime/clock';
 import { WorkQueue } from '../runtime/queue';

@@ -1,5 +1,5 @@
-import type { Fault } from '../api/conditions';
-import { pausedSince } from '../api/ring';
+import type { Fault } from '../api/ring/conditions';
+import { pausedSince } from '../api/ring/schema';
 import { hasCode, isFromAdmission } from '../kube/errors';
 import type { Throttle } from '../kube/throttle';
 import type { Hash } from '../placement/hash-ring';

@@ -1,7 +1,7 @@
 /** Which writes a sidecar lets through. A write is refused and never held: it may have been decided on a partial cache. */
-import { resourceId } from '../api/ring';
-import { ANY, type SidecarSpec } from '../api/sidecar';
-import type { RefusalReason } from '../api/sidecar-report';
+import { resourceId } from '../api/ring/schema';
+import { ANY, type SidecarSpec } from '../api/ring/sidecar';
+import type { RefusalReason } from '../api/reports/sidecar';
 import { type ResourceRequest, isWrite } from './request';
 
 export type Write = Pick<ResourceRequest, 'verb' | 'group' | 'resource' | 'namespace'>;

@@ -2,7 +2,7 @@ import { readFileSync } from 'node:fs';
 import type { RequestOptions } from 'node:https';
 import { isIPv6 } from 'node:net';
 import { join } from 'node:path';
-import { SIDECAR_PATHS } from '../api/sidecar-config';
+import { SIDECAR_PATHS } from '../api/config/sidecar';
 import type { ClusterAccess } from '../kube/connections';
 
 /** The pod's way to the API server. The library that reads kubeconfigs knows it too, but costs every sidecar 10 MiB. */

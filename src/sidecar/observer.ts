@@ -1,5 +1,5 @@
-import { resourceId } from '../api/ring';
-import { OBSERVED_LIMITS, type Observed, type ObservedAccess } from '../api/sidecar-report';
+import { resourceId } from '../api/ring/schema';
+import { OBSERVED_LIMITS, type Observed, type ObservedAccess } from '../api/reports/sidecar';
 import { keyOf, leases } from '../kube/resource';
 import { isFenced } from './fence';
 import { type ResourceRequest, namespaceOf } from './request';

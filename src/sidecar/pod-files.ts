@@ -1,7 +1,7 @@
 /** The sidecar's two emptyDirs. They outlast a restart of its container, and end with the pod. */
 import { existsSync, readFileSync, renameSync, rmSync, symlinkSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { SIDECAR_PATHS } from '../api/sidecar-config';
+import { SIDECAR_PATHS } from '../api/config/sidecar';
 import type { Issued } from '../runtime/certificate';
 import type { Settings } from './settings';
 import type { RestartMarker } from './sidecar';

@@ -1,5 +1,5 @@
 /** What a request asks of the API server, read from its method and URL as the API server reads them. */
-import type { GroupResource } from '../api/ring';
+import type { GroupResource } from '../api/ring/schema';
 
 export type Verb = 'get' | 'list' | 'watch' | 'create' | 'update' | 'patch' | 'delete' | 'deletecollection';
 

@@ -2,7 +2,7 @@
 import * as z from 'zod';
 import { SHARD_ENV } from '../api/labels';
 import { dnsLabel, ringName, shardName } from '../api/names';
-import { SIDECAR_ENV, type SidecarConfig, sidecarConfig } from '../api/sidecar-config';
+import { SIDECAR_ENV, type SidecarConfig, sidecarConfig } from '../api/config/sidecar';
 import { validate } from '../api/validation';
 import { parseJson } from '../kube/errors';
 

@@ -13,9 +13,9 @@
  *   asks the sharder to replace the pod.
  * - Stopping: forwarded writes end, and then the Lease is released.
  */
-import { LOAD_PERIOD_MS } from '../api/load-report';
-import { ringHolder } from '../api/sidecar';
-import type { RefusalReason, ReplaceReason, SidecarReport } from '../api/sidecar-report';
+import { LOAD_PERIOD_MS } from '../api/reports/load';
+import { ringHolder } from '../api/ring/sidecar';
+import type { RefusalReason, ReplaceReason, SidecarReport } from '../api/reports/sidecar';
 import { type HeldLease, leaseTiming } from '../kube/election';
 import { messageOf } from '../kube/errors';
 import type { Lease, ObjectRef } from '../kube/resource';

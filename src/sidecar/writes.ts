@@ -1,4 +1,4 @@
-import type { RefusalReason, SidecarReport } from '../api/sidecar-report';
+import type { RefusalReason, SidecarReport } from '../api/reports/sidecar';
 import { Notifier } from '../runtime/signals';
 import type { Context } from './context';
 import { type Write, describeWrite } from './fence';

@@ -3,14 +3,14 @@ import { matchesSelector, parseSelector } from '../api/selector';
 import { KubeClient } from '../kube/client';
 import { type KubeObject, type ObjectMeta, type ObjectRef, type Resource, apiVersionOf, keyOf } from '../kube/resource';
 import type { Logger } from '../runtime/log';
-import { type CacheSpec, planCaches } from '../shard/cache-plan';
-import { CacheReader, type CachedResource, type Store, refTo } from '../shard/cache-reader';
-import type { StatusPatch } from '../shard/context';
-import type { EventOptions } from '../shard/events';
-import { asStored } from '../shard/kinds';
-import { type ControllerOptions, type ReconcileResult, checkedOptions } from '../shard/options';
-import { reconcileOnce } from '../shard/reconcile';
-import { Subject } from '../shard/subject';
+import { type CacheSpec, planCaches } from '../shard/cache/plan';
+import { CacheReader, type CachedResource, type Store, refTo } from '../shard/cache/reader';
+import type { StatusPatch } from '../shard/reconcile/context';
+import type { EventOptions } from '../shard/reconcile/events';
+import { asStored } from '../shard/kinds/define';
+import { type ControllerOptions, type ReconcileResult, checkedOptions } from '../shard/reconcile/options';
+import { reconcileOnce } from '../shard/reconcile/reconcile';
+import { Subject } from '../shard/reconcile/subject';
 import { MemoryApi, type Write } from './memory-api';
 
 /** An object as a test writes it. The rest of its metadata is filled in, and its namespace is `default`. */

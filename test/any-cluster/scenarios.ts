@@ -1,7 +1,7 @@
 /** One short life of each kind of ring. */
 import assert from 'node:assert/strict';
 import { shardLabel } from '../../src/api/labels';
-import { ringHolder } from '../../src/api/sidecar';
+import { ringHolder } from '../../src/api/ring/sidecar';
 import { Informer } from '../../src/kube/informer';
 import { leases, namespaces } from '../../src/kube/resource';
 import { systemClock } from '../../src/runtime/clock';

@@ -1,5 +1,5 @@
 /** Finds out what the cluster has already, which the test must use or keep clear of. */
-import { RING_CRD_NAME } from '../../src/api/crd';
+import { RING_CRD_NAME } from '../../src/api/ring/crd';
 import { LEADER_LEASE } from '../../src/api/labels';
 import type { KubeClient } from '../../src/kube/client';
 import { unlessNotFound } from '../../src/kube/errors';

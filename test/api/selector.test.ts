@@ -1,5 +1,5 @@
 import { type LabelSelector, matchesSelector, parseSelector } from '../../src/api/selector';
-import { coveredNamespaces } from '../../src/api/topology';
+import { coveredNamespaces } from '../../src/api/ring/topology';
 
 const NAMESPACES = { prod: { env: 'prod', tier: 'web' }, dev: { env: 'dev' }, blank: { env: '' }, bare: undefined };
 const where = (key: string, operator: any, ...values: string[]) => ({ matchExpressions: [{ key, operator, values }] });

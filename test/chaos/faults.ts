@@ -3,7 +3,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import assert from 'node:assert/strict';
 import { SHARDER_HOLDER, pinAnnotation, shardLabel } from '../../src/api/labels';
 import { configMaps, namespaces } from '../../src/kube/resource';
-import { RING_RESOURCE } from '../../src/api/ring';
+import { RING_RESOURCE } from '../../src/api/ring/schema';
 import { apps } from '../../src/example/app';
 import type { LocalCluster } from '../cluster/cluster';
 import type { LocalPod } from '../cluster/pod';

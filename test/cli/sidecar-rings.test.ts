@@ -1,5 +1,5 @@
 import { RING_LABEL, SIDECAR_REPORT_ANNOTATION, STATE_LABEL, shardLabel } from '../../src/api/labels';
-import type { SidecarReport } from '../../src/api/sidecar-report';
+import type { SidecarReport } from '../../src/api/reports/sidecar';
 import { hasNativeSidecars, judgeSidecars, judgeWrites } from '../../src/cli/checks/sidecar';
 import { sidecarNotes } from '../../src/cli/explain/namespace';
 import { summarize } from '../../src/cli/status/summary';

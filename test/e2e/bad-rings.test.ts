@@ -1,5 +1,5 @@
 import { Duration } from 'cdk8s';
-import { RING_RESOURCE } from '../../src/api/ring';
+import { RING_RESOURCE } from '../../src/api/ring/schema';
 import { webhookConfigurations } from '../../src/kube/resource';
 import { eventually } from '../support/eventually';
 import {

@@ -1,7 +1,7 @@
 import { Duration } from 'cdk8s';
 import { pinAnnotation, weightAnnotation } from '../../src/api/labels';
 import { SHARDER_METRICS, SHARD_METRICS } from '../../src/api/metrics';
-import { RING_RESOURCE } from '../../src/api/ring';
+import { RING_RESOURCE } from '../../src/api/ring/schema';
 import { HashRing, loadHash } from '../../src/placement/hash-ring';
 import { namespaces } from '../../src/kube/resource';
 import { namespaceOverlaps, unsafeMoves } from '../chaos/audit';

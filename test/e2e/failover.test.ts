@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import pMap from 'p-map';
 import { RING_LABEL, SHARDER_HOLDER, STATE_LABEL } from '../../src/api/labels';
-import { RING_RESOURCE } from '../../src/api/ring';
+import { RING_RESOURCE } from '../../src/api/ring/schema';
 import { apps } from '../../src/example/app';
 import { heldSpec } from '../../src/kube/lease';
 import { configMaps, leases } from '../../src/kube/resource';

@@ -1,5 +1,5 @@
 import { existsSync } from 'node:fs';
-import { SIDECAR_PATHS } from '../../src/api/sidecar-config';
+import { SIDECAR_PATHS } from '../../src/api/config/sidecar';
 import { pathOf } from '../../src/kube/resource';
 import type { LocalPod } from '../cluster/pod';
 import { eventually } from '../support/eventually';

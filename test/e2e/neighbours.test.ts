@@ -1,6 +1,6 @@
 /** What happens, beside real policies, webhooks and limits. How long it takes is the benchmark's and the simulation's. */
 import { LEADER_LEASE, NAMESPACE_NAME_LABEL, RING_LABEL, assignmentOf, pinAnnotation } from '../../src/api/labels';
-import { RING_RESOURCE } from '../../src/api/ring';
+import { RING_RESOURCE } from '../../src/api/ring/schema';
 import { apps } from '../../src/example/app';
 import { isConflict } from '../../src/kube/errors';
 import { heldSpec } from '../../src/kube/lease';

@@ -1,5 +1,5 @@
 import { RING_LABEL, assignmentOf, shardLabel } from '../../src/api/labels';
-import { RING_RESOURCE } from '../../src/api/ring';
+import { RING_RESOURCE } from '../../src/api/ring/schema';
 import { HashRing, loadHash } from '../../src/placement/hash-ring';
 import { apps } from '../../src/example/app';
 import { ShardingKey } from '../../src/index';

@@ -5,7 +5,7 @@ import { Duration } from 'cdk8s';
 import { ApiResource } from 'cdk8s-plus-28';
 import { loadAll } from 'js-yaml';
 import { RING_LABEL } from '../../src/api/labels';
-import { RING_RESOURCE } from '../../src/api/ring';
+import { RING_RESOURCE } from '../../src/api/ring/schema';
 import { Code, ShardingKey } from '../../src/index';
 import { configMaps, keyOf, secrets, webhookConfigurations } from '../../src/kube/resource';
 import { unsafeMoves } from '../chaos/audit';

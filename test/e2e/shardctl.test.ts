@@ -1,6 +1,6 @@
 import { load } from 'js-yaml';
 import { drainLabel, pinAnnotation, shardLabel } from '../../src/api/labels';
-import { RING_RESOURCE } from '../../src/api/ring';
+import { RING_RESOURCE } from '../../src/api/ring/schema';
 import { apps } from '../../src/example/app';
 import { namespaces } from '../../src/kube/resource';
 import { namespaceOverlaps } from '../chaos/audit';

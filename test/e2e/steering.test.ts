@@ -1,7 +1,7 @@
 /** Pools, cordons and pauses in a label ring, through the constructs and shardctl. */
 import { Duration } from 'cdk8s';
 import { PAUSED_ANNOTATION, shardLabel } from '../../src/api/labels';
-import { RING_RESOURCE } from '../../src/api/ring';
+import { RING_RESOURCE } from '../../src/api/ring/schema';
 import { apps } from '../../src/example/app';
 import { Code, type PoolOptions, ShardedController } from '../../src/index';
 import { leases, namespaces } from '../../src/kube/resource';

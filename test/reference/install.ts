@@ -1,7 +1,7 @@
 /** Runs the reference's programs, which are built elsewhere, as pods of the local cluster. */
 import { existsSync } from 'node:fs';
 import { join } from 'node:path';
-import { RING_RESOURCE } from '../../src/api/ring';
+import { RING_RESOURCE } from '../../src/api/ring/schema';
 import type { LocalCluster } from '../cluster/cluster';
 import { selfSigned } from '../support/certificate';
 import { rolledOut } from '../support/install';

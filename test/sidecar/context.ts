@@ -1,5 +1,5 @@
 import { SIDECAR_METRICS } from '../../src/api/metrics';
-import { sidecarConfig } from '../../src/api/sidecar-config';
+import { sidecarConfig } from '../../src/api/config/sidecar';
 import type { KubeClient } from '../../src/kube/client';
 import type { Clock } from '../../src/runtime/clock';
 import type { Logger } from '../../src/runtime/log';

@@ -1,4 +1,4 @@
-import { sidecarReport } from '../../src/api/sidecar-report';
+import { sidecarReport } from '../../src/api/reports/sidecar';
 import { Observer } from '../../src/sidecar/observer';
 import { parseRequest } from '../../src/sidecar/request';
 

@@ -1,6 +1,6 @@
 /** A sidecar's Leases and its end, on virtual time. */
 import { SHARDER_HOLDER, shardLabel } from '../../src/api/labels';
-import { reportOf } from '../../src/api/sidecar-report';
+import { reportOf } from '../../src/api/reports/sidecar';
 import { KubeClient } from '../../src/kube/client';
 import { heldSpec, releasedSpec } from '../../src/kube/lease';
 import { whenAborted } from '../../src/runtime/signals';

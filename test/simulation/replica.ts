@@ -1,5 +1,5 @@
 import { SHARDER_METRICS } from '../../src/api/metrics';
-import { sharderConfig } from '../../src/api/sharder-config';
+import { sharderConfig } from '../../src/api/config/sharder';
 import { KubeClient } from '../../src/kube/client';
 import { createMetrics } from '../../src/runtime/metrics';
 import { whenAborted } from '../../src/runtime/signals';

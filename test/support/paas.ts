@@ -2,7 +2,7 @@
 import assert from 'node:assert/strict';
 import pMap from 'p-map';
 import { RING_LABEL, assignmentOf } from '../../src/api/labels';
-import { RING_RESOURCE } from '../../src/api/ring';
+import { RING_RESOURCE } from '../../src/api/ring/schema';
 import { apps } from '../../src/example/app';
 import {
   type KubeObject,

@@ -1,5 +1,5 @@
 import { SHARDER_HOLDER, shardLabel, webhookConfigurationName } from '../../src/api/labels';
-import { ringHolder } from '../../src/api/sidecar';
+import { ringHolder } from '../../src/api/ring/sidecar';
 import type { Write } from '../cluster/audit-log';
 import type { Run } from '../cluster/container';
 import { pods } from './resources';

@@ -1,6 +1,6 @@
 /** Judges a sidecar ring by the API server's audit log. Each check returns its violations. */
 import { shardLabel, webhookConfigurationName } from '../../src/api/labels';
-import { ringHolder } from '../../src/api/sidecar';
+import { ringHolder } from '../../src/api/ring/sidecar';
 import { type ObjectRef, type Resource, keyOf } from '../../src/kube/resource';
 import type { StoredObject, Write } from '../cluster/audit-log';
 import type { Run } from '../cluster/container';

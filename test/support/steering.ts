@@ -1,7 +1,7 @@
 /** Steers a ring without shardctl and without constructs, for the chaos runs. */
 import { CORDON_ANNOTATION, PAUSED_ANNOTATION } from '../../src/api/labels';
-import type { Pool } from '../../src/api/pools';
-import { RING_RESOURCE } from '../../src/api/ring';
+import type { Pool } from '../../src/api/ring/pools';
+import { RING_RESOURCE } from '../../src/api/ring/schema';
 import { leases } from '../../src/kube/resource';
 import type { LocalCluster } from '../cluster/cluster';
 import type { LocalPod } from '../cluster/pod';

@@ -2,7 +2,7 @@
 import assert from 'node:assert/strict';
 import { dirname, join } from 'node:path';
 import { ApiResource } from 'cdk8s-plus-28';
-import { SIDECAR_CONTAINER, SIDECAR_DEFAULTS } from '../../../src/api/sidecar-config';
+import { SIDECAR_CONTAINER, SIDECAR_DEFAULTS } from '../../../src/api/config/sidecar';
 import type { LocalPod } from '../../../test/cluster/pod';
 import { eventually } from '../../../test/support/eventually';
 import { RING, createNamespaces, numbered } from '../../../test/support/paas';

@@ -2,11 +2,11 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { X509Certificate } from 'node:crypto';
 import type { V1CustomResourceDefinition, V1Deployment, V1PodSpec } from '@kubernetes/client-node';
-import { RING_CRD_NAME } from '../../api/crd';
+import { RING_CRD_NAME } from '../../api/ring/crd';
 import { LEADER_LEASE, webhookConfigurationName } from '../../api/labels';
-import { type SharderConfig, sharderConfig } from '../../api/sharder-config';
+import { type SharderConfig, sharderConfig } from '../../api/config/sharder';
 import { validate } from '../../api/validation';
-import { loadYaml } from '../../api/yaml';
+import { loadYaml } from '../../api/input/yaml';
 import { unlessNotFound } from '../../kube/errors';
 import { configMaps, leases, secrets, webhookConfigurations } from '../../kube/resource';
 import type { Cluster } from '../cluster';

@@ -2,9 +2,9 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { V1SubjectAccessReview } from '@kubernetes/client-node';
 import { serviceAccountUser } from '../../api/names';
-import type { GroupResource } from '../../api/ring';
-import type { SidecarSpec } from '../../api/sidecar';
-import { type NeededResource, neededId, ringResources, sharderNeeds } from '../../api/topology';
+import type { GroupResource } from '../../api/ring/schema';
+import type { SidecarSpec } from '../../api/ring/sidecar';
+import { type NeededResource, neededId, ringResources, sharderNeeds } from '../../api/ring/topology';
 import { listSome } from '../../api/validation';
 import { unlessNotFound } from '../../kube/errors';
 import { leases, namespaces } from '../../kube/resource';

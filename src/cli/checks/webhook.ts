@@ -1,8 +1,8 @@
 import { assignmentOf } from '../../api/labels';
-import { resourceId } from '../../api/ring';
+import { resourceId } from '../../api/ring/schema';
 import { hasCode, messageOf } from '../../kube/errors';
 import { type KubeObject, namespaces } from '../../kube/resource';
-import type { ShardedResource } from '../../api/resolved-ring';
+import type { ShardedResource } from '../../api/ring/resolved';
 import type { Cluster } from '../cluster';
 import { type RingWithStatus, covers } from '../survey';
 

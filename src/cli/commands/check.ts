@@ -1,5 +1,5 @@
 import { Command } from 'commander';
-import type { StoredRing } from '../../api/ring';
+import type { StoredRing } from '../../api/ring/schema';
 import { checkCertificate, checkCrd, checkLeader } from '../checks/install';
 import { checkPods } from '../checks/pods';
 import { checkLeases, checkPermissions, checkReady, checkStrays } from '../checks/ring';

@@ -1,6 +1,6 @@
 import { Command } from 'commander';
 import { PAUSED_ANNOTATION, drainLabel } from '../../api/labels';
-import { RING_RESOURCE } from '../../api/ring';
+import { RING_RESOURCE } from '../../api/ring/schema';
 import { namespaces } from '../../kube/resource';
 import type { Cluster } from '../cluster';
 import { type Definition, print, withCluster } from '../command';

@@ -1,6 +1,6 @@
 import { Command } from 'commander';
 import { type Assignment, UNASSIGNED, assignmentOf, isStray, pinAnnotation, shardLabel } from '../../api/labels';
-import type { ShardedResource } from '../../api/resolved-ring';
+import type { ShardedResource } from '../../api/ring/resolved';
 import { quote } from '../../api/validation';
 import { namespaces } from '../../kube/resource';
 import { deploymentOf } from '../../membership/pod-names';

@@ -1,6 +1,6 @@
 import { Command } from 'commander';
 import { type Hash, loadHash } from '../../placement/hash-ring';
-import { DEFAULT_POOL } from '../../api/pools';
+import { DEFAULT_POOL } from '../../api/ring/pools';
 import { poolOfShard } from '../../membership/pod-names';
 import { poolStatesOf } from '../../placement/pool-states';
 import type { Fleet } from '../../placement/pools';

@@ -1,6 +1,6 @@
 /** Where a namespace lives and why, and its ownership tree. */
 import { type Assignment, UNASSIGNED, assignmentOf } from '../../api/labels';
-import { DEFAULT_POOL } from '../../api/pools';
+import { DEFAULT_POOL } from '../../api/ring/pools';
 import { quote } from '../../api/validation';
 import { HashRing, loadHash } from '../../placement/hash-ring';
 import { type ObjectMeta, controllerOf } from '../../kube/resource';

@@ -1,5 +1,5 @@
 /** Answers "why is this not being reconciled?" for one object. */
-import { resourceId } from '../../api/ring';
+import { resourceId } from '../../api/ring/schema';
 import { quote } from '../../api/validation';
 import { type ServedResource, discoverAll } from '../../kube/discovery';
 import { unlessNotFound } from '../../kube/errors';

@@ -1,8 +1,8 @@
 /** What keeps one object from being reconciled, as far as its ring can tell. Nothing here reads or writes. */
 import { assignmentOf } from '../../api/labels';
-import { DEFAULT_POOL } from '../../api/pools';
-import type { ShardedResource } from '../../api/resolved-ring';
-import { resourceId } from '../../api/ring';
+import { DEFAULT_POOL } from '../../api/ring/pools';
+import type { ShardedResource } from '../../api/ring/resolved';
+import { resourceId } from '../../api/ring/schema';
 import { type ObjectMeta, controllerOf, keyOf } from '../../kube/resource';
 import { isLive } from '../../membership/membership';
 import { Subsets } from '../../placement/pools';

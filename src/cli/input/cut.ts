@@ -1,5 +1,5 @@
 /** Finds where the start of a long dump can be cut off and parsed by itself. */
-import { scanJson } from '../../api/documents';
+import { scanJson } from '../../api/input/documents';
 
 export interface Cut {
   /** Where the part ends. */

@@ -1,8 +1,8 @@
 /** What `plan` keeps of a dump: rings, Namespaces and Leases, and of other objects only the names. */
 import * as z from 'zod';
-import { INPUT_LIMITS, LimitError, formatCount } from '../../api/input-limits';
+import { INPUT_LIMITS, LimitError, formatCount } from '../../api/input/limits';
 import { DOMAIN } from '../../api/labels';
-import { type GroupResource, RING_RESOURCE } from '../../api/ring';
+import { type GroupResource, RING_RESOURCE } from '../../api/ring/schema';
 import { groupOf, keyOf } from '../../kube/resource';
 
 /** Read as text, as somebody who edits the file will write a weight without quotes. */

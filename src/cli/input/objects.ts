@@ -1,8 +1,8 @@
 /** Reads the objects of a dump a part at a time, so that memory does not grow with its size. */
 import { getBOMEncoding } from 'whatwg-encoding';
-import { LineError, countLineBreaks, parseDocuments, unpack } from '../../api/documents';
-import { INPUT_LIMITS, LimitError, MIB, formatBytes, tooLarge } from '../../api/input-limits';
-import { AliasBudget } from '../../api/yaml';
+import { LineError, countLineBreaks, parseDocuments, unpack } from '../../api/input/documents';
+import { INPUT_LIMITS, LimitError, MIB, formatBytes, tooLarge } from '../../api/input/limits';
+import { AliasBudget } from '../../api/input/yaml';
 import { lastCut } from './cut';
 
 export interface Sizes {

@@ -1,6 +1,6 @@
 /** What `status` says of one ring. This is also its JSON, so fields are only ever added. */
-import { DEFAULT_POOL } from '../../api/pools';
-import type { SidecarReport } from '../../api/sidecar-report';
+import { DEFAULT_POOL } from '../../api/ring/pools';
+import type { SidecarReport } from '../../api/reports/sidecar';
 import { keyOf } from '../../kube/resource';
 import { type Membership, isLive } from '../../membership/membership';
 import { deploymentOf, poolOfShard } from '../../membership/pod-names';

@@ -1,7 +1,7 @@
 /** What a suggestion is made from: the sidecars' records, and what the cluster says about the things in them. */
 import { apiGroup, dnsLabel, dnsSubdomain, resourceName } from '../../api/names';
-import { type GroupResource, resourceId } from '../../api/ring';
-import type { Observed, ObservedAccess } from '../../api/sidecar-report';
+import { type GroupResource, resourceId } from '../../api/ring/schema';
+import type { Observed, ObservedAccess } from '../../api/reports/sidecar';
 import { quote } from '../../api/validation';
 import type { ObjectRef } from '../../kube/resource';
 

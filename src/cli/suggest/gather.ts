@@ -1,6 +1,6 @@
 /** Reads the evidence from a cluster. Of the controller's objects it reads only metadata, and a bounded amount. */
 import pMap from 'p-map';
-import { resourceId } from '../../api/ring';
+import { resourceId } from '../../api/ring/schema';
 import { type KubeClient, PAGE_SIZE } from '../../kube/client';
 import { discover } from '../../kube/discovery';
 import { type ObjectMeta, type Resource, groupOf } from '../../kube/resource';

@@ -1,6 +1,6 @@
 /** Which resources belong in the ring, and which of them controls which. */
-import { resourceId } from '../../api/ring';
-import { ringResources } from '../../api/topology';
+import { resourceId } from '../../api/ring/schema';
+import { ringResources } from '../../api/ring/topology';
 import type { SampledObject, ServedUse } from './evidence';
 
 export interface Reconciler {

@@ -1,6 +1,6 @@
 /** From the evidence to a ring's props, and to warnings about what may not fit. Nothing here reads or writes. */
-import { type GroupResource, type RingSpec, resourceId } from '../../api/ring';
-import type { SidecarSpec } from '../../api/sidecar';
+import { type GroupResource, type RingSpec, resourceId } from '../../api/ring/schema';
+import type { SidecarSpec } from '../../api/ring/sidecar';
 import { listSome } from '../../api/validation';
 import { keyOf } from '../../kube/resource';
 import { type Evidence, type ServedUse, unique } from './evidence';

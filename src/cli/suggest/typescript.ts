@@ -1,5 +1,5 @@
 /** Prints a suggestion as props of `ControllerRing`. They need no imports. */
-import type { GroupResource } from '../../api/ring';
+import type { GroupResource } from '../../api/ring/schema';
 import type { Suggestion } from './suggestion';
 
 /** Whatever a Kubernetes name cannot contain is escaped. */

@@ -2,7 +2,7 @@
 import type { ApiObject } from 'cdk8s';
 import type { k8s } from 'cdk8s-plus-28';
 import type { Construct } from 'constructs';
-import type { GroupResource } from '../../api/ring';
+import type { GroupResource } from '../../api/ring/schema';
 import { applyAfterNamespace } from './namespace';
 import { Kube, type NamespacedName, clusterScoped } from './objects';
 

@@ -1,11 +1,11 @@
 /** Reads a ring from a YAML or JSON file. Errors name the fields of the file. */
 import type { IConstruct } from 'constructs';
 import * as z from 'zod';
-import { readDocuments } from '../../api/documents';
-import { INPUT_LIMITS, LimitError, readFileUpTo, refuseLargeRing } from '../../api/input-limits';
+import { readDocuments } from '../../api/input/documents';
+import { INPUT_LIMITS, LimitError, readFileUpTo, refuseLargeRing } from '../../api/input/limits';
 import { PAUSED_ANNOTATION } from '../../api/labels';
 import { labelKey, labelValue, ringName } from '../../api/names';
-import { RING_RESOURCE, type RingSpec, ringSpec } from '../../api/ring';
+import { RING_RESOURCE, type RingSpec, ringSpec } from '../../api/ring/schema';
 import { quote, validate } from '../../api/validation';
 import { checked, refuse, warn } from '../internal/props';
 import { closestMatch } from '../internal/spelling';

@@ -2,9 +2,9 @@
 import type { IConstruct } from 'constructs';
 import * as z from 'zod';
 import { apiGroup, resourceName } from '../../api/names';
-import { type RingSpec, SHARDING_DEFAULTS, ringSpec } from '../../api/ring';
+import { type RingSpec, SHARDING_DEFAULTS, ringSpec } from '../../api/ring/schema';
 import { labelSelector } from '../../api/selector';
-import { type SidecarSpec, sidecarSpec } from '../../api/sidecar';
+import { type SidecarSpec, sidecarSpec } from '../../api/ring/sidecar';
 import { quote } from '../../api/validation';
 import { checked, checkedName, seconds, warn, within } from '../internal/props';
 import { podOptions } from '../sidecar/sidecar';

@@ -1,5 +1,5 @@
 /** What synth can tell about a resource without a cluster. */
-import { type GroupResource, RING_RESOURCE } from '../../api/ring';
+import { type GroupResource, RING_RESOURCE } from '../../api/ring/schema';
 import { closestMatch } from '../internal/spelling';
 
 const table = (groups: Record<string, string>) =>

@@ -1,6 +1,6 @@
 /** A rollout has to remove an old pod before the ring settles, or the sharder rebalances onto the surge pod. */
 import type { IConstruct } from 'constructs';
-import { type RingSpec, shardingOf } from '../../api/ring';
+import { type RingSpec, shardingOf } from '../../api/ring/schema';
 import { refuse } from '../internal/props';
 
 /** The largest `minReadySeconds` with which a rolling update drains nothing. */

@@ -1,7 +1,7 @@
 /** The RBAC rules that follow from a ring's resources, for the sharder and for the shards. */
 import type { k8s } from 'cdk8s-plus-28';
-import { RING_RESOURCE, type RingSpec, resourceId } from '../../api/ring';
-import { ringResources, sharderNeeds } from '../../api/topology';
+import { RING_RESOURCE, type RingSpec, resourceId } from '../../api/ring/schema';
+import { ringResources, sharderNeeds } from '../../api/ring/topology';
 import { READ, rule, rulesFor } from '../internal/rbac';
 
 const WITHOUT_STATUS = ['configmaps', 'secrets', 'serviceaccounts'];

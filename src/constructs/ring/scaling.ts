@@ -1,7 +1,7 @@
 /** A member's replicas and its rollout. Both are set ahead of the user's JSON patches, so that those win. */
 import { ApiObject, JsonPatch } from 'cdk8s';
 import type { IConstruct } from 'constructs';
-import type { SidecarSpec } from '../../api/sidecar';
+import type { SidecarSpec } from '../../api/ring/sidecar';
 import { quote } from '../../api/validation';
 import { refuse, warn, warnOnce } from '../internal/props';
 import { afterRender, intOrString, prependJsonPatch } from '../internal/workarounds/user-objects';

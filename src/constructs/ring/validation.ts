@@ -1,8 +1,8 @@
 /** The checks of a ring that its schema cannot express. They are the same for props and for a manifest. */
 import { NAMESPACE_NAME_LABEL } from '../../api/labels';
-import { type GroupResource, type RingSpec, resourceId, shardingOf } from '../../api/ring';
-import { ANY } from '../../api/sidecar';
-import { ringResources } from '../../api/topology';
+import { type GroupResource, type RingSpec, resourceId, shardingOf } from '../../api/ring/schema';
+import { ANY } from '../../api/ring/sidecar';
+import { ringResources } from '../../api/ring/topology';
 import { quote } from '../../api/validation';
 import { correctResource, isClusterScoped, isNamespaced } from './known-resources';
 

@@ -1,7 +1,7 @@
 /** The sharder's config file, in a ConfigMap. */
 import type { ApiObject } from 'cdk8s';
 import type { Construct } from 'constructs';
-import { type SharderConfigFile, sharderConfig } from '../../api/sharder-config';
+import { type SharderConfigFile, sharderConfig } from '../../api/config/sharder';
 import { sha256 } from '../code/hash';
 import { PRUNE_LAST } from '../internal/gitops';
 import { Kube, type NamespacedName } from '../internal/objects';

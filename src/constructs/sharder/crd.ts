@@ -1,6 +1,6 @@
 import type { ApiObject } from 'cdk8s';
 import { Construct, type IConstruct } from 'constructs';
-import { RING_CRD_NAME, ringCrdSpec } from '../../api/crd';
+import { RING_CRD_NAME, ringCrdSpec } from '../../api/ring/crd';
 import { applyAfter } from '../internal/apply-order';
 import { APPLY_FIRST_AND_KEEP } from '../internal/gitops';
 import { Kube, clusterScoped } from '../internal/objects';

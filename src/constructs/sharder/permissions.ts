@@ -1,6 +1,6 @@
 /** The RBAC rules that the sharder needs whatever its rings are. Each ring grants it more. */
 import type { k8s } from 'cdk8s-plus-28';
-import { RING_RESOURCE } from '../../api/ring';
+import { RING_RESOURCE } from '../../api/ring/schema';
 import { READ, rule } from '../internal/rbac';
 
 export const sharderClusterRules = (): k8s.PolicyRule[] => [

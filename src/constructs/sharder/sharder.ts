@@ -4,7 +4,7 @@ import { Construct, type IConstruct } from 'constructs';
 import * as z from 'zod';
 import { HEALTH_PORT } from '../../api/labels';
 import { dnsLabel, dnsSubdomain } from '../../api/names';
-import { WEBHOOK_PORT } from '../../api/sharder-config';
+import { WEBHOOK_PORT } from '../../api/config/sharder';
 import { quote } from '../../api/validation';
 import { Code } from '../code/code';
 import { Kube } from '../internal/objects';

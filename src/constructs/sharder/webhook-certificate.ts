@@ -2,7 +2,7 @@ import type { Duration } from 'cdk8s';
 import type { Construct } from 'constructs';
 import * as z from 'zod';
 import { dnsSubdomain } from '../../api/names';
-import { type SharderConfigFile, sharderConfig } from '../../api/sharder-config';
+import { type SharderConfigFile, sharderConfig } from '../../api/config/sharder';
 import { APPLY_AFTER_CA, CRD_MAY_BE_MISSING } from '../internal/gitops';
 import { Kube, type NamespacedName } from '../internal/objects';
 import { checked, checkedName, seconds } from '../internal/props';

@@ -1,6 +1,6 @@
 /** Refuses a pod in which the sidecar could not run, or whose controller would go round it. */
 import type { IConstruct } from 'constructs';
-import { SIDECAR_CONTAINER, SIDECAR_PATHS, type SidecarConfig } from '../../api/sidecar-config';
+import { SIDECAR_CONTAINER, SIDECAR_PATHS, type SidecarConfig } from '../../api/config/sidecar';
 import { quote } from '../../api/validation';
 import { refuse } from '../internal/props';
 import type { ContainerManifest, PodManifest } from '../workload/manifest';

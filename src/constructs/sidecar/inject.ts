@@ -1,7 +1,7 @@
 /** Adds the sidecar to a pod, and points the controller at it. */
 import type { k8s } from 'cdk8s-plus-28';
 import { SHARD_ENV } from '../../api/labels';
-import { SIDECAR_CONTAINER, SIDECAR_ENV, SIDECAR_PATHS, type SidecarConfig } from '../../api/sidecar-config';
+import { SIDECAR_CONTAINER, SIDECAR_ENV, SIDECAR_PATHS, type SidecarConfig } from '../../api/config/sidecar';
 import { fieldEnv } from '../workload/container';
 import type { ContainerManifest, PodManifest, PodTemplate } from '../workload/manifest';
 import type { Program } from '../workload/spec';

@@ -1,6 +1,6 @@
 /** What a sidecar needs for its own requests. Those that it forwards have the controller's permissions. */
 import type { Construct } from 'constructs';
-import type { SidecarSpec } from '../../api/sidecar';
+import type { SidecarSpec } from '../../api/ring/sidecar';
 import type { NamespacedName } from '../internal/objects';
 import { READ, grantClusterWide, grantInNamespace, rule } from '../internal/rbac';
 

@@ -2,7 +2,7 @@
 import { posix } from 'node:path';
 import type { k8s } from 'cdk8s-plus-28';
 import type { IConstruct } from 'constructs';
-import { SIDECAR_PATHS } from '../../api/sidecar-config';
+import { SIDECAR_PATHS } from '../../api/config/sidecar';
 import { quote } from '../../api/validation';
 import { refuse } from '../internal/props';
 import { type ContainerManifest, type WorkloadManifest, accountOf } from './manifest';

@@ -1,6 +1,6 @@
 import { type Assignment, type Labels, assignmentOf, isOurKey } from '../../api/labels';
-import type { ShardedResource } from '../../api/resolved-ring';
-import { resourceId } from '../../api/ring';
+import type { ShardedResource } from '../../api/ring/resolved';
+import { resourceId } from '../../api/ring/schema';
 import type { Query } from '../../kube/client';
 import type { LabelledRef } from '../../kube/label-patch';
 import { type KubeObject, type ObjectMeta, controllerOf, keyOf } from '../../kube/resource';

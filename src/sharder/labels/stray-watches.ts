@@ -1,6 +1,6 @@
 import { shardLabel } from '../../api/labels';
-import type { ShardedResource } from '../../api/resolved-ring';
-import { resourceId } from '../../api/ring';
+import type { ShardedResource } from '../../api/ring/resolved';
+import { resourceId } from '../../api/ring/schema';
 import type { ObjectMeta } from '../../kube/resource';
 import { type WatchOptions, listAndWatch } from '../../kube/watch';
 import type { Runnable } from '../../runtime/runnable';

@@ -1,5 +1,5 @@
-import type { ShardedResource } from '../../api/resolved-ring';
-import { resourceId } from '../../api/ring';
+import type { ShardedResource } from '../../api/ring/resolved';
+import { resourceId } from '../../api/ring/schema';
 import { messageOf } from '../../kube/errors';
 import { backoffMs } from '../../runtime/clock';
 import { WorkQueue } from '../../runtime/queue';

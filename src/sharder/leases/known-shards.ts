@@ -1,4 +1,4 @@
-import type { ResolvedRing } from '../../api/resolved-ring';
+import type { ResolvedRing } from '../../api/ring/resolved';
 import type { Informer } from '../../kube/informer';
 import type { Lease } from '../../kube/resource';
 import { isHeldByShard, isLabelledExpired, shardLease } from '../../membership/lease-state';

@@ -1,6 +1,6 @@
 import { EventEmitter } from 'node:events';
 import type { Labels } from '../../api/labels';
-import type { ResolvedRing } from '../../api/resolved-ring';
+import type { ResolvedRing } from '../../api/ring/resolved';
 import { hasCode } from '../../kube/errors';
 import { keyOf } from '../../kube/resource';
 import { type ObservedLease, isHeldBySharder } from '../../membership/lease-state';

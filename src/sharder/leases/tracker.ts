@@ -1,6 +1,6 @@
 import { EventEmitter } from 'node:events';
 import { RING_LABEL } from '../../api/labels';
-import type { ResolvedRing } from '../../api/resolved-ring';
+import type { ResolvedRing } from '../../api/ring/resolved';
 import { type HeldLease, leaseTiming } from '../../kube/election';
 import { hasCode, unlessNotFound } from '../../kube/errors';
 import type { Informer } from '../../kube/informer';

@@ -1,7 +1,7 @@
 import { type Assignment, type Labels, UNASSIGNED, assignmentOf, drainLabel, shardLabel } from '../../api/labels';
 import { serviceAccountUser } from '../../api/names';
-import type { ResolvedRing } from '../../api/resolved-ring';
-import { type RingMembers, resourceId } from '../../api/ring';
+import type { ResolvedRing } from '../../api/ring/resolved';
+import { type RingMembers, resourceId } from '../../api/ring/schema';
 import type { LabelChanges } from '../../kube/label-patch';
 import { groupOf } from '../../kube/resource';
 import type { Runnable } from '../../runtime/runnable';

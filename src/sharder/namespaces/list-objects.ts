@@ -1,6 +1,6 @@
 import type { Assignment } from '../../api/labels';
-import type { ShardedResource } from '../../api/resolved-ring';
-import { byDepth } from '../../api/topology';
+import type { ShardedResource } from '../../api/ring/resolved';
+import { byDepth } from '../../api/ring/topology';
 import type { KubeClient } from '../../kube/client';
 import { PLACEMENT_METADATA, type ShardedObject, shardedObject } from '../labels/objects';
 import type { ServedRing } from '../rings/served-ring';

@@ -1,6 +1,6 @@
 /** What a decision about a namespace goes by, what it comes to, and the helpers that all of them share. */
 import type { Assignment } from '../../api/labels';
-import { byDepth } from '../../api/topology';
+import { byDepth } from '../../api/ring/topology';
 import { type ShardHealth, isLive } from '../../membership/membership';
 import type { ShardedObject } from '../labels/objects';
 import type { Drain, Move, Refusal } from './move';

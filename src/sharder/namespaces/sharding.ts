@@ -1,5 +1,5 @@
 import { type Assignment, assignmentOf, isStray, shardLabel } from '../../api/labels';
-import type { ShardedResource } from '../../api/resolved-ring';
+import type { ShardedResource } from '../../api/ring/resolved';
 import { matchesSelector } from '../../api/selector';
 import type { KubeObject, ObjectMeta } from '../../kube/resource';
 import { type Membership, haveSameShards, isLive } from '../../membership/membership';

@@ -1,4 +1,4 @@
-import { resourceId } from '../../api/ring';
+import { resourceId } from '../../api/ring/schema';
 import type { Runnable } from '../../runtime/runnable';
 import type { Context } from '../context';
 import type { KnownShards } from '../leases/known-shards';

@@ -1,7 +1,7 @@
 import { shardLabel } from '../../api/labels';
-import type { ShardedResource } from '../../api/resolved-ring';
-import { resourceId } from '../../api/ring';
-import { isExcludedNamespace } from '../../api/topology';
+import type { ShardedResource } from '../../api/ring/resolved';
+import { resourceId } from '../../api/ring/schema';
+import { isExcludedNamespace } from '../../api/ring/topology';
 import { hasCode } from '../../kube/errors';
 import type { ObjectMeta } from '../../kube/resource';
 import { WorkQueue } from '../../runtime/queue';

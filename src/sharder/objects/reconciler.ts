@@ -1,7 +1,7 @@
 import { assignmentOf } from '../../api/labels';
-import type { ShardedResource } from '../../api/resolved-ring';
+import type { ShardedResource } from '../../api/ring/resolved';
 import { matchesSelector } from '../../api/selector';
-import { isExcludedNamespace } from '../../api/topology';
+import { isExcludedNamespace } from '../../api/ring/topology';
 import { isConflict, messageOf, unlessNotFound } from '../../kube/errors';
 import { type ObjectMeta, type ObjectRef, namespaces } from '../../kube/resource';
 import { HashRing } from '../../placement/hash-ring';

@@ -1,6 +1,6 @@
 import pMap from 'p-map';
 import { shardLabel } from '../../api/labels';
-import type { ShardedResource } from '../../api/resolved-ring';
+import type { ShardedResource } from '../../api/ring/resolved';
 import { matchesSelector } from '../../api/selector';
 import type { KubeObject, ObjectMeta } from '../../kube/resource';
 import type { Loads } from '../../placement/loads';

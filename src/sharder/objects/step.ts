@@ -1,6 +1,6 @@
 /** The decisions under the Object key: each main object is hashed by itself, and a controlled one by its owner. */
 import { type Assignment, type Labels, assignmentOf, drainLabel, shardLabel } from '../../api/labels';
-import type { ShardedResource } from '../../api/resolved-ring';
+import type { ShardedResource } from '../../api/ring/resolved';
 import type { LabelChanges } from '../../kube/label-patch';
 import { type OwnerReference, groupOf } from '../../kube/resource';
 import { type Membership, isLive } from '../../membership/membership';

@@ -1,5 +1,5 @@
 import { assignmentOf } from '../../api/labels';
-import type { ResolvedRing } from '../../api/resolved-ring';
+import type { ResolvedRing } from '../../api/ring/resolved';
 import { matchesSelector } from '../../api/selector';
 import { type ObjectMeta, newerOf, versionOf } from '../../kube/resource';
 import type { PlannedNamespace } from '../../placement/plan';

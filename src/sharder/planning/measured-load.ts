@@ -1,5 +1,5 @@
 import { LOAD_ANNOTATION } from '../../api/labels';
-import { LOAD_PERIOD_MS, type LoadReport, parseLoadReport, ratesOf, weightOfRate } from '../../api/load-report';
+import { LOAD_PERIOD_MS, type LoadReport, parseLoadReport, ratesOf, weightOfRate } from '../../api/reports/load';
 import { listSome } from '../../api/validation';
 import { messageOf } from '../../kube/errors';
 import type { ObservedLease } from '../../membership/lease-state';

@@ -1,4 +1,4 @@
-import type { ShardedResource } from '../../api/resolved-ring';
+import type { ShardedResource } from '../../api/ring/resolved';
 import type { KubeClient } from '../../kube/client';
 import type { ObjectMeta } from '../../kube/resource';
 import { PLACEMENT_METADATA } from '../labels/objects';

@@ -1,7 +1,7 @@
 import { EventEmitter } from 'node:events';
 import { isDeepStrictEqual } from 'node:util';
-import type { Fault } from '../../api/conditions';
-import { type NeededResource, neededId, sharderNeeds } from '../../api/topology';
+import type { Fault } from '../../api/ring/conditions';
+import { type NeededResource, neededId, sharderNeeds } from '../../api/ring/topology';
 import { listSome } from '../../api/validation';
 import type { KubeClient } from '../../kube/client';
 import { isAllowed } from '../../kube/discovery';

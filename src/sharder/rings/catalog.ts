@@ -1,6 +1,6 @@
 import { EventEmitter } from 'node:events';
 import { isDeepStrictEqual } from 'node:util';
-import type { StoredRing } from '../../api/ring';
+import type { StoredRing } from '../../api/ring/schema';
 import { Informer } from '../../kube/informer';
 import { WorkQueue } from '../../runtime/queue';
 import { type Runnable, listen, runAll } from '../../runtime/runnable';

@@ -1,5 +1,5 @@
-import { DEFAULT_POOL } from '../../api/pools';
-import type { RingStatus } from '../../api/ring';
+import { DEFAULT_POOL } from '../../api/ring/pools';
+import type { RingStatus } from '../../api/ring/schema';
 import { LEASE_STATES } from '../../membership/lease-state';
 import type { Loads } from '../../placement/loads';
 import type { Membership } from '../../membership/membership';

@@ -1,8 +1,8 @@
 /** From a ring as it is stored to one that the sharder can serve, or the reason why it cannot. */
-import type { Fault } from '../../api/conditions';
-import { type ResolvedRing, type ShardedResource, resolveRing } from '../../api/resolved-ring';
-import { RING_RESOURCE, type RingSpec, type StoredRing, resourceId, ringSpec } from '../../api/ring';
-import { type RingResource, ringResources } from '../../api/topology';
+import type { Fault } from '../../api/ring/conditions';
+import { type ResolvedRing, type ShardedResource, resolveRing } from '../../api/ring/resolved';
+import { RING_RESOURCE, type RingSpec, type StoredRing, resourceId, ringSpec } from '../../api/ring/schema';
+import { type RingResource, ringResources } from '../../api/ring/topology';
 import { listSome, validate } from '../../api/validation';
 import type { KubeClient } from '../../kube/client';
 import { discover } from '../../kube/discovery';

@@ -1,6 +1,6 @@
 import { isDeepStrictEqual } from 'node:util';
-import { type RingStatus, type StoredRing, pausedSince, resourceId } from '../../api/ring';
-import { chainSplits } from '../../api/topology';
+import { type RingStatus, type StoredRing, pausedSince, resourceId } from '../../api/ring/schema';
+import { chainSplits } from '../../api/ring/topology';
 import { isNotFound } from '../../kube/errors';
 import { type Context, warnOnError } from '../context';
 import type { RingCatalog } from './catalog';

@@ -1,7 +1,7 @@
-import { CONDITIONS, type Condition, type ConditionType, type Fault } from '../../api/conditions';
-import { DEFAULT_POOL } from '../../api/pools';
-import type { RingStatus } from '../../api/ring';
-import type { SidecarSpec } from '../../api/sidecar';
+import { CONDITIONS, type Condition, type ConditionType, type Fault } from '../../api/ring/conditions';
+import { DEFAULT_POOL } from '../../api/ring/pools';
+import type { RingStatus } from '../../api/ring/schema';
+import type { SidecarSpec } from '../../api/ring/sidecar';
 import { listSome } from '../../api/validation';
 import { LONGEST_LEASE_MS } from '../../membership/lease-state';
 import type { Membership } from '../../membership/membership';

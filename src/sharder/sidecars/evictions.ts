@@ -1,5 +1,5 @@
 /** Takes each eviction through its phases, and starts the next. */
-import type { EvictionReason } from '../../api/sharder-note';
+import type { EvictionReason } from '../../api/reports/sharder-note';
 import { isLive } from '../../membership/membership';
 import { PAUSES, nextPause } from './pause';
 import type { Draft, Eviction, EvictionPhase, State } from './state';

@@ -1,4 +1,4 @@
-import type { EvictionReason } from '../../api/sharder-note';
+import type { EvictionReason } from '../../api/reports/sharder-note';
 import { ApiError, hasCode } from '../../kube/errors';
 import { type Resource, pathOf } from '../../kube/resource';
 import { WorkQueue } from '../../runtime/queue';

@@ -1,6 +1,6 @@
 /** Decides which namespaces are worth taking from live shards. Each donor costs an eviction, so few are. */
-import { LOAD_PERIOD_MS } from '../../api/load-report';
-import type { EvictionReason } from '../../api/sharder-note';
+import { LOAD_PERIOD_MS } from '../../api/reports/load';
+import type { EvictionReason } from '../../api/reports/sharder-note';
 import { place } from '../../placement/balanced';
 import { fairShare } from '../../placement/fair-share';
 import { placeInPools } from '../../placement/in-pools';

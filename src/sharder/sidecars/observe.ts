@@ -1,6 +1,6 @@
 /** Turns the caches into the values that a step reads. */
-import { noteOf } from '../../api/sharder-note';
-import { reportOf } from '../../api/sidecar-report';
+import { noteOf } from '../../api/reports/sharder-note';
+import { reportOf } from '../../api/reports/sidecar';
 import type { ShardLeases } from '../leases/shard-leases';
 import type { CoveredNamespaces } from '../planning/covered-namespaces';
 import type { Labeller } from './labeller';

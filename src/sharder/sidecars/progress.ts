@@ -1,5 +1,5 @@
 /** Says what keeps a sidecar ring from being converged. */
-import type { Fault } from '../../api/conditions';
+import type { Fault } from '../../api/ring/conditions';
 import { listSome, quote } from '../../api/validation';
 import { donorsOf, isServing, stoppedPods } from './evictions';
 import type { EvictionPhase } from './state';

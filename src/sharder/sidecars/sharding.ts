@@ -1,6 +1,6 @@
 import { SHARDER_NOTE_ANNOTATION, SIDECAR_REPORT_ANNOTATION } from '../../api/labels';
-import type { ShardedResource } from '../../api/resolved-ring';
-import { noteText } from '../../api/sharder-note';
+import type { ShardedResource } from '../../api/ring/resolved';
+import { noteText } from '../../api/reports/sharder-note';
 import { type Loads, loadsOf } from '../../placement/loads';
 import { blockedDrainsOf, poolStatesOf } from '../../placement/pool-states';
 import { WorkQueue } from '../../runtime/queue';

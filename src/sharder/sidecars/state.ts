@@ -9,10 +9,10 @@
  *                       └→ Terminating → Replacing → (Overdue) → over
  *
  * A new leader rebuilds what it needs to evict no pod twice. The drain label on a Namespace names the target of its
- * handover, and the note on a shard's Lease (api/sharder-note.ts) has the rest. Its timers and pauses start afresh.
+ * handover, and the note on a shard's Lease (api/reports/sharder-note.ts) has the rest. Its timers and pauses start afresh.
  */
-import type { EvictionReason, SharderNote } from '../../api/sharder-note';
-import type { SidecarReport } from '../../api/sidecar-report';
+import type { EvictionReason, SharderNote } from '../../api/reports/sharder-note';
+import type { SidecarReport } from '../../api/reports/sidecar';
 import type { WeighedNamespace } from '../../placement/balanced';
 import type { Hash } from '../../placement/hash-ring';
 import type { Fleet } from '../../placement/pools';

@@ -1,5 +1,5 @@
 /** The one decision about a sidecar ring: from its state and what is seen now, to its next state and the writes. */
-import { type SharderNote, noteText } from '../../api/sharder-note';
+import { type SharderNote, noteText } from '../../api/reports/sharder-note';
 import { haveSameShards, isLive } from '../../membership/membership';
 import { dropUnwanted, evictNextDonor, evictStopped, followEvictions, isRequested } from './evictions';
 import { type Deferral, planHandovers } from './handovers';

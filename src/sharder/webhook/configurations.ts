@@ -1,5 +1,5 @@
 import { isDeepStrictEqual } from 'node:util';
-import type { Fault } from '../../api/conditions';
+import type { Fault } from '../../api/ring/conditions';
 import { RING_LABEL, webhookConfigurationName } from '../../api/labels';
 import { isConflict, messageOf, unlessNotFound } from '../../kube/errors';
 import { Informer } from '../../kube/informer';

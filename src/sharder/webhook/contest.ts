@@ -1,7 +1,7 @@
 /** When somebody else keeps editing a webhook configuration: how often to restore it, and what to say. */
 import { isDeepStrictEqual } from 'node:util';
 import type { V1ManagedFieldsEntry } from '@kubernetes/client-node';
-import type { Fault } from '../../api/conditions';
+import type { Fault } from '../../api/ring/conditions';
 import { listSome, quote } from '../../api/validation';
 import type { WebhookConfiguration } from '../../kube/resource';
 

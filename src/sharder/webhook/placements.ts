@@ -1,5 +1,5 @@
 import { type Assignment, type Labels, assignmentOf } from '../../api/labels';
-import type { ResolvedRing } from '../../api/resolved-ring';
+import type { ResolvedRing } from '../../api/ring/resolved';
 import { namespaces } from '../../kube/resource';
 import { type Context, warnOnError, withDeadline } from '../context';
 import type { KnownShards } from '../leases/known-shards';

@@ -1,8 +1,8 @@
 /** The rings' webhooks fail open, so nothing else would tell that the API server cannot call them. */
 import type { V1MutatingWebhook } from '@kubernetes/client-node';
-import type { Fault } from '../../api/conditions';
+import type { Fault } from '../../api/ring/conditions';
 import { DOMAIN } from '../../api/labels';
-import type { RingStatus } from '../../api/ring';
+import type { RingStatus } from '../../api/ring/schema';
 import { hasCode } from '../../kube/errors';
 import { pathOf } from '../../kube/resource';
 import type { Runnable } from '../../runtime/runnable';

@@ -2,7 +2,7 @@
 import * as z from 'zod';
 import { type Labels, shardLabel } from '../../api/labels';
 import { resourceLabels } from '../../api/metrics';
-import { resourceId } from '../../api/ring';
+import { resourceId } from '../../api/ring/schema';
 import { type LabelChanges, labelPointer } from '../../kube/label-patch';
 import type { Context } from '../context';
 import type { RingCatalog } from '../rings/catalog';

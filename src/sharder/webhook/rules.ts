@@ -1,6 +1,6 @@
 /** What the webhooks of every kind of ring have in common. */
 import type { V1MutatingWebhook, V1RuleWithOperations } from '@kubernetes/client-node';
-import type { GroupResource } from '../../api/ring';
+import type { GroupResource } from '../../api/ring/schema';
 import type { ServedRing } from '../rings/served-ring';
 
 export const WEBHOOK_PATH = '/webhooks/sharder/controllerring/';

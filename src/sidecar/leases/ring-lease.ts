@@ -1,4 +1,4 @@
-import { ringHolder } from '../../api/sidecar';
+import { ringHolder } from '../../api/ring/sidecar';
 import type { KubeClient } from '../../kube/client';
 import { leaseTiming } from '../../kube/election';
 import { isConflict, unlessNotFound } from '../../kube/errors';

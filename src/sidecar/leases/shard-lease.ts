@@ -1,6 +1,6 @@
 import { RING_LABEL, SIDECAR_REPORT_ANNOTATION } from '../../api/labels';
-import { loadAnnotation } from '../../api/load-report';
-import { type SidecarReport, reportOf } from '../../api/sidecar-report';
+import { loadAnnotation } from '../../api/reports/load';
+import { type SidecarReport, reportOf } from '../../api/reports/sidecar';
 import { type HeldLease, acquireLease, leaseTiming } from '../../kube/election';
 import { isConflict, unlessNotFound } from '../../kube/errors';
 import { releasedSpec } from '../../kube/lease';

@@ -1,5 +1,5 @@
 /** The HTTP side of the controller's leader election. It answers in JSON, which client-go reads whatever it asked for. */
-import { resourceId } from '../../api/ring';
+import { resourceId } from '../../api/ring/schema';
 import { messageOf } from '../../kube/errors';
 import { type ObjectRef, leases } from '../../kube/resource';
 import { EXPLANATIONS } from '../fence';

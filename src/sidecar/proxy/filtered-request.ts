@@ -1,5 +1,5 @@
 /** A cluster-wide list or watch of one of the ring's resources, and the requests that the sidecar makes to serve it. */
-import { resourceId } from '../../api/ring';
+import { resourceId } from '../../api/ring/schema';
 import { pathOf } from '../../kube/resource';
 import { type ResourceRequest, isSet } from '../request';
 import type { Selection, Subscriptions } from '../view/subscriptions';

@@ -2,7 +2,7 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
 import type { Http2ServerRequest, Http2ServerResponse } from 'node:http2';
 import type { Duplex, Readable } from 'node:stream';
-import { resourceId } from '../../api/ring';
+import { resourceId } from '../../api/ring/schema';
 import { messageOf } from '../../kube/errors';
 import type { Context } from '../context';
 import { EXPLANATIONS, describeWrite, isFenced } from '../fence';

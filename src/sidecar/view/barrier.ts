@@ -1,4 +1,4 @@
-import { byDepth } from '../../api/topology';
+import { byDepth } from '../../api/ring/topology';
 import { type Runnable, periodically, runAll } from '../../runtime/runnable';
 import type { Context } from '../context';
 import type { Subscriptions } from './subscriptions';

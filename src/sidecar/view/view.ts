@@ -2,8 +2,8 @@
  * The namespaces that a controller may see. They are numbered in the order in which the shard gained them, and the view
  * only grows. So one number says which of them a list or a watch has been shown: all up to that one.
  */
-import { resourceId } from '../../api/ring';
-import { type RingResource, ringResources } from '../../api/topology';
+import { resourceId } from '../../api/ring/schema';
+import { type RingResource, ringResources } from '../../api/ring/topology';
 import { isLater } from '../../kube/resource';
 import type { Clock } from '../../runtime/clock';
 import { Notifier } from '../../runtime/signals';

@@ -2,7 +2,7 @@
 import assert from 'node:assert/strict';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { pinAnnotation, shardLabel } from '../../../src/api/labels';
-import { SIDECAR_CONTAINER } from '../../../src/api/sidecar-config';
+import { SIDECAR_CONTAINER } from '../../../src/api/config/sidecar';
 import { namespaces } from '../../../src/kube/resource';
 import type { LocalCluster } from '../../cluster/cluster';
 import type { LocalContainer } from '../../cluster/container';

@@ -1,7 +1,7 @@
 import { runInNewContext } from 'node:vm';
 import fc from 'fast-check';
-import { resourceId } from '../../../src/api/ring';
-import type { Observed } from '../../../src/api/sidecar-report';
+import { resourceId } from '../../../src/api/ring/schema';
+import type { Observed } from '../../../src/api/reports/sidecar';
 import { type Evidence, type ServedUse, recordingOf } from '../../../src/cli/suggest/evidence';
 import { suggestionFrom } from '../../../src/cli/suggest/suggestion';
 import { asTypeScript } from '../../../src/cli/suggest/typescript';

@@ -1,6 +1,6 @@
 import { Duration } from 'cdk8s';
 import { ApiResource } from 'cdk8s-plus-28';
-import { ringSpec } from '../../../src/api/ring';
+import { ringSpec } from '../../../src/api/ring/schema';
 import { paas } from '../paas';
 
 test("the runtime reads the ring's props back from its spec", () => {

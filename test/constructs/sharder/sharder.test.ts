@@ -1,6 +1,6 @@
 import { Duration, Testing } from 'cdk8s';
 import { ControllerRing, LogLevel, Sharder, WebhookCertificate } from '../../../src';
-import { sharderConfig } from '../../../src/api/sharder-config';
+import { sharderConfig } from '../../../src/api/config/sharder';
 import { readConfig } from '../../../src/sharder/config';
 import { scratchFile } from '../../support/scratch';
 import { APPS, paas } from '../paas';

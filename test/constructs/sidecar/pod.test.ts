@@ -1,6 +1,6 @@
 import { Duration, JsonPatch, Size } from 'cdk8s';
 import { Code, LogLevel, Workload } from '../../../src';
-import { sidecarConfig } from '../../../src/api/sidecar-config';
+import { sidecarConfig } from '../../../src/api/config/sidecar';
 import { collapseBundles } from '../../../src/testing';
 import { ACCOUNT_PATH, LABELS, envOf, sharded, vendor, workloadOf } from './fixtures';
 

@@ -3,7 +3,7 @@ import { App, Chart, Testing } from 'cdk8s';
 import * as plus28 from 'cdk8s-plus-28';
 import * as plus33 from 'cdk8s-plus-33';
 import { Code, ControllerRing, Presets, Sharder } from '../../../src';
-import { ringSpec } from '../../../src/api/ring';
+import { ringSpec } from '../../../src/api/ring/schema';
 import { ROOT } from '../../support/build-runtime';
 import { scratchFile } from '../../support/scratch';
 import { APPS, bundleOf, paas } from '../paas';

@@ -1,6 +1,6 @@
 /** Stands in for sidecars: holds a Lease with a report for each pod of a namespace, for as long as that pod lasts. */
 import { RING_LABEL, SIDECAR_REPORT_ANNOTATION, shardLabel } from '../../../src/api/labels';
-import type { SidecarReport } from '../../../src/api/sidecar-report';
+import type { SidecarReport } from '../../../src/api/reports/sidecar';
 import { acquireLease } from '../../../src/kube/election';
 import { Informer } from '../../../src/kube/informer';
 import { type KubeObject, type Resource, namespaces } from '../../../src/kube/resource';

@@ -7,7 +7,7 @@ import { dirname, join } from 'node:path';
 import { createInterface } from 'node:readline';
 import type { Readable } from 'node:stream';
 import { buffer } from 'node:stream/consumers';
-import { SIDECAR_CONTAINER, SIDECAR_DEFAULTS } from '../../../src/api/sidecar-config';
+import { SIDECAR_CONTAINER, SIDECAR_DEFAULTS } from '../../../src/api/config/sidecar';
 import type { LocalPod } from '../../cluster/pod';
 
 export interface Call {

@@ -1,6 +1,6 @@
 /** What every controller in a sidecar ring is put through, under load, from its installation to its rollback. */
-import { SIDECAR_CONTAINER } from '../../../src/api/sidecar-config';
-import { reportOf } from '../../../src/api/sidecar-report';
+import { SIDECAR_CONTAINER } from '../../../src/api/config/sidecar';
+import { reportOf } from '../../../src/api/reports/sidecar';
 import { type ObjectRef, leases } from '../../../src/kube/resource';
 import type { Write } from '../../cluster/audit-log';
 import type { LocalPod } from '../../cluster/pod';

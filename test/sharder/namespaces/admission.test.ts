@@ -1,6 +1,6 @@
 import fc from 'fast-check';
 import { UNASSIGNED, drainLabel, shardLabel } from '../../../src/api/labels';
-import type { RingMembers } from '../../../src/api/ring';
+import type { RingMembers } from '../../../src/api/ring/schema';
 import { type Update, admitCreate, admitUpdate } from '../../../src/sharder/namespaces/admission';
 
 const [SHARD, DRAIN] = [shardLabel('paas'), drainLabel('paas')];

@@ -1,6 +1,6 @@
 /** `weightBy: Load`, on virtual time. In the sidecar ring the sidecars that ship do the measuring. */
 import { LOAD_ANNOTATION } from '../../../src/api/labels';
-import { LOAD_PERIOD_MS, loadAnnotation } from '../../../src/api/load-report';
+import { LOAD_PERIOD_MS, loadAnnotation } from '../../../src/api/reports/load';
 import { loadHash } from '../../../src/placement/hash-ring';
 import { RateMeter } from '../../../src/runtime/rate-meter';
 import { LOAD_NAMESPACES, SkewedLoad } from '../../simulation/load';

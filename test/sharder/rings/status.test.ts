@@ -1,4 +1,4 @@
-import { type RingStatus, ringStatus as statusSchema } from '../../../src/api/ring';
+import { type RingStatus, ringStatus as statusSchema } from '../../../src/api/ring/schema';
 import { ringStatus, warningsOf } from '../../../src/sharder/rings/status';
 
 const lease = (name: string, namespace = 'paas') => ({ namespace, name });

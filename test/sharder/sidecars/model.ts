@@ -1,6 +1,6 @@
 /** A ring in which every write of a step takes effect at once, and an evicted pod stops a second later. */
-import type { SharderNote } from '../../../src/api/sharder-note';
-import type { SidecarReport } from '../../../src/api/sidecar-report';
+import type { SharderNote } from '../../../src/api/reports/sharder-note';
+import type { SidecarReport } from '../../../src/api/reports/sidecar';
 import type { ShardHealth } from '../../../src/membership/membership';
 import { convergenceFault } from '../../../src/sharder/sidecars/progress';
 import {

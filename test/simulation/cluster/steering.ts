@@ -1,6 +1,6 @@
 /** What an operator does with shardctl and with pools, and where a namespace may therefore come to rest. */
 import { CORDON_ANNOTATION, PAUSED_ANNOTATION, pinAnnotation } from '../../../src/api/labels';
-import type { Pool } from '../../../src/api/pools';
+import type { Pool } from '../../../src/api/ring/pools';
 import { poolOfNamespace } from '../../../src/placement/pools';
 import { LEASE_NAMESPACE, RING, assignmentIn } from '../names';
 import type { Cluster } from './cluster';

@@ -1,7 +1,7 @@
 /** One process of the sidecar that ships. This stands in for src/sidecar/proxy, and calls the core as that does. */
 import { SIDECAR_METRICS } from '../../../src/api/metrics';
-import { resourceId } from '../../../src/api/ring';
-import { sidecarConfig } from '../../../src/api/sidecar-config';
+import { resourceId } from '../../../src/api/ring/schema';
+import { sidecarConfig } from '../../../src/api/config/sidecar';
 import { KubeClient } from '../../../src/kube/client';
 import { createMetrics } from '../../../src/runtime/metrics';
 import { anySignal } from '../../../src/runtime/signals';

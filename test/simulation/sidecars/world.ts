@@ -1,5 +1,5 @@
 import { SIDECAR_REPORT_ANNOTATION, SHARDER_NOTE_ANNOTATION, drainLabel, pinAnnotation } from '../../../src/api/labels';
-import type { RingSpec } from '../../../src/api/ring';
+import type { RingSpec } from '../../../src/api/ring/schema';
 import { keyOf } from '../../../src/kube/resource';
 import type { Hash } from '../../../src/placement/hash-ring';
 import type { Random } from '../../support/random';

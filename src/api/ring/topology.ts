@@ -1,0 +1,109 @@
+import { type Labels, NAMESPACE_NAME_LABEL } from '../labels';
+import { type GroupResource, type RingSpec, resourceId, shardingOf } from './schema';
+import { type LabelSelector, matchesSelector } from '../selector';
+
+export interface RingResource extends GroupResource {
+  /** The shard reconciles it, and acknowledges drains on it. */
+  readonly main: boolean;
+  /** How many owners are above it in the longest chain, from 0. Resources that own each other have the same. */
+  readonly depth: number;
+}
+
+/** Each resource of a ring once, owners first. */
+export function ringResources({ resources }: Pick<RingSpec, 'resources'>): RingResource[] {
+  const all = new Map<string, GroupResource>();
+  const children = new Map<string, string[]>();
+  for (const main of resources) {
+    const controlled = main.controlledResources ?? [];
+    for (const { group, resource } of [main, ...controlled])
+      all.set(resourceId({ group, resource }), { group, resource });
+    children.set(resourceId(main), controlled.map(resourceId));
+  }
+
+  const descendantsOf = new Map([...all.keys()].map((id) => [id, selfAndDescendants(id, children)]));
+  const reaches = (from: string, to: string) => descendantsOf.get(from)?.has(to) === true;
+  const depths = new Map<string, number>();
+  const depthOf = (id: string): number => {
+    const above = () => [...all.keys()].filter((other) => reaches(other, id) && !reaches(id, other));
+    const depth = depths.get(id) ?? Math.max(-1, ...above().map(depthOf)) + 1;
+    depths.set(id, depth);
+    return depth;
+  };
+
+  return [...all]
+    .map(([id, resource]) => ({ ...resource, main: children.has(id), depth: depthOf(id) }))
+    .sort((a, b) => a.depth - b.depth);
+}
+
+function selfAndDescendants(id: string, children: ReadonlyMap<string, readonly string[]>): Set<string> {
+  const found = new Set([id]);
+  for (const parent of found) for (const child of children.get(parent) ?? []) found.add(child);
+  return found;
+}
+
+/** Groups things by their depth, owners first. */
+export function byDepth<T>(things: Iterable<T>, depthOf: (thing: T) => number): T[][] {
+  const depths: (T[] | undefined)[] = [];
+  for (const thing of things) (depths[depthOf(thing)] ??= []).push(thing);
+  return depths.filter((group) => group !== undefined);
+}
+
+/** The namespaces that a ring covers. A sharder must not depend on itself, nor the control plane on it. */
+export function coveredNamespaces(selector: LabelSelector | undefined, sharderNamespace: string): LabelSelector {
+  return {
+    ...selector,
+    matchExpressions: [
+      ...(selector?.matchExpressions ?? []),
+      { key: NAMESPACE_NAME_LABEL, operator: 'NotIn', values: [...new Set(['kube-system', sharderNamespace])] },
+    ],
+  };
+}
+
+/**
+ * As under the reference sharder, the selector of an Object ring stands as it is written. So does that of a sidecar
+ * ring, which has no webhook for anything to depend on.
+ */
+export function selectorOf(spec: RingSpec, sharderNamespace: string): LabelSelector {
+  const { namespaceSelector } = spec;
+  if (spec.sidecar) return namespaceSelector ?? {};
+  const standsAlone = namespaceSelector && shardingOf(spec).key === 'Object';
+  return standsAlone ? namespaceSelector : coveredNamespaces(namespaceSelector, sharderNamespace);
+}
+
+/** A webhook's selector judges a Namespace by its own labels. It excludes no other object for the labels it has. */
+export const isExcludedNamespace = (selector: LabelSelector, resource: GroupResource, labels?: Labels): boolean =>
+  resourceId(resource) === 'namespaces' && !matchesSelector(selector, labels);
+
+/** The Object key hashes a main object by its own name, so one that is also controlled is parted from its owner. */
+export function chainSplits(spec: RingSpec): GroupResource[] {
+  if (shardingOf(spec).key !== 'Object') return [];
+  const controlled = spec.resources.flatMap(({ controlledResources = [] }) => controlledResources.map(resourceId));
+  return spec.resources.filter((main) => controlled.includes(resourceId(main)));
+}
+
+/** What a permission is for. Without a namespace, it is needed in all of them. */
+export interface NeededResource extends GroupResource {
+  readonly subresource?: string;
+  readonly namespace?: string;
+}
+
+/** Such as `secrets`, or `pods/eviction in paas-system`. */
+export const neededId = ({ subresource, namespace, ...resource }: NeededResource): string =>
+  resourceId(resource) + (subresource ? `/${subresource}` : '') + (namespace ? ` in ${namespace}` : '');
+
+/** For each verb, the resources without which the sharder cannot serve a ring. */
+export function sharderNeeds(spec: RingSpec): Record<'list' | 'patch' | 'create' | 'update', NeededResource[]> {
+  const plain = (all: readonly GroupResource[]) => all.map(({ group, resource }) => ({ group, resource }));
+  const leases = [{ group: 'coordination.k8s.io', resource: 'leases' }];
+  const records = shardingOf(spec).key === 'Namespace' ? [{ group: '', resource: 'namespaces' }] : [];
+  if (!spec.sidecar) {
+    const resources = plain(ringResources(spec));
+    return { list: resources, patch: [...resources, ...records], create: leases, update: leases };
+  }
+  if (spec.sidecar.observe) return { list: [], patch: [], create: leases, update: leases };
+  // Without `members` the shards can be anywhere. An eviction that is forbidden then shows in the ring's status.
+  const namespace = spec.members?.namespace;
+  const evictions = namespace ? [{ group: '', resource: 'pods', subresource: 'eviction', namespace }] : [];
+  // A namespace weighs as much as its main objects, so no others are listed.
+  return { list: plain(spec.resources), patch: records, create: [...leases, ...evictions], update: leases };
+}
