@@ -10,7 +10,7 @@ export const STATE_LABEL = `${DOMAIN}/state`;
 export const SHARDER_HOLDER = 'shardlease-controller';
 /** The Lease that the sharder's replicas elect their leader with. */
 export const LEADER_LEASE = 'sharder';
-/** On that Lease: the resource version that a cache of Namespaces has to reach, to be current. The key keeps its released name. */
+/** On that Lease: the resource version that a cache of Namespaces has to reach, to be current. */
 export const WATERMARK_ANNOTATION = `${DOMAIN}/seal`;
 /** On a shard's Lease in a sidecar ring: the sidecar's report, in JSON. */
 export const SIDECAR_REPORT_ANNOTATION = `${DOMAIN}/sidecar`;

@@ -61,13 +61,3 @@ export async function warnIfLeaderless(cluster: Cluster, ring: RingWithStatus): 
   if (why) note(`warning: ${why}`);
   return why !== undefined;
 }
-
-/** A sharder that knows of cordons and pauses gives every ring this condition. */
-export const isServedByOldSharder = ({ status }: RingWithStatus): boolean =>
-  status?.conditions?.every(({ type }) => type !== 'HandoversAllowed') ?? false;
-
-export const OLD_SHARDER = 'The sharder that leads is too old to know of pools, cordons and pauses: upgrade it.';
-
-export async function checkSharderCanSteer(cluster: Cluster, ring: RingWithStatus): Promise<void> {
-  if (isServedByOldSharder(ring) && !(await whyLeaderless(cluster, ring))) throw new Error(OLD_SHARDER);
-}

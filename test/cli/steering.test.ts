@@ -57,11 +57,3 @@ test.each([
 ])('whether a pin to %s has lapsed', (_, pin, leases, hasLapsed) => {
   expect(summarize(surveyOf({ pin, leases })).lapsedPins).toHaveLength(Number(hasLapsed));
 });
-
-test.each([
-  ['Ready', ['OldSharder']],
-  ['HandoversAllowed', []],
-])('a pause, under a sharder that writes the condition %s', (type, reasons) => {
-  const survey = surveyOf({ annotations: { [PAUSED_ANNOTATION]: 'then' }, conditions: [{ type, status: 'True' }] });
-  expect(summarize(survey).problems.map(({ reason }) => reason)).toEqual(reasons);
-});

@@ -7,7 +7,6 @@ import { eventually } from '../support/eventually';
 import { DIST, rolledOut } from '../support/install';
 import { manifestsIn } from '../support/manifests';
 import { conditionBecomes, converged, createNamespaces, numbered, readyShards } from '../support/paas';
-import { RELEASES, abbreviated, buildRelease } from '../support/releases';
 import { samplesOf, total } from '../support/samples';
 import { SHARDER_NAMESPACE, leader, restart, scale } from '../support/stack';
 import { BareShards } from './support/bare-shards';
@@ -22,7 +21,7 @@ const SPEC = {
   resources: CONFIG_MAPS,
   members: { namespace: MEMBERS },
   namespaceSelector: { matchExpressions: [{ key: 'excluded', operator: 'DoesNotExist' }] },
-  sharding: { settleSeconds: 2, drainTimeoutSeconds: 0 },
+  sharding: { settleSeconds: 2 },
   sidecar: {},
 };
 
@@ -35,13 +34,12 @@ const ring = (spec: object, name = RING) => ({
   spec,
 });
 const patchNamespace = (name: string, metadata: object) => cluster.client.patch(namespaces, { name }, { metadata });
-const sharderOf = (dist: string) => Object.entries(manifestsIn(dist)).find(([file]) => file.startsWith('0001'))![1];
 
-async function installSharder(crdsFrom: string, sharderFrom: string): Promise<void> {
-  const crds = join(crdsFrom, '0000-crds.k8s.yaml');
+async function installSharder(): Promise<void> {
+  const crds = join(DIST, '0000-crds.k8s.yaml');
   await cluster.kubectl(['apply', '-f', crds]);
   await cluster.kubectl(['wait', '--for=condition=Established', '-f', crds]);
-  await apply(sharderOf(sharderFrom));
+  await apply(Object.entries(manifestsIn(DIST)).find(([file]) => file.startsWith('0001'))![1]);
   await rolledOut(cluster, SHARDER_NAMESPACE, 'deployment/sharder');
 }
 
@@ -91,7 +89,7 @@ onCluster("the sharder of a Deployment's sidecar ring", () => {
   let shards: BareShards;
 
   beforeAll(async () => {
-    await installSharder(DIST, DIST);
+    await installSharder();
     await createNamespaces(cluster, [MEMBERS, ...TEAMS]);
     await grant('count', 'list', 'configmaps');
     for (const namespace of TEAMS) await cluster.client.create(configMaps, { metadata: { namespace, name: 'work' } });
@@ -102,7 +100,11 @@ onCluster("the sharder of a Deployment's sidecar ring", () => {
     ['the Object key', { sharding: { key: 'Object' } }, /sharding.key.*a sidecar ring is sharded by namespace/],
     ['a drain timeout', { sharding: { drainTimeoutSeconds: 5 } }, /drainTimeoutSeconds.*drains nothing/],
     ['no resources', { resources: [] }, /spec.resources.*at least one resource/],
-    ['no drain timeout without sidecars', { sidecar: undefined }, /drainTimeoutSeconds.*at least 1 s/],
+    [
+      'no drain timeout without sidecars',
+      { sidecar: undefined, sharding: { drainTimeoutSeconds: 0 } },
+      /drainTimeoutSeconds.*at least 1 s/,
+    ],
   ])('the CRD refuses %s', async (_, fields, message) => {
     await expect(apply([ring({ ...SPEC, ...fields })], '--dry-run=server')).rejects.toThrow(message);
   });
@@ -221,7 +223,7 @@ onCluster("the sharder of a Deployment's sidecar ring", () => {
 
 onCluster("the sharder of a StatefulSet's sidecar ring", () => {
   test('a pin evicts one pod, whose namesake keeps the rest, long before rejoinSeconds are over', async () => {
-    await installSharder(DIST, DIST);
+    await installSharder();
     await createNamespaces(cluster, [MEMBERS, ...TEAMS]);
     await grant('count', 'list', 'configmaps');
     await grant('evict', 'create', 'pods/eviction', MEMBERS);
@@ -236,29 +238,3 @@ onCluster("the sharder of a StatefulSet's sidecar ring", () => {
     expect(await evictions()).toEqual(['stock-0']);
   });
 });
-
-for (const release of RELEASES) {
-  onCluster(`release ${abbreviated(release)} and a sidecar ring`, () => {
-    let released: string;
-
-    test('its CRD refuses the ring', async () => {
-      released = join(buildRelease(release), 'dist');
-      await installSharder(released, released);
-      // Without strict validation the API server would drop `sidecar`, and store a label ring.
-      await expect(apply([ring(SPEC)], '--validate=false')).rejects.toThrow('drainTimeoutSeconds');
-    });
-
-    test('under the new CRD, its sharder writes no webhook configuration and no label', async () => {
-      await installSharder(DIST, released);
-      await createNamespaces(cluster, [MEMBERS]);
-      await grant('label', 'list,watch,patch', 'configmaps');
-      new BareShards(cluster, RING, MEMBERS);
-      await eventually(() => apply([ring(SPEC), workload('Deployment', 1)]));
-
-      await conditionBecomes(cluster, 'ShardsAvailable', 'ShardsAvailable', RING);
-      expect(await conditionBecomes(cluster, 'Ready', 'InvalidSpec', RING)).toContain('drainTimeoutSeconds');
-      expect(await configurations()).toEqual([]);
-      expect([...(await ringLabelsOn(namespaces)), ...(await ringLabelsOn(configMaps))]).toEqual([]);
-    });
-  });
-}

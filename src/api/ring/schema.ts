@@ -93,8 +93,8 @@ const sharding = z.object({
   drainTimeoutSeconds: seconds(
     'drainTimeoutSeconds',
     0,
-    'How long a handover waits for its next acknowledgement before the namespace goes back. At least 1, but 0 in a ' +
-      'sidecar ring: nothing is drained there, and a sharder that knows no sidecar rings refuses that value.',
+    'How long a handover waits for its next acknowledgement before the namespace goes back. At least 1. A ' +
+      'sidecar ring drains nothing: leave it out there, or use 0.',
   ),
   rejoinSeconds: seconds('rejoinSeconds', 0, 'How long a shard that released its Lease keeps its namespaces.'),
 });
@@ -163,7 +163,7 @@ const SPEC_RULES: readonly SpecRule[] = [
   },
   {
     path: ['sharding', 'drainTimeoutSeconds'],
-    message: 'a sidecar ring drains nothing: use 0',
+    message: 'a sidecar ring drains nothing: leave it out',
     holds: ({ sharding, sidecar }) => !sidecar || (sharding?.drainTimeoutSeconds ?? 0) === 0,
     cel: `!has(self.sidecar) || ${NO_DRAIN_TIMEOUT} || self.sharding.drainTimeoutSeconds == 0`,
   },
@@ -220,7 +220,7 @@ export const pausedSince = ({ annotations }: { readonly annotations?: Labels }):
   annotations?.[PAUSED_ANNOTATION];
 
 export function shardingOf(spec: z.infer<typeof ringFields>) {
-  const fields = spec.sidecar ? { ...spec.sharding, drainTimeoutSeconds: 0 } : (spec.sharding ?? { key: 'Object' });
+  const fields = spec.sharding ?? (spec.sidecar ? {} : { key: 'Object' });
   const stated = Object.entries<unknown>(fields).filter(([, value]) => value !== undefined);
   return { ...SHARDING_DEFAULTS, ...(Object.fromEntries(stated) as z.infer<typeof sharding>) };
 }

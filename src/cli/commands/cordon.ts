@@ -8,7 +8,7 @@ import { deploymentOf } from '../../membership/pod-names';
 import type { Cluster } from '../cluster';
 import { type Definition, print, withCluster } from '../command';
 import { checkPlacesNamespaces } from '../kinds';
-import { checkSharderCanSteer, warnIfLeaderless } from '../leader';
+import { warnIfLeaderless } from '../leader';
 import type { RingWithStatus } from '../survey';
 import { note, printable } from '../terminal';
 
@@ -38,7 +38,6 @@ export const cordon = (): Definition => [
       withCluster(command, async (cluster) => {
         const found = await findShard(cluster, shard, wanted);
         const { ring, membership, lease } = found;
-        await checkSharderCanSteer(cluster, ring);
         if (!dryRun) await setCordon(cluster, lease, 'Cordoned');
         if (lease.cordon === 'Draining') note(`This ends the drain of ${shard}.`);
         if (membership.ready.every((other) => other === shard || membership.cordons.has(other))) {

@@ -9,7 +9,7 @@ import type { Cluster } from '../cluster';
 import { type Definition, print, withCluster } from '../command';
 import { drainStep, plannedDrain } from '../drain-progress';
 import { type WaitOptions, follow, withWaitOptions } from '../follow';
-import { checkSharderCanSteer, warnIfLeaderless, whyLeaderless } from '../leader';
+import { warnIfLeaderless, whyLeaderless } from '../leader';
 import type { RingWithStatus } from '../survey';
 import { amount, counted, note, printable, table } from '../terminal';
 import { type ShardOptions, dryRunSuffix, findShard, setCordon, withShardOptions } from './cordon';
@@ -26,7 +26,6 @@ export const drain = (): Definition => [
       withCluster(command, async (cluster) => {
         const { ring, lease } = await findShard(cluster, shard, options.ring);
         checkNotPaused(ring);
-        await checkSharderCanSteer(cluster, ring);
         const survey = await (dryRun ? cluster.survey(ring) : cluster.surveyNamespaces(ring));
         const moves = plannedDrain(survey, shard, await loadHash());
         const names = moves.map(({ namespace }) => namespace);

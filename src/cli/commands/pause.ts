@@ -6,7 +6,7 @@ import type { Cluster } from '../cluster';
 import { type Definition, print, withCluster } from '../command';
 import { type WaitOptions, follow, withWaitOptions } from '../follow';
 import { checkPlacesNamespaces } from '../kinds';
-import { checkSharderCanSteer, isServedByOldSharder, warnIfLeaderless } from '../leader';
+import { warnIfLeaderless } from '../leader';
 import { counted } from '../terminal';
 import { dryRunSuffix } from './cordon';
 
@@ -35,12 +35,11 @@ function commandFor(paused: boolean, until: string): Command {
         const ring = await cluster.ring(wanted, 'as the argument');
         const { name } = ring;
         if (paused) checkPlacesNamespaces(ring, 'pauses');
-        if (paused) await checkSharderCanSteer(cluster, ring);
         const isAlready = paused === (ring.pausedSince !== undefined);
         // An annotation that no manifest has is left alone by kubectl apply, Argo CD and Flux.
         const annotations = { [PAUSED_ANNOTATION]: paused ? new Date().toISOString().replace(/\.\d+/, '') : null };
         if (!dryRun && !isAlready) await cluster.client.patch(RING_RESOURCE, { name }, { metadata: { annotations } });
-        const isHeeded = !(await warnIfLeaderless(cluster, ring)) && !isServedByOldSharder(ring);
+        const isHeeded = !(await warnIfLeaderless(cluster, ring));
         if (wait && !dryRun && isHeeded) {
           const whenLate = (step: string) =>
             `still ${step}: the annotation stays as you set it; see shardctl status ${name}`;

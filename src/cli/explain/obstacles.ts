@@ -42,7 +42,7 @@ export function answerFor(facts: Facts): Answer {
     ? shards.membership.ready[0]
     : assignmentOf(ring.name, (ring.kind.labelsObjects ? object : namespace)?.labels).shard;
   const obstacles = [...placementObstacles(facts, shard), ...shardObstacles(facts, shard)];
-  const { problems } = verdictOf(ring, shards.membership, facts.leadership);
+  const { problems } = verdictOf(ring, facts.leadership);
   // A fault of the ring matters here only if the object is waiting for the sharder, or is the one that it names.
   const isRelevant = ({ reason, message }: { reason: string; message: string }) =>
     obstacles.length > 0 || reason === 'NoLeader' || message.includes(`${resourceId(resource)} ${keyOf(object)}`);

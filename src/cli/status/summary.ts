@@ -7,7 +7,7 @@ import { deploymentOf, poolOfShard } from '../../membership/pod-names';
 import { loadsOf } from '../../placement/loads';
 import { poolStatesOf } from '../../placement/pool-states';
 import { type Pod, whyNotShard } from '../checks/pods';
-import { type Leadership, OLD_SHARDER, describeAbsence, isServedByOldSharder } from '../leader';
+import { type Leadership, describeAbsence } from '../leader';
 import { refusalsOf } from '../reports';
 import type { RingWithStatus, Survey } from '../survey';
 
@@ -32,7 +32,7 @@ export function summarize(survey: Survey, { leadership, pods, isListed }: Surrou
   const leases = membership.leases.toSorted((a, b) => (a.name < b.name ? -1 : 1));
   const states = new Map(leases.map(({ name, stateLabel = 'unknown' }) => [name, stateLabel]));
   const names = new Set([...states.keys(), ...(byNamespace ? loads : survey.held).keys()]);
-  const { conditions, problems } = verdictOf(ring, membership, leadership);
+  const { conditions, problems } = verdictOf(ring, leadership);
   const isBalanced = sharding.placement === 'Balanced';
   // A StatefulSet's pod comes back under its name, and a Deployment's does not.
   const mayReturn = (shard: string) =>
@@ -85,7 +85,7 @@ export function summarize(survey: Survey, { leadership, pods, isListed }: Surrou
 export type Summary = ReturnType<typeof summarize>;
 
 /** A ring's conditions count only while a sharder leads, and has seen the spec. */
-export function verdictOf(ring: RingWithStatus, { cordons }: Membership, leadership: Leadership | undefined) {
+export function verdictOf(ring: RingWithStatus, leadership: Leadership | undefined) {
   const { status, generation, sharderNamespace } = ring;
   const outdated = (reason: string, message: string) => ({ conditions: [], problems: [{ reason, message }] });
   if (leadership && !leadership.isLeading) return outdated('NoLeader', describeAbsence(leadership, sharderNamespace));
@@ -94,8 +94,5 @@ export function verdictOf(ring: RingWithStatus, { cordons }: Membership, leaders
   }
   const conditions = status?.conditions ?? [];
   const faults = conditions.filter((condition) => condition.status === 'False');
-  const problems = faults.map(({ reason, message }) => ({ reason, message }));
-  const isSteered = ring.pausedSince !== undefined || ring.pools.length + cordons.size > 0;
-  if (isSteered && isServedByOldSharder(ring)) problems.push({ reason: 'OldSharder', message: OLD_SHARDER });
-  return { conditions, problems };
+  return { conditions, problems: faults.map(({ reason, message }) => ({ reason, message })) };
 }

@@ -206,8 +206,6 @@ export class ControllerRing extends Construct {
     if (this.hasStatefulMember && shardingOf(spec).key === 'Namespace') {
       spec.sharding = { ...spec.sharding, rejoinSeconds: spec.sharding?.rejoinSeconds ?? STATEFUL_REJOIN_SECONDS };
     }
-    // A CRD or a sharder that knows no sidecar rings refuses this value, and so cannot take it for a label ring.
-    if (spec.sidecar) spec.sharding = { ...spec.sharding, drainTimeoutSeconds: 0 };
     return spec;
   }
 }

@@ -6,17 +6,13 @@ import { newerOf } from '../../kube/resource';
  * Namespace nor acted on one. A cache that has reached a freshly read watermark is as good as a live read.
  */
 
-/**
- * It names its holder, as a leader that knows nothing of watermarks leaves the annotation where it is. Older sharders
- * round a version that a `number` cannot hold, so an exact one is marked with `=`. They take that for no watermark.
- */
-export const formatWatermark = (holder: string, version: bigint): string =>
-  `${holder}/${version > Number.MAX_SAFE_INTEGER ? '=' : ''}${version}`;
+/** It names its holder, because the annotation stays on the Lease when a new leader takes it. */
+export const formatWatermark = (holder: string, version: bigint): string => `${holder}/${version}`;
 
-/** Undefined unless the Lease's present holder has written it, and exactly. */
+/** Undefined unless the Lease's present holder has written it. */
 export function parseWatermark(holder: string | undefined, text = ''): bigint | undefined {
-  const digits = /\/=?([1-9]\d*)$/.exec(text)?.[1];
-  return holder && digits && text === formatWatermark(holder, BigInt(digits)) ? BigInt(digits) : undefined;
+  const [, writer, digits] = /^(.+)\/([1-9]\d*)$/.exec(text) ?? [];
+  return digits && writer === holder ? BigInt(digits) : undefined;
 }
 
 /** What the leader knows of its watermark. Renewals of the Lease carry it, one at a time, and any may fail unseen. */

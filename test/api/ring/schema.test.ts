@@ -55,9 +55,9 @@ test('a ring without `sharding` is sharded by object, as under the reference', (
   expect(shardingOf(parse({})).key).toBe('Object');
 });
 
-test('a sidecar ring is sharded by namespace and drains nothing, with or without `sharding`', () => {
+test('a sidecar ring is sharded by namespace, with or without `sharding`, and may state a drain timeout of 0', () => {
   for (const sharding of [undefined, {}, { drainTimeoutSeconds: 0 }]) {
-    expect(shardingOf(parse({ sidecar: {}, sharding }))).toMatchObject({ key: 'Namespace', drainTimeoutSeconds: 0 });
+    expect(shardingOf(parse({ sidecar: {}, sharding }))).toMatchObject({ key: 'Namespace' });
   }
 });
 

@@ -41,7 +41,7 @@ test('the spec has what the sidecars may do, and nothing about their pods', () =
     resources: [{ group: 'paas.example.com', resource: 'apps' }],
     namespaceSelector,
     members: { namespace: 'vendor', serviceAccountNames: ['operator'] },
-    sharding: { key: 'Namespace', placement: 'Balanced', drainTimeoutSeconds: 0 },
+    sharding: { key: 'Namespace', placement: 'Balanced' },
     sidecar: {
       leaderElectionLease,
       sharedNamespaces: ['vendor'],
@@ -169,10 +169,10 @@ describe('fromManifest', () => {
     return { chart, ring, all, spec: () => all('ControllerRing').at(-1).spec };
   }
 
-  test('writes the key and the timeout that keep an older sharder away, and grants what members need', () => {
+  test('writes the key, and grants what members need', () => {
     const members = { namespace: 'vendor', serviceAccountNames: ['operator'] };
     const { spec, all } = read({ sidecar: { crossNamespaceWrites: true }, members });
-    const sharding = { key: 'Namespace', drainTimeoutSeconds: 0 };
+    const sharding = { key: 'Namespace' };
     expect(spec()).toEqual({ resources, members, sharding, sidecar: { crossNamespaceWrites: true } });
     expect(read(spec()).spec()).toEqual(spec());
     expect(permissionsOf(all(), 'sharder')).toContain('create pods/eviction in vendor');

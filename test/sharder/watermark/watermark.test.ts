@@ -14,12 +14,6 @@ test('versions of 19 digits that differ in the last are told apart', () => {
   expect([older, newer].map((version) => watermark.mayBeBelow(version))).toEqual([false, true]);
 });
 
-test("an older sharder's watermark is read and written alike, unless it may have been rounded", () => {
-  expect(formatWatermark('me', 9007199254740991n)).toBe('me/9007199254740991');
-  expect(parseWatermark('me', 'me/9007199254740991')).toBe(9007199254740991n);
-  expect(parseWatermark('me', `me/${Number(GKE_VERSION)}`)).toBeUndefined();
-});
-
 test('a watermark counts only while its writer holds the Lease', () => {
   const text = formatWatermark('pod/with/slashes', 42n);
   expect(parseWatermark('pod/with/slashes', text)).toBe(42n);
