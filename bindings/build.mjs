@@ -18,7 +18,7 @@ const tool = (name) => join(import.meta.dirname, 'node_modules/.bin', name);
 const run = (cwd, program, ...args) => execFileSync(program, args, { cwd, stdio: 'inherit' });
 
 /** Those that the constructs import. */
-const BUNDLED = ['@jridgewell/sourcemap-codec', 'fastest-levenshtein', 'js-yaml', 'whatwg-encoding', 'yaml', 'zod'];
+const BUNDLED = ['@jridgewell/sourcemap-codec', 'fastest-levenshtein', 'js-yaml', 'yaml', 'zod'];
 
 function manifest() {
   const { name, version, description, license, main, types, imports, peerDependencies } = readJson(

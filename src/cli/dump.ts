@@ -3,6 +3,7 @@ import { createReadStream } from 'node:fs';
 import { stat } from 'node:fs/promises';
 import * as z from 'zod';
 import { INPUT_LIMITS, LimitError, refuseLargeRing, tooLarge } from '../api/input/limits';
+import { EncodingError } from '../api/input/text';
 import { NAMESPACE_NAME_LABEL } from '../api/labels';
 import { ringName } from '../api/names';
 import { RING_RESOURCE, resourceId } from '../api/ring/schema';
@@ -25,7 +26,10 @@ async function readInto(inventory: Inventory, file: string): Promise<void> {
     }
     if (count === 0) throw new Error('it holds no objects');
   } catch (error) {
-    const advice = error instanceof LimitError ? '' : ': give the output of kubectl get -o yaml or -o json';
+    const advice =
+      error instanceof LimitError || error instanceof EncodingError
+        ? ''
+        : ': give the output of kubectl get -o yaml or -o json';
     throw new Error(`cannot read ${source}: ${messageOf(error)}${advice}`, { cause: error });
   }
 }

@@ -7,6 +7,7 @@ import type { User } from '@kubernetes/client-node';
 // The package's index would bring every generated API client into the bundle.
 import { KubeConfig } from '@kubernetes/client-node/dist/config.js';
 import { INPUT_LIMITS, readFileUpTo } from '../api/input/limits';
+import { textOf } from '../api/input/text';
 import { loadYaml } from '../api/input/yaml';
 import { KubeClient } from './client';
 import { messageOf } from './errors';
@@ -117,7 +118,7 @@ function defaultFiles(): string[] {
 function merge(config: KubeConfig, file: string): void {
   const next = new KubeConfig();
   try {
-    const text = readFileUpTo(file, INPUT_LIMITS.textBytes).toString();
+    const text = textOf(readFileUpTo(file, INPUT_LIMITS.textBytes));
     const [written, ...others] = loadYaml(text).filter(Boolean) as KubeconfigFile[];
     if (!written) return;
     if (others.length > 0)

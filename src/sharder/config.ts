@@ -2,13 +2,14 @@ import { YAMLException } from 'js-yaml';
 import { INPUT_LIMITS, readFileUpTo } from '../api/input/limits';
 import { type SharderConfig, sharderConfig } from '../api/config/sharder';
 import { quote, validate } from '../api/validation';
+import { textOf } from '../api/input/text';
 import { loadYaml } from '../api/input/yaml';
 import { messageOf } from '../kube/errors';
 
 /** Reads YAML or JSON. Whatever is wrong, the error is one line. */
 export function readConfig(file: string): SharderConfig {
   try {
-    const text = readFileUpTo(file, INPUT_LIMITS.configBytes).toString();
+    const text = textOf(readFileUpTo(file, INPUT_LIMITS.configBytes));
     const [content, ...others] = loadYaml(text).filter((document) => document !== null);
     if (content === undefined) throw new Error('the file is empty');
     if (others.length > 0) throw new Error('the file has several documents: keep one');

@@ -1,5 +1,6 @@
 /** What a request asks of the API server, read from its method and URL as the API server reads them. */
 import type { GroupResource } from '../api/ring/schema';
+import { RequestError } from '../runtime/request-body';
 
 export type Verb = 'get' | 'list' | 'watch' | 'create' | 'update' | 'patch' | 'delete' | 'deletecollection';
 
@@ -12,9 +13,6 @@ export interface ResourceRequest extends GroupResource {
   readonly subresource: string | undefined;
   readonly query: URLSearchParams;
 }
-
-/** The API server might read the request in another way than we do. */
-export class BadRequestError extends Error {}
 
 const WRITES: Readonly<Record<string, Verb | undefined>> = { POST: 'create', PUT: 'update', PATCH: 'patch' };
 const READS = ['GET', 'HEAD', 'OPTIONS'];
@@ -40,24 +38,25 @@ export function parseRequest(method: string, url: string): ResourceRequest | und
   return { verb, group, version, resource, namespace: isInNamespace ? parts[1] : undefined, name, subresource, query };
 }
 
+/** Refuses a path that the API server might read in another way than we do. */
 function segmentsOf(path: string): string[] {
   let segments;
   try {
     segments = decodeURIComponent(path).replace(/\/$/, '').split('/');
   } catch {
-    throw new BadRequestError('the path is not valid percent-encoding');
+    throw new RequestError(400, 'the path is not valid percent-encoding');
   }
   // What follows a proxy subresource is the proxied server's to read.
   const ours = segments.slice(1, segments.indexOf('proxy', 5) + 1 || undefined);
   if (segments[0] !== '' || ours.some((segment) => /^\.{0,2}$/.test(segment))) {
-    throw new BadRequestError('the path must start with "/", and have no empty, "." or ".." segment');
+    throw new RequestError(400, 'the path must start with "/", and have no empty, "." or ".." segment');
   }
   return segments.slice(1);
 }
 
 function writeVerb(method: string, name: string | undefined): Verb {
   const verb = method === 'DELETE' ? (name ? 'delete' : 'deletecollection') : WRITES[method];
-  if (!verb) throw new BadRequestError('the method is not one of the Kubernetes API');
+  if (!verb) throw new RequestError(400, 'the method is not one of the Kubernetes API');
   return verb;
 }
 

@@ -15,7 +15,7 @@ beforeEach(() => {
 });
 afterEach(() => jest.restoreAllMocks());
 
-const file = (content: string) => scratchFile('kubeconfig', content);
+const file = (content: string | Buffer) => scratchFile('kubeconfig', content);
 const cluster = (name: string, server = `https://${name}.invalid`) => file(kubeconfigFor(server, name));
 const listed = (...files: string[]) => (process.env.KUBECONFIG = files.join(delimiter));
 const serverOf = (options = {}) => loadKubeconfig(options).getCurrentCluster()?.server;
@@ -58,6 +58,7 @@ test.each([
   ],
   ['has no server', kubeconfigFor(''), 'clusters[0].cluster.server is missing'],
   ['has a server without a scheme', kubeconfigFor('a.invalid:6443'), '"a.invalid:6443": use a URL'],
+  ['is in Latin-1', Buffer.from(kubeconfigFor('https://café.invalid'), 'latin1'), 'the file is not valid UTF-8'],
 ])('a kubeconfig that %s is refused', (_, content, message) => {
   expect(() => serverOf({ kubeconfig: file(content) })).toThrow(message);
 });

@@ -15,13 +15,14 @@ const REQUIRED = {
   webhook: { serviceName: 'sharder' },
   certificate: { secretName: 'tls' },
 };
-const read = (content: string) => readConfig(scratchFile('config', content));
+const read = (content: string | Buffer) => readConfig(scratchFile('config', content));
 
 test.each([
   ['YAML', YAML],
   ['JSON', JSON.stringify(REQUIRED)],
   ['JSON indented with tabs', JSON.stringify(REQUIRED, undefined, '\t')],
   ['YAML saved on Windows', `\ufeff${YAML.replaceAll('\n', '\r\n')}`],
+  ["PowerShell's UTF-16", Buffer.from(`\ufeff${YAML}`, 'utf16le')],
 ])('%s is read, and gets the defaults', (_, content) => {
   expect(read(content)).toEqual({
     ...REQUIRED,
@@ -57,6 +58,7 @@ test.each([
     'not valid YAML or JSON at line 1, "```yaml": remove the Markdown fence',
   ],
   ['a comment in JSON', '// ours\n{\n"version": 1\n}', 'at line 1, "// ours": remove the comment'],
+  ['Latin-1', Buffer.from(YAML.replace('tls', 'café'), 'latin1'), 'the file is not valid UTF-8'],
   ['two documents', `${YAML}---\n${YAML}`, 'the file has several documents: keep one'],
 ])('a file with %s is refused in one line', (_, content, message) => {
   expect(() => read(content)).toThrow(message);

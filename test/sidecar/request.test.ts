@@ -1,4 +1,5 @@
-import { BadRequestError, namespaceOf, parseRequest } from '../../src/sidecar/request';
+import { RequestError } from '../../src/runtime/request-body';
+import { namespaceOf, parseRequest } from '../../src/sidecar/request';
 
 const read = (line: string) => parseRequest(...(line.split(' ') as [string, string]));
 
@@ -41,7 +42,7 @@ test.each([
   'GET /api/v1/pods%',
   'GET https://example.com/api/v1/pods',
   'TRACE /api/v1/pods',
-])('%s is refused, as it could be read in two ways', (line) => expect(() => read(line)).toThrow(BadRequestError));
+])('%s is refused, as it could be read in two ways', (line) => expect(() => read(line)).toThrow(RequestError));
 
 test.each([
   ['metadata.namespace=shop', 'shop'],

@@ -1,7 +1,7 @@
 /** Reads Kubernetes objects from a YAML or JSON file. No error quotes the file, which may hold Secrets. */
 import { YAMLException } from 'js-yaml';
-import { decode } from 'whatwg-encoding';
-import { DepthError, INPUT_LIMITS } from './limits';
+import { DepthError } from './limits';
+import { textOf } from './text';
 import { type AliasBudget, loadYaml } from './yaml';
 
 export class LineError extends Error {
@@ -18,15 +18,15 @@ export const countLineBreaks = (text: string): number => text.match(/\r\n?|\n/g)
 
 /** Every object of a YAML or JSON file, with Lists unpacked and empty documents left out. */
 export function readDocuments(bytes: Uint8Array): unknown[] {
-  // A byte order mark overrides UTF-8: PowerShell's `>` writes UTF-16.
-  return parseDocuments(decode(bytes, 'UTF-8')).flatMap(unpack);
+  return parseDocuments(textOf(bytes)).flatMap(unpack);
 }
 
 export function parseDocuments(marked: string, aliases?: AliasBudget): unknown[] {
   // Concatenated files have a byte order mark each.
   const text = marked.replace(/^\ufeff/gm, '');
   refuseBadCharacters(text);
-  return parseJson(text) ?? parseYaml(text, aliases);
+  // JSON is YAML, but for the separators that concatenated outputs and JSON Lines lack.
+  return parseYaml(text.replace(/^(?=\{)(?<=\}\s+)/gm, '--- '), aliases);
 }
 
 /** The parser would accept these characters as part of a name, or report them without their cause. */
@@ -41,41 +41,6 @@ function refuseBadCharacters(text: string): void {
   }
   refuse(/^```/m, 'is a Markdown fence: remove it');
   if (/^\s*[{[/]/.test(text)) refuse(/^[ \t]*\/\//m, 'is a comment, which JSON does not have: remove it');
-}
-
-/** Visits the brackets and commas outside strings, with the depth that each leaves, until `visit` returns false. */
-export function scanJson(text: string, visit: (mark: string, index: number, depth: number) => boolean): boolean {
-  let depth = 0;
-  for (let index = 0; index < text.length; index++) {
-    const mark = text.charAt(index);
-    if (mark === '"') index = endOfString(text, index);
-    else if (mark === '{' || mark === '[' || mark === ',' || mark === ']' || mark === '}') {
-      if (mark !== ',') depth += mark === '{' || mark === '[' ? 1 : -1;
-      if (!visit(mark, index, depth)) return false;
-    }
-  }
-  return true;
-}
-
-function endOfString(text: string, start: number): number {
-  for (let end = text.indexOf('"', start + 1); end >= 0; end = text.indexOf('"', end + 1)) {
-    let backslashes = 0;
-    while (text[end - backslashes - 1] === '\\') backslashes++;
-    if (backslashes % 2 === 0) return end;
-  }
-  return text.length;
-}
-
-/** JSON parses far faster than YAML. What this cannot read is left to the YAML parser, which says why. */
-function parseJson(text: string): unknown[] | undefined {
-  if (!/^\s*[{[]/.test(text) || !scanJson(text, (_mark, _index, depth) => depth <= INPUT_LIMITS.depth))
-    return undefined;
-  try {
-    // The split handles concatenated outputs and JSON Lines.
-    return text.split(/(?<=\})\s*\n(?=\{)/).map((json) => JSON.parse(json) as unknown);
-  } catch {
-    return undefined;
-  }
 }
 
 function parseYaml(text: string, aliases: AliasBudget | undefined): unknown[] {

@@ -21,8 +21,6 @@ export const INPUT_LIMITS = {
 /** The input may well be valid, but it is past a limit. */
 export class LimitError extends Error {}
 
-export const formatCount = (count: number): string => String(count).replace(/\B(?=(\d{3})+$)/g, ',');
-
 export function formatBytes(bytes: number): string {
   if (bytes < MIB) return `${bytes / KIB} KiB`;
   return bytes < 1024 * MIB ? `${bytes / MIB} MiB` : `${bytes / 1024 / MIB} GiB`;
@@ -74,6 +72,8 @@ export function refuseLargeRing(ring: unknown): void {
   let values = 0;
   walk(ring, () => {
     if (++values <= INPUT_LIMITS.ringValues) return;
-    throw new LimitError(`the ring has more than the limit of ${formatCount(INPUT_LIMITS.ringValues)} values`);
+    throw new LimitError(
+      `the ring has more than the limit of ${INPUT_LIMITS.ringValues.toLocaleString('en-US')} values`,
+    );
   });
 }

@@ -1,6 +1,6 @@
 /** Parses users' YAML within the limits. */
 import { CORE_SCHEMA, type EventType, type State, Type, YAMLException, loadAll } from 'js-yaml';
-import { DepthError, INPUT_LIMITS, LimitError, formatBytes, formatCount, walk } from './limits';
+import { DepthError, INPUT_LIMITS, LimitError, formatBytes, walk } from './limits';
 
 const MERGE_KEY = new Type('tag:yaml.org,2002:merge', { kind: 'scalar', resolve: (text) => text === '<<' });
 /** As Kubernetes reads YAML: with merge keys, and with times left as text. */
@@ -17,7 +17,8 @@ export class AliasBudget {
     walk(aliased, (value, key) => {
       this.bytes += key.length + (typeof value === 'string' ? value.length : 0);
       if (++this.values <= aliasedValues && this.bytes <= aliasedBytes) return;
-      const limit = this.bytes > aliasedBytes ? formatBytes(aliasedBytes) : `${formatCount(aliasedValues)} values`;
+      const limit =
+        this.bytes > aliasedBytes ? formatBytes(aliasedBytes) : `${aliasedValues.toLocaleString('en-US')} values`;
       throw new LimitError(`aliases expand to more than the limit of ${limit}`);
     });
   }
@@ -51,5 +52,5 @@ export function loadYaml(text: string, aliases = new AliasBudget()): unknown[] {
 function limitIn({ reason }: YAMLException): LimitError | undefined {
   if (reason.includes('maxDepth')) return new DepthError();
   if (!reason.includes('maxTotalMergeKeys')) return undefined;
-  return new LimitError(`merge keys ("<<") copy more than the limit of ${formatCount(mergedKeys)} keys`);
+  return new LimitError(`merge keys ("<<") copy more than the limit of ${mergedKeys.toLocaleString('en-US')} keys`);
 }

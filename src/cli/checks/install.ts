@@ -3,6 +3,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { X509Certificate } from 'node:crypto';
 import type { V1CustomResourceDefinition, V1Deployment, V1PodSpec } from '@kubernetes/client-node';
 import { RING_CRD_NAME } from '../../api/ring/crd';
+import { ringSpec } from '../../api/ring/schema';
 import { LEADER_LEASE, webhookConfigurationName } from '../../api/labels';
 import { type SharderConfig, sharderConfig } from '../../api/config/sharder';
 import { validate } from '../../api/validation';
@@ -17,8 +18,9 @@ export async function checkCrd({ client }: Cluster): Promise<string> {
   const crd = await unlessNotFound(client.request<V1CustomResourceDefinition>({ method: 'GET', path }));
   if (!crd) throw new Error(`${RING_CRD_NAME} is missing: apply the manifests`);
   const spec = crd.spec.versions[0]?.schema?.openAPIV3Schema?.properties?.spec;
-  if (!spec?.properties?.sharding) throw new Error(`${RING_CRD_NAME} drops spec.sharding: apply this package's CRD`);
-  return `${RING_CRD_NAME} knows spec.sharding${spec.properties.sidecar ? ' and spec.sidecar' : ', but not spec.sidecar'}`;
+  const dropped = Object.keys(ringSpec.shape).flatMap((field) => (spec?.properties?.[field] ? [] : `spec.${field}`));
+  if (dropped.length > 0) throw new Error(`${RING_CRD_NAME} drops ${dropped.join(', ')}: apply this package's CRD`);
+  return `${RING_CRD_NAME} knows every field of a ring's spec`;
 }
 
 /** Waits for a renewal, as the holder's clock may differ from ours. */

@@ -1,5 +1,4 @@
 /** Finds where the start of a long dump can be cut off and parsed by itself. */
-import { scanJson } from '../../api/input/documents';
 
 export interface Cut {
   /** Where the part ends. */
@@ -44,9 +43,30 @@ function cutJson(text: string): Cut | undefined {
       if (isItems || depth === 1) open = { depth, list: { headEnd: index + 1, closing: isItems ? ']}' : ']' } };
     }
     previous = index;
-    return true;
   });
   return betweenDocuments ?? betweenItems;
+}
+
+/** Visits the brackets and commas outside strings, with the depth that each leaves. */
+function scanJson(text: string, visit: (mark: string, index: number, depth: number) => void): void {
+  let depth = 0;
+  for (let index = 0; index < text.length; index++) {
+    const mark = text.charAt(index);
+    if (mark === '"') index = endOfString(text, index);
+    else if (mark === '{' || mark === '[' || mark === ',' || mark === ']' || mark === '}') {
+      if (mark !== ',') depth += mark === '{' || mark === '[' ? 1 : -1;
+      visit(mark, index, depth);
+    }
+  }
+}
+
+function endOfString(text: string, start: number): number {
+  for (let end = text.indexOf('"', start + 1); end >= 0; end = text.indexOf('"', end + 1)) {
+    let backslashes = 0;
+    while (text[end - backslashes - 1] === '\\') backslashes++;
+    if (backslashes % 2 === 0) return end;
+  }
+  return text.length;
 }
 
 /** An item starts with a dash at the indentation of the first one. All of its other lines are indented further. */

@@ -1,6 +1,6 @@
 /** What `plan` keeps of a dump: rings, Namespaces and Leases, and of other objects only the names. */
 import * as z from 'zod';
-import { INPUT_LIMITS, LimitError, formatCount } from '../../api/input/limits';
+import { INPUT_LIMITS, LimitError } from '../../api/input/limits';
 import { DOMAIN } from '../../api/labels';
 import { type GroupResource, RING_RESOURCE } from '../../api/ring/schema';
 import { groupOf, keyOf } from '../../kube/resource';
@@ -68,7 +68,9 @@ export class Inventory {
   /** All that it keeps is cloned: a parser's strings are slices, each of which holds on to the whole text. */
   add(document: unknown, position: number): void {
     if (++this.size > INPUT_LIMITS.dumpObjects) {
-      throw new LimitError(`there are more than the limit of ${formatCount(INPUT_LIMITS.dumpObjects)} objects`);
+      throw new LimitError(
+        `there are more than the limit of ${INPUT_LIMITS.dumpObjects.toLocaleString('en-US')} objects`,
+      );
     }
     const { apiVersion, kind, metadata } = parse(identified, document, position);
     const { homes, objects } = this.kindFor(groupOf(apiVersion), kind);

@@ -1,7 +1,7 @@
 /** Reads the objects of a dump a part at a time, so that memory does not grow with its size. */
-import { getBOMEncoding } from 'whatwg-encoding';
 import { LineError, countLineBreaks, parseDocuments, unpack } from '../../api/input/documents';
 import { INPUT_LIMITS, LimitError, MIB, formatBytes, tooLarge } from '../../api/input/limits';
+import { FileDecoder } from '../../api/input/text';
 import { AliasBudget } from '../../api/input/yaml';
 import { lastCut } from './cut';
 
@@ -93,17 +93,11 @@ function refuseUncut(text: string, lineInFile: Part['lineInFile'], { whole, part
 }
 
 async function* decoded(chunks: Chunks, limit: number): AsyncGenerator<string> {
-  let decoder: InstanceType<typeof TextDecoder> | undefined;
-  let start = Buffer.alloc(0);
+  const decoder = new FileDecoder();
   let bytes = 0;
   for await (const chunk of chunks) {
     if ((bytes += chunk.length) > limit) throw tooLarge(limit);
-    if (decoder) yield decoder.decode(chunk, { stream: true });
-    // A pipe may deliver half of a byte order mark.
-    else if ((start = Buffer.concat([start, chunk])).length > 1) {
-      decoder = new TextDecoder(getBOMEncoding(start) ?? 'UTF-8');
-      yield decoder.decode(start, { stream: true });
-    }
+    yield decoder.decode(chunk, { isLast: false });
   }
-  yield decoder?.decode() ?? start.toString();
+  yield decoder.decode(new Uint8Array(), { isLast: true });
 }

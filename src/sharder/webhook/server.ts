@@ -2,6 +2,7 @@ import { once } from 'node:events';
 import type { IncomingMessage, ServerResponse } from 'node:http';
 import { type Server, createServer } from 'node:https';
 import { parseJson } from '../../kube/errors';
+import { RequestError, readRequestBody } from '../../runtime/request-body';
 import { type Runnable, listen } from '../../runtime/runnable';
 import type { CertificateStore } from '../certificate/store';
 import { type Context, warnOnError } from '../context';
@@ -12,15 +13,6 @@ const MAX_BODY_BYTES = 8 * 1024 * 1024;
 /** Longer than the API server keeps an idle connection, or we would close one just as it sends. */
 const KEEP_ALIVE_MS = 120_000;
 const REQUEST_TIMEOUT_MS = 10_000;
-
-class BadRequest extends Error {
-  constructor(
-    readonly code: number,
-    message: string,
-  ) {
-    super(message);
-  }
-}
 
 export interface AdmissionServerOptions {
   readonly certificates: CertificateStore;
@@ -60,8 +52,8 @@ export class AdmissionServer implements Runnable {
   private handle(request: IncomingMessage, response: ServerResponse): void {
     if (this.options.stopping.aborted) response.setHeader('Connection', 'close');
     answer(request, response, this.options.review).catch((error: unknown) => {
-      if (!(error instanceof BadRequest)) warnOnError(this.context, 'an admission request failed')(error);
-      const { code, message } = error instanceof BadRequest ? error : { code: 500, message: 'internal error' };
+      if (!(error instanceof RequestError)) warnOnError(this.context, 'an admission request failed')(error);
+      const { code, message } = error instanceof RequestError ? error : { code: 500, message: 'internal error' };
       response.writeHead(code, { 'Content-Type': 'text/plain' }).end(`${message}\n`);
     });
   }
@@ -78,41 +70,17 @@ async function close(server: Server): Promise<void> {
 
 async function answer(request: IncomingMessage, response: ServerResponse, review: Review): Promise<void> {
   const [path = ''] = (request.url ?? '').split('?');
-  if (!path.startsWith(WEBHOOK_PATH)) throw new BadRequest(404, `webhooks are under ${WEBHOOK_PATH}`);
-  if (request.method !== 'POST') throw new BadRequest(405, 'use POST');
-  const body = JSON.stringify(await review(path.slice(WEBHOOK_PATH.length), parseRequest(await readLimited(request))));
+  if (!path.startsWith(WEBHOOK_PATH)) throw new RequestError(404, `webhooks are under ${WEBHOOK_PATH}`);
+  if (request.method !== 'POST') throw new RequestError(405, 'use POST');
+  const asked = parseRequest(await readRequestBody(request, MAX_BODY_BYTES));
+  const body = JSON.stringify(await review(path.slice(WEBHOOK_PATH.length), asked));
   response.writeHead(200, { 'Content-Type': 'application/json', 'Content-Length': Buffer.byteLength(body) }).end(body);
 }
 
-function parseRequest(body: string) {
+function parseRequest(body: Buffer) {
   try {
-    return admissionReview.parse(parseJson(body, 'the body')).request;
+    return admissionReview.parse(parseJson(body.toString(), 'the body')).request;
   } catch {
-    throw new BadRequest(400, 'the body is not an AdmissionReview with a request');
+    throw new RequestError(400, 'the body is not an AdmissionReview with a request');
   }
-}
-
-/** What follows the limit is discarded rather than cut off, so that the sender gets to read the answer. */
-function readLimited(request: IncomingMessage): Promise<string> {
-  return new Promise((resolve, reject) => {
-    const refuse = () => reject(new BadRequest(413, 'the body is over 8 MiB'));
-    if (Number(request.headers['content-length']) > MAX_BODY_BYTES) {
-      refuse();
-      return;
-    }
-    let chunks: Buffer[] = [];
-    let size = 0;
-    request
-      .on('data', (chunk: Buffer) => {
-        size += chunk.length;
-        if (size <= MAX_BODY_BYTES) {
-          chunks.push(chunk);
-        } else {
-          chunks = [];
-          refuse();
-        }
-      })
-      .on('end', () => resolve(Buffer.concat(chunks).toString()))
-      .on('error', () => reject(new BadRequest(400, 'the body was cut short')));
-  });
 }

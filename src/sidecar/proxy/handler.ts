@@ -1,9 +1,10 @@
 /** What becomes of each request of the controller's: it is passed on, filtered, fenced, or answered here. */
 import type { IncomingMessage, ServerResponse } from 'node:http';
 import type { Http2ServerRequest, Http2ServerResponse } from 'node:http2';
-import type { Duplex, Readable } from 'node:stream';
+import type { Duplex } from 'node:stream';
 import { resourceId } from '../../api/ring/schema';
 import { messageOf } from '../../kube/errors';
+import { RequestError, readRequestBody } from '../../runtime/request-body';
 import type { Context } from '../context';
 import { EXPLANATIONS, describeWrite, isFenced } from '../fence';
 import { type ResourceRequest, namespaceOf, parseRequest } from '../request';
@@ -64,7 +65,7 @@ export class Handler {
     const request = this.admit(incoming);
     const headers = requestHeaders(incoming.rawHeaders);
     // Read whole, so that the fence is the last thing before a write is sent.
-    const body = method === 'GET' ? NO_BODY : await readBody(incoming);
+    const body = method === 'GET' ? NO_BODY : await readRequestBody(incoming, MAX_OBJECT_BYTES);
     const outgoing = { method, url, headers, body };
 
     if (request && !sidecar.observer) {
@@ -117,31 +118,10 @@ export class Handler {
 
   private logFailure({ method, url = '' }: Incoming, error: unknown): void {
     // The sidecar's own answers are counted, or logged where they are decided. A query may hold a command line.
-    const level = error instanceof StatusError ? 'debug' : 'warn';
+    const level = error instanceof StatusError || error instanceof RequestError ? 'debug' : 'warn';
     this.context.log[level]({ method, path: url.split('?')[0], error: messageOf(error) }, 'a request failed');
   }
 }
 
 const isUnreachable = (error: unknown): boolean => (error as NodeJS.ErrnoException).syscall === 'connect';
 const isWatch = ({ method = '', url = '' }: Incoming): boolean => parseRequest(method, url)?.verb === 'watch';
-
-function readBody(incoming: Readable): Promise<Buffer> {
-  return new Promise((resolve, reject) => {
-    let chunks: Buffer[] = [];
-    let size = 0;
-    incoming
-      .on('data', (chunk: Buffer) => {
-        size += chunk.length;
-        chunks.push(chunk);
-        if (size <= MAX_OBJECT_BYTES) return;
-        chunks = [];
-        reject(
-          new StatusError(413, `a request's body can have at most ${MAX_OBJECT_BYTES} bytes`, 'RequestEntityTooLarge'),
-        );
-      })
-      // HTTP/2 ends a body that was broken off like a whole one.
-      .on('aborted', () => reject(new StatusError(400, "the request's body was broken off")))
-      .on('error', reject)
-      .on('end', () => resolve(Buffer.concat(chunks)));
-  });
-}

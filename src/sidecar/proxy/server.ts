@@ -26,8 +26,9 @@ export interface ProxyOptions {
 /**
  * If a client dies while Node's HTTP/2 server is writing to it, Node can wait for that write for ever, and never report
  * the close. A ping would not tell such a client from a frozen one, and `remoteAddress` is cached, so ask the kernel.
+ * Node has no public way to. A test fails if this private one goes.
  */
-function wasReset(socket: TLSSocket): boolean {
+export function wasReset(socket: TLSSocket): boolean {
   const { _handle: handle } = socket as { _handle?: { getpeername?(address: object): number } | null };
   return handle?.getpeername?.({}) === -constants.errno.ENOTCONN;
 }

@@ -1,7 +1,7 @@
 import { STATUS_CODES } from 'node:http';
 import type { V1Status } from '@kubernetes/client-node';
 import { messageOf } from '../../kube/errors';
-import { BadRequestError } from '../request';
+import { RequestError } from '../../runtime/request-body';
 
 /** An answer of the sidecar's own. */
 export class StatusError extends Error {
@@ -31,8 +31,8 @@ export function statusOf(error: unknown): V1Status & { code: number } {
   const { code, reason, message } =
     error instanceof StatusError
       ? error
-      : error instanceof BadRequestError
-        ? new StatusError(400, error.message)
+      : error instanceof RequestError
+        ? new StatusError(error.code, error.message, error.code === 413 ? 'RequestEntityTooLarge' : undefined)
         : new StatusError(502, `no usable answer from the API server: ${messageOf(error)}`, 'InternalError');
   return {
     kind: 'Status',

@@ -1,3 +1,4 @@
+import fc from 'fast-check';
 import { readDocuments } from '../../../src/api/input/documents';
 
 const YAML = 'kind: Namespace\nmetadata:\n  name: zoë\n';
@@ -22,19 +23,34 @@ test.each([
   ['JSON files', `${JSON_TEXT}\n${JSON_TEXT}\n`],
 ])('it reads concatenated %s', (_, content) => expect(read(content)).toEqual([OBJECT, OBJECT]));
 
+test('JSON is read as JSON.parse reads it', () => {
+  const values = fc.dictionary(fc.string({ unit: 'binary' }), fc.jsonValue({ stringUnit: 'binary', maxDepth: 4 }));
+  const property = fc.property(values, fc.constantFrom('', '  ', '\t'), (value, indent) => {
+    const text = JSON.stringify({ '<<': { merged: true }, value }, undefined, indent);
+    expect(JSON.stringify(read(text))).toBe(JSON.stringify([JSON.parse(text)]));
+  });
+  fc.assert(property, { seed: 1, numRuns: 300 });
+});
+
 test.each(['utf8', 'utf16le'] as const)('a replacement character in %s is kept', (encoding) => {
   expect(read(Buffer.from(`${MARK}note: \ufffd`, encoding))).toEqual([{ note: '\ufffd' }]);
 });
 
+const ASCII = YAML.replace('ë', 'e');
+const NOT_UTF_8 =
+  /^the file is not valid UTF-8, .*Latin-1 or UTF-16 without a byte order mark: save the file as UTF-8$/;
 const NO_MARK = /^line 1 has a NUL byte, .*UTF-16 without a byte order mark: save the file as UTF-8$/;
 
 test.each([
-  ['UTF-16LE without a byte order mark', Buffer.from(YAML, 'utf16le'), NO_MARK],
-  ['UTF-16BE without a byte order mark', Buffer.from(YAML, 'utf16le').swap16(), NO_MARK],
+  ['UTF-16LE without a byte order mark', Buffer.from(ASCII, 'utf16le'), NO_MARK],
+  ['UTF-16BE without a byte order mark', Buffer.from(ASCII, 'utf16le').swap16(), NO_MARK],
+  ['UTF-16 without a byte order mark, and not in ASCII', Buffer.from(YAML, 'utf16le'), NOT_UTF_8],
+  ['Latin-1', Buffer.from(YAML, 'latin1'), NOT_UTF_8],
+  ['UTF-16 that is cut short', Buffer.from(MARK + YAML, 'utf16le').subarray(0, -1), /^the file is not valid UTF-16LE/],
   ['a no-break space', YAML.replace('  name', '\u00a0 name'), /^line 3 has a no-break space/],
   ['a Markdown fence', `\`\`\`yaml\n${YAML}\`\`\``, /^line 1 is a Markdown fence/],
   ['documents without a separator', YAML + YAML, /^line 4 .*put "---" between documents/],
-])('it refuses %s, and names the line and the cause', (_, content, message) => {
+])('it refuses %s, and names the cause', (_, content, message) => {
   expect(() => read(content)).toThrow(message);
 });
 

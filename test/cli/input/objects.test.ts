@@ -81,7 +81,13 @@ test.each([
   ['a large object in YAML', yaml(list(LARGE)), 'an object is larger than the limit of 2 KiB'],
   ['JSON that is cut off', json(list(SECRETS)).slice(0, -300), 'is not valid YAML or JSON'],
   ['Lists joined without ---', yaml(list(SECRETS)).repeat(2), 'put "---" between documents'],
-  ['UTF-16 without a mark', Buffer.from(yaml(list(SECRETS)), 'utf16le'), 'line 1 has a NUL byte'],
+  ['UTF-16 without a mark', Buffer.from(yaml(list(SECRETS)), 'utf16le'), 'UTF-16 without a byte order mark'],
+  [
+    'Latin-1 in a late part',
+    Buffer.from(yaml([...SECRETS.map((_, i) => secret(i, 'a')), secret(60, 'café')]), 'latin1'),
+    'not valid UTF-8',
+  ],
+  ['a last character that is cut short', Buffer.from('note: é').subarray(0, -1), 'not valid UTF-8'],
   ['a late kind', json({ items: untyped(SECRETS), kind: 'SecretList' }), 'does not state its own before them'],
   ['an anchor in an early item', dump(list([...SECRETS, SECRETS[0]])), 'the items of a List cannot share anchors'],
 ])('%s is refused', (_, content, cause) => expect(read(content)).rejects.toThrow(cause));

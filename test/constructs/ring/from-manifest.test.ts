@@ -49,7 +49,6 @@ test.each([
   ['a byte-order mark and CRLF', `\ufeff${CLEAN.replaceAll('\n', '\r\n')}`],
   ['UTF-16', Buffer.from(`\ufeff${CLEAN}`, 'utf16le')],
   ['comments', `# Ours\n${CLEAN.replaceAll('\n', ' # note\n')}`],
-  ['a comment in Latin-1', Buffer.from(`# Zoë's\n${CLEAN}`, 'latin1')],
   ['other documents', `---\napiVersion: v1\nkind: Namespace\n---\n---\n\ufeff${CLEAN}---\n`],
   ['JSON', JSON.stringify(ring, undefined, '\t')],
   ["kubectl's output", dump(fromKubectl)],
@@ -58,6 +57,12 @@ test.each([
   ['a merge key', edited('- group: apps', '- <<: { group: apps }')],
 ])('a file with %s gives the same manifests', (_, content) => {
   expect(read(content)).toEqual(read(CLEAN));
+});
+
+test('a file in Latin-1 is refused, and its text is not read as another', () => {
+  const annotated = edited('  labels:', '  annotations: { owner: café }\n  labels:');
+  expect(ringIn(read(annotated)).metadata.annotations.owner).toBe('café');
+  expect(() => read(Buffer.from(annotated, 'latin1'))).toThrow(/ring.yaml, the file is not valid UTF-8, .*Latin-1/);
 });
 
 test('a label that looks like a date stays text', () => {
