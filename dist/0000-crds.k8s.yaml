@@ -226,7 +226,7 @@ spec:
                   description: "How work is divided and moved. Absent: by object, or in a sidecar ring by namespace."
                   properties:
                     drainTimeoutSeconds:
-                      description: "How long a handover waits for its next acknowledgement before the namespace goes back. At least 1, but 0 in a sidecar ring: nothing is drained there, and a sharder that knows no sidecar rings refuses that value. Defaults to 60."
+                      description: "How long a handover waits for its next acknowledgement before the namespace goes back. At least 1. A sidecar ring drains nothing: leave it out there, or use 0. Defaults to 60."
                       maximum: 86400
                       minimum: 0
                       type: integer
@@ -338,7 +338,7 @@ spec:
                   message: use at least 1 s
                   rule: has(self.sidecar) || !has(self.sharding) || !has(self.sharding.drainTimeoutSeconds) || self.sharding.drainTimeoutSeconds != 0
                 - fieldPath: .sharding.drainTimeoutSeconds
-                  message: "a sidecar ring drains nothing: use 0"
+                  message: "a sidecar ring drains nothing: leave it out"
                   rule: "!has(self.sidecar) || !has(self.sharding) || !has(self.sharding.drainTimeoutSeconds) || self.sharding.drainTimeoutSeconds == 0"
                 - fieldPath: .sidecar
                   message: "a ring cannot change between labels and sidecars: stop its shards, delete it, and create it again"

@@ -323,7 +323,7 @@ export function toJson_ControllerRingSpecResources(obj: ControllerRingSpecResour
  */
 export interface ControllerRingSpecSharding {
   /**
-   * How long a handover waits for its next acknowledgement before the namespace goes back. At least 1, but 0 in a sidecar ring: nothing is drained there, and a sharder that knows no sidecar rings refuses that value. Defaults to 60.
+   * How long a handover waits for its next acknowledgement before the namespace goes back. At least 1. A sidecar ring drains nothing: leave it out there, or use 0. Defaults to 60.
    *
    * @default 60.
    * @schema ControllerRingSpecSharding#drainTimeoutSeconds

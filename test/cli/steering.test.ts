@@ -1,5 +1,5 @@
 /** What status and explain make of states that a running cluster leaves at once. */
-import { PAUSED_ANNOTATION, RING_LABEL, pinAnnotation, shardLabel } from '../../src/api/labels';
+import { RING_LABEL, pinAnnotation, shardLabel } from '../../src/api/labels';
 import { answerFor } from '../../src/cli/explain/obstacles';
 import { summarize } from '../../src/cli/status/summary';
 import { Survey, parseRing } from '../../src/cli/survey';
@@ -11,15 +11,10 @@ const lease = (name: string, holderIdentity = name) => ({
   spec: { holderIdentity },
 });
 
-function surveyOf({
-  pin = 'web-0',
-  annotations = {},
-  conditions = [] as any[],
-  leases = [lease('web-0'), lease('web-1')],
-} = {}) {
+function surveyOf({ pin = 'web-0', conditions = [] as any[], leases = [lease('web-0'), lease('web-1')] } = {}) {
   const spec = { resources: [{ group: '', resource: 'secrets' }], sharding: {} };
   const status = { observedGeneration: 1, shards: 2, availableShards: 2, conditions };
-  const ring = parseRing({ metadata: { name: 'ring', generation: 1, annotations }, spec, status }, 'sharding');
+  const ring = parseRing({ metadata: { name: 'ring', generation: 1 }, spec, status }, 'sharding');
   return new Survey(ring, leases, [
     { name: 'shop', labels: on('web-0'), annotations: { [pinAnnotation('ring')]: pin } },
   ]);

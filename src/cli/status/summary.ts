@@ -2,7 +2,7 @@
 import { DEFAULT_POOL } from '../../api/ring/pools';
 import type { SidecarReport } from '../../api/reports/sidecar';
 import { keyOf } from '../../kube/resource';
-import { type Membership, isLive } from '../../membership/membership';
+import { isLive } from '../../membership/membership';
 import { deploymentOf, poolOfShard } from '../../membership/pod-names';
 import { loadsOf } from '../../placement/loads';
 import { poolStatesOf } from '../../placement/pool-states';
