@@ -7,6 +7,7 @@ import { ControllerRing, Presets, Workload } from '../../src/index';
 import { type Resource, keyOf, secrets } from '../../src/kube/resource';
 import { installed } from '../cluster/binaries';
 import { eventually } from '../support/eventually';
+import { issuedAgainByOwnRace } from '../support/own-races';
 import { createNamespaces, numbered } from '../support/paas';
 import { LEASE_SECONDS } from '../support/stack';
 import { type Conditioned, notReady, readyOf } from './support/conditions';
@@ -58,10 +59,7 @@ function addHelmChart(chart: Chart): Helm {
 
 /** The keys of Certificates. */
 const asked = new Set<string>();
-/**
- * What each was when it first came to rest. Its revision can be 2 by then: cert-manager issues again at once if it hears
- * of its own write to the Certificate before its write to the Secret, which comes on another watch.
- */
+/** What each was when it first came to rest. */
 const issued = new Map<string, { revision: number; serialNumber: string }>();
 let issuersAtStart: unknown;
 
@@ -163,9 +161,8 @@ describeUnless(CERT_MANAGER_DIR ? undefined : 'CERT_MANAGER_DIR is not set', 'ce
         // A request is named after its Certificate and the revision that it is for.
         const created = writes.filter(({ verb, resource }) => verb === 'create' && resource === requests.resource);
         const names = created.map(({ namespace, name }) => `${namespace}/${name}`);
-        const expected = [...issued].flatMap(([key, { revision }]) =>
-          Array.from({ length: revision }, (_, index) => `${key}-${index + 1}`),
-        );
+        const again = issuedAgainByOwnRace(writes);
+        const expected = [...asked].flatMap((key) => (again.has(key) ? [`${key}-1`, `${key}-2`] : `${key}-1`));
         expect(new Set(names)).toEqual(new Set(expected));
         expect(await certificatesAtRest()).toEqual(issued);
         // A shard that missed a CA's Secret would have marked its issuer as not ready.

@@ -87,3 +87,13 @@ test('a patch that was cancelled counts as stored, unless another met its condit
   expect(broken(later)).toContainEqual(expect.stringMatching(/not the shard's/));
   expect(broken([...later, { ...place(41, 'b'), name: 'shop', patch }])).toEqual([]);
 });
+
+test.each([
+  ['well before the failover', [hold(3000, 'b', 'b')], false],
+  ['as the failover was decided', [hold(4500, 'b', 'b')], true],
+  ['after it', [hold(6000, 'b', 'b')], true],
+  ['never', [], true],
+])('whether a replacement that took its Lease %s came late', (_, joined, isLate) => {
+  const writes = [hold(1, 'a', 'a'), place(2, 'a'), place(5000, 'c'), ...joined];
+  expect(new SidecarAudit(SUBJECT, writes, [], SHARDER).wasReplacedLate('a', 'b')).toBe(isLate);
+});

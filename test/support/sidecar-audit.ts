@@ -31,6 +31,9 @@ export interface Period {
   until: number;
 }
 
+/** From a Lease's write until a failover that was decided without it is stored, on a busy machine. */
+const REACTION_MS = 1000;
+
 const at = (time: number) => new Date(time).toISOString();
 const describe = ({ pod, user, verb, resource, namespace, code, receivedAt }: Write) =>
   `${at(receivedAt)} ${pod ?? user}: ${verb} ${resource} in ${namespace ?? 'the cluster'} (${code})`;
@@ -113,6 +116,12 @@ export class SidecarAudit {
     );
   }
 
+  /** Whether the sharder failed a lost shard over before it could know of the replacement. */
+  wasReplacedLate(lost: string, replacement: string): boolean {
+    const failedOverAt = Math.min(...this.moves.filter(({ from }) => from === lost).map((move) => move.at));
+    return this.firstHeldAt(replacement) > failedOverAt - REACTION_MS;
+  }
+
   /** Each promise, and the ways in which it was broken. */
   verdict(): Record<string, string[]> {
     return {
@@ -131,6 +140,11 @@ export class SidecarAudit {
       const owners = valuesAt(this.owners.get(write.namespace ?? ''), write.receivedAt);
       return owners.includes(write.pod) ? [] : [`${describe(write)}, which was on ${owners[0] ?? 'no shard'}`];
     });
+  }
+
+  private firstHeldAt(name: string): number {
+    const periods = this.holders.get(keyOf({ namespace: this.subject.namespace, name }));
+    return periods?.find(({ value }) => value === name)?.from ?? Infinity;
   }
 
   private holdersOf(name: string, time: number) {

@@ -7,6 +7,7 @@ import type { Write } from '../cluster/audit-log';
 import type { LocalCluster } from '../cluster/cluster';
 import { TENANT_LABELS, controllerManager } from './controller-manager';
 import { eventually } from './eventually';
+import { type Absence, replicaSetsOfDeleted } from './own-races';
 import { deployments, pods } from './resources';
 
 const RBAC = 'rbac.authorization.k8s.io';
@@ -36,8 +37,7 @@ export class Tenants {
   }
 
   private readonly accounts = new Map<string, Account>();
-  /** When each Deployment that was deleted did not exist, in milliseconds since 1970. */
-  private readonly absences: { namespace: string; name: string; from: number; until: number }[] = [];
+  private readonly absences: Absence[] = [];
 
   private constructor(private readonly cluster: LocalCluster) {}
 
@@ -108,7 +108,8 @@ export class Tenants {
 
   /** How what the controller wrote, and the pods that exist, differ from what was asked for. Call it at rest. */
   async discrepancies(all: readonly Write[]): Promise<string[]> {
-    const writes = all.filter((write) => !this.isForDeletedDeployment(write));
+    const excused = replicaSetsOfDeleted(all, this.absences);
+    const writes = all.filter((write) => !excused.includes(write));
     const existing = await this.cluster.client.list(pods, { metadataOnly: true });
     return [...this.accounts].flatMap(([namespace, { replicas, asked, seen }]) => {
       // A delete whose caller died can leave a pod terminating, and no pod garbage collector runs here.
@@ -128,20 +129,6 @@ export class Tenants {
           .map(([what, count]) => `${what} in ${namespace}: ${done(what)} times, and ${count} were asked for`),
       ];
     });
-  }
-
-  /** Even unsharded, a controller can hear that a ReplicaSet was collected before it hears that its owner was deleted. */
-  private isForDeletedDeployment(write: Write): boolean {
-    return (
-      kindOf(write) === 'create replicasets' &&
-      this.absences.some(
-        ({ namespace, name, from, until }) =>
-          write.namespace === namespace &&
-          write.name?.startsWith(`${name}-`) &&
-          from < write.receivedAt &&
-          write.receivedAt < until,
-      )
-    );
   }
 }
 

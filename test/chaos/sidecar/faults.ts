@@ -30,11 +30,10 @@ export interface FaultContext {
 export interface Fault {
   /** How many pods the sharder may evict for it. */
   readonly evictions: number;
+  /** It loses a pod whose replacement can come after the failover. The other shards are then that one's donors. */
+  readonly mayBeReplacedLate?: boolean;
   run(context: FaultContext): Promise<unknown>;
 }
-
-/** A replacement that is ready only after the failover is a new shard, and both others are its donors. */
-const LATE_REPLACEMENT = 2;
 
 const homeOf = async ({ client }: LocalCluster, name: string) => shardOf(await client.get(namespaces, { name }), ring);
 /** One that has namespaces. */
@@ -74,8 +73,8 @@ async function duringGain(context: FaultContext, disturb: (controller: LocalCont
   await disturb(controllerOf(staying));
 }
 
-const frozenForLong = (what: string, evictions: number, containerOf: (pod: LocalPod) => LocalContainer): Fault => ({
-  evictions,
+const frozenForLong = (what: string, containerOf: (pod: LocalPod) => LocalContainer): Fault => ({
+  evictions: 1,
   async run(context) {
     const { cluster, random } = context;
     const pod = await pickShard(context);
@@ -151,18 +150,23 @@ export const FAULTS: Record<string, Fault> = {
   'SIGKILL of a controller': { evictions: 0, run: async (context) => kill(controllerOf(await pickShard(context))) },
 
   'SIGKILL of a controller that is gaining namespaces': {
-    evictions: LATE_REPLACEMENT,
+    evictions: 0,
+    mayBeReplacedLate: true,
     run: (context) => duringGain(context, kill),
   },
 
   'SIGSTOP of a controller that is gaining namespaces, for a second': {
-    evictions: LATE_REPLACEMENT,
+    evictions: 0,
+    mayBeReplacedLate: true,
     run: (context) => duringGain(context, (controller) => freeze(controller, () => sleep(1000))),
   },
 
-  'SIGSTOP of a controller past its Lease, then SIGCONT': frozenForLong('controller', 1, controllerOf),
+  'SIGSTOP of a controller past its Lease, then SIGCONT': frozenForLong('controller', controllerOf),
 
-  'SIGSTOP of a sidecar past its Lease, then SIGCONT': frozenForLong('sidecar', 1 + LATE_REPLACEMENT, sidecarOf),
+  'SIGSTOP of a sidecar past its Lease, then SIGCONT': {
+    ...frozenForLong('sidecar', sidecarOf),
+    mayBeReplacedLate: true,
+  },
 
   'SIGKILL of a sidecar': {
     evictions: 1,
@@ -175,7 +179,8 @@ export const FAULTS: Record<string, Fault> = {
   },
 
   'SIGKILL of a whole pod, for good': {
-    evictions: LATE_REPLACEMENT,
+    evictions: 0,
+    mayBeReplacedLate: true,
     async run(context) {
       const pod = await pickShard(context);
       context.lost(pod, 'a lost pod');
@@ -208,7 +213,8 @@ export const FAULTS: Record<string, Fault> = {
   },
 
   'SIGSTOP of the leading sharder while a shard is replaced, then SIGCONT': {
-    evictions: LATE_REPLACEMENT,
+    evictions: 0,
+    mayBeReplacedLate: true,
     async run(context) {
       const { cluster } = context;
       const [sharder, pod] = [await leader(cluster), await pickShard(context)];

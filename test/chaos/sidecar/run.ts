@@ -1,7 +1,15 @@
 import type { LocalCluster } from '../../cluster/cluster';
 import { clusterOptionsFor, controllerManager } from '../../support/controller-manager';
 import { Random } from '../../support/random';
-import { atRest, auditOf, deployStock, spreadOver, verdictOf } from '../../support/sidecar-stack';
+import {
+  atRest,
+  auditOf,
+  deployStock,
+  replicasOf,
+  shardPods,
+  spreadOver,
+  verdictOf,
+} from '../../support/sidecar-stack';
 import { podNamed } from '../../support/stack';
 import { Tenants } from '../../support/tenants';
 import { describeTimes } from '../figures';
@@ -42,12 +50,19 @@ export class SidecarChaos {
   async inject(name: string): Promise<void> {
     const { cluster, random, users, losses } = this;
     const fault = FAULTS[name];
+    const before = shardPods(cluster, controllerManager).map((pod) => pod.name);
+    const replicasBefore = replicasOf(cluster, controllerManager).length;
     await fault.run({ cluster, random, users, lost: (pod, cause) => losses.set(pod.name, { cause, at: Date.now() }) });
     await atRest(cluster, controllerManager, STEADY, 3);
     this.injected++;
     const evicted = this.audit.evictions.slice(this.evictionsSeen).map((eviction) => eviction.name);
     this.evictionsSeen += evicted.length;
-    if (evicted.length > fault.evictions) this.needlessEvictions.push(`${name}: ${evicted.join(', ')}`);
+    const lost = before.find((pod) => losses.has(pod));
+    const replacement = replicasOf(cluster, controllerManager)[replicasBefore];
+    const isLate = fault.mayBeReplacedLate && this.audit.wasReplacedLate(lost!, replacement.name);
+    const donors = isLate ? before.filter((pod) => pod !== lost) : [];
+    if (evicted.filter((pod) => !donors.includes(pod)).length > fault.evictions)
+      this.needlessEvictions.push(`${name}: ${evicted.join(', ')}`);
   }
 
   /** Stops the load. Resolves with each promise, and the ways in which it was broken. */
