@@ -2,7 +2,7 @@ import { CLUSTER_OPTIONS, SidecarChaos } from '../chaos/sidecar/run';
 import { brokenOf } from '../support/sidecar-stack';
 import { cluster, onClusterWithSidecars } from './support/suite';
 
-/** Those that sidecar-controller-manager.test.ts does not have. */
+/** Those that main/sidecar-ring.test.ts does not have. */
 const FAULTS = [
   'a namespace is pinned to another shard',
   'a canary pool comes, and goes',

@@ -68,7 +68,7 @@ test('the tarball and a git URL install the same bytes', () => {
 test('it holds only what users need', () => {
   const files = Object.keys(hashesIn(packageFolder()));
   const needed = [
-    /^(LICENSE|README\.md|package\.json|lib\/runtime\/(sharder|sidecar)\.json)$/,
+    /^(LICENSE|README\.md|CHANGELOG\.md|package\.json|lib\/runtime\/(sharder|sidecar)\.json)$/,
     /^lib\/(src\/index|imports\/sharding\.timebertt\.dev)\.(js|d\.ts)$/,
     /^lib\/src\/(api|constructs|kube|runtime|shard|testing)\/[\w/-]+\.(js|d\.ts)$/,
     /^lib\/src\/(cli|membership|placement)\/[\w/-]+\.js$/,

@@ -12,11 +12,13 @@ describe.each<[string, boolean, readonly Mutation<string, object>[]]>([
   ['a label ring', false, MUTATIONS],
   ['a sidecar ring', true, SIDECAR_MUTATIONS],
 ])('%s', (_, sidecars, mutations) => {
-  test.each(mutations)('without $without, a run breaks $breaks', async ({ edits, settings, breaks, firstSeed = 0 }) => {
+  test.each(mutations)('without $without, a run breaks $breaks', async ({ edits, settings, breaks, ...known }) => {
     const runEdited = await simulator(edits);
-    const { failures } = await runEdited({ sidecars, first: firstSeed, count: MOST_RUNS, settings, until: breaks });
+    const { failures } = await runEdited({ sidecars, first: known.seed, count: MOST_RUNS, settings, until: breaks });
     const { seed, violations = [] } = failures.at(-1) ?? {};
     expect(violations.map(({ rule }) => rule)).toContain(breaks);
     expect((await runSound({ sidecars, first: seed!, count: 1, settings })).failures).toEqual([]);
+    if (seed !== known.seed)
+      console.warn(`To save the search, give the mutation without ${known.without} the seed ${seed}.`);
   });
 });

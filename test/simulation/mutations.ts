@@ -9,8 +9,8 @@ export interface Mutation<Broken = Rule, Under = Settings> {
   readonly edits: readonly Edit[];
   /** Those under which the rule matters often. With all faults mixed, it may do so in one run of thousands. */
   readonly settings: Partial<Under>;
-  /** Where the search for a failing seed begins. It only saves time: any seed will do, and the search goes on from it. */
-  readonly firstSeed?: number;
+  /** One whose run breaks the promise. If a change of the source ends that, the test searches on, and prints the next. */
+  readonly seed: number;
 }
 
 const STEP = 'sharder/namespaces/step.ts';
@@ -38,42 +38,49 @@ export const MUTATIONS: readonly Mutation[] = [
     breaks: 'Children first',
     edits: [[STEP, 'writes: drainWrites(top,', 'writes: drainWrites(toDrain,']],
     settings: withFaults(),
+    seed: 3,
   },
   {
     without: 'the order of labels',
     breaks: 'Children first',
     edits: [[RELABEL, '.reverse()', '']],
     settings: withFaults(),
+    seed: 0,
   },
   {
     without: 'the rule that an owner waits for a child that is slow or refuses',
     breaks: 'Children first',
     edits: [[WRITES, 'this.missingChildren.get(object.uid)', 'undefined']],
     settings: withFaults('object refuses', 'slow webhook', 'shard leaves'),
+    seed: 1,
   },
   {
     without: 'the drain before a release',
     breaks: 'One owner',
     edits: [[STEP, 'const toDrain = mainOnOtherShards(seen, undefined);', 'const toDrain = [];']],
     settings: { ...withFaults('Namespace out of the ring for a while', 'stale shard cache'), quietMs: 1000 },
+    seed: 0,
   },
   {
     without: 'the quiet period',
     breaks: 'One namespace, one shard',
     edits: [[STEP, 'halfMs = seen.quietMs / 2', 'halfMs = 0']],
     settings: { ...withFaults('stale shard cache'), reconcileMs: 1500 },
+    seed: 12,
   },
   {
     without: "the hold on a dead shard's Lease",
     breaks: 'One owner',
     edits: NEVER_TAKES_A_LEASE,
     settings: SHARDS_COME_BACK,
+    seed: 8,
   },
   {
     without: "the hold on a dead shard's Lease",
     breaks: 'One namespace, one shard',
     edits: NEVER_TAKES_A_LEASE,
     settings: SHARDS_COME_BACK,
+    seed: 8,
   },
   {
     without: 'the renewal of that hold',
@@ -83,19 +90,21 @@ export const MUTATIONS: readonly Mutation[] = [
       ['sharder/leases/holds.ts', 'return isRecent && (', 'return ('],
     ],
     settings: { ...withFaults('shard leaves', 'label writes lost'), rejoinMs: 0 },
-    firstSeed: 420,
+    seed: 448,
   },
   {
     without: 'the drain timeout',
     breaks: 'No orphans',
     edits: [['sharder/namespaces/observation.ts', 'now - before.progressAt >= drainTimeoutMs', 'false']],
     settings: withFaults('drain never acknowledged'),
+    seed: 0,
   },
   {
     without: 'the undoing of updates',
     breaks: 'One owner',
     edits: [[ADMISSION, 'changes: admitUpdate(ring, update)', 'changes: {}']],
     settings: { ...withFaults('replace that drops labels', 'stale shard cache'), quietMs: 1000 },
+    seed: 16,
   },
   {
     without: 'the replacing of copied labels',
@@ -108,12 +117,14 @@ export const MUTATIONS: readonly Mutation[] = [
       ],
     ],
     settings: withFaults('copied labels'),
+    seed: 5,
   },
   {
     without: 'a limit on the age of a placement',
     breaks: 'One namespace, one shard',
     edits: [['sharder/webhook/placements.ts', 'Math.min(LONGEST_AGE_MS, quietSeconds * 500)', 'Infinity']],
     settings: withFaults(),
+    seed: 0,
   },
   {
     without: 'the watermark',
@@ -122,13 +133,14 @@ export const MUTATIONS: readonly Mutation[] = [
       ['sharder/watermark/verified-cache.ts', 'now - readAt < maxAgeMs && this.namespaces.version >= version', 'true'],
     ],
     settings: withFaults('stalled watch'),
+    seed: 5,
   },
   {
     without: 'the resync of moves that have started',
     breaks: 'No orphans',
     edits: [[SHARDING, 'this.reconciler.resync(this.planner.underWay);', '']],
     settings: { ...withFaults('shard back at once', 'late timers'), ...SHORT_AND_AIMED },
-    firstSeed: 160,
+    seed: 1135,
   },
   {
     without: 'the rule that a read cannot make the planner forget a namespace',
@@ -141,6 +153,7 @@ export const MUTATIONS: readonly Mutation[] = [
       ],
     ],
     settings: { ...withFaults('Namespace unselected for a moment', 'slow API server'), ...SHORT_AND_AIMED },
+    seed: 226,
   },
   {
     without: 'the rule that a conflict on one Lease restarts no clock',
@@ -151,5 +164,6 @@ export const MUTATIONS: readonly Mutation[] = [
       [TRACKER, 'if (now - period.until <=', 'if (this.informer.connected && now - period.until <='],
     ],
     settings: withFaults('conflicts in another ring', 'shard killed'),
+    seed: 0,
   },
 ];

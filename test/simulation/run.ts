@@ -1,6 +1,6 @@
 import { execFile } from 'node:child_process';
 import { readFileSync } from 'node:fs';
-import { join } from 'node:path';
+import { basename, join } from 'node:path';
 import { promisify } from 'node:util';
 import { type Plugin, build } from 'esbuild';
 import { ROOT } from '../support/build-runtime';
@@ -28,19 +28,19 @@ export async function simulator(edits: readonly Edit[] = []): Promise<(job: Job)
   // The simulation never gets to these, and their libraries would be most of the bundle.
   for (const [file, name] of Object.entries(NOT_REACHED))
     sources.set(join(ROOT, 'src', file), `export const ${name} = null;`);
+  const filter = new RegExp([...sources.keys()].map((path) => `${basename(path)}$`).join('|'));
   const edited: Plugin = {
     name: 'edited',
     setup: ({ onLoad }) =>
-      onLoad({ filter: /\/src\/.*\.ts$/ }, ({ path }) => {
-        return sources.has(path) ? { contents: sources.get(path), loader: 'ts' } : undefined;
-      }),
+      onLoad({ filter }, ({ path }) => (sources.has(path) ? { contents: sources.get(path), loader: 'ts' } : undefined)),
   };
   const outfile = scratchFile('simulation.js', '');
   const entryPoints = [join(__dirname, 'worker.ts')];
   await build({ entryPoints, outfile, bundle: true, platform: 'node', plugins: [edited], logLevel: 'error' });
 
   return async (job) => {
-    const args = [outfile, JSON.stringify(job)];
+    // The optimizer's threads would take a third of the CPU time, from the tests beside this one.
+    const args = ['--no-turbo-inlining', outfile, JSON.stringify(job)];
     return JSON.parse((await promisify(execFile)(process.execPath, args, { maxBuffer: 2 ** 28 })).stdout);
   };
 }

@@ -27,13 +27,19 @@ export class Workload {
   private readonly facts = new Map<string, Facts>();
   /** Of the object that is being stored. */
   private pending?: Facts;
+  /** By the owner's uid: the uids of all that it has ever owned. */
+  private readonly children = new Map<string, string[]>();
   private created = 0;
 
   constructor(private readonly world: World) {
     world.store.listeners.add(({ resource, current, previous, version }) => {
       const { uid, namespace } = (current ?? previous).metadata;
       if (!CHAIN.includes(resource) || (!this.facts.has(uid) && !this.pending)) return;
-      if (!previous) this.facts.set(uid, this.pending!);
+      if (!previous) {
+        this.facts.set(uid, this.pending!);
+        const { owner } = this.pending!;
+        if (owner) this.children.set(owner, [...(this.children.get(owner) ?? []), uid]);
+      }
       if (current) this.objects.set(uid, current);
       else this.objects.delete(uid);
       if (current && (!previous || assignmentIn(current).shard !== assignmentIn(previous).shard)) {
@@ -58,7 +64,10 @@ export class Workload {
   }
 
   childOf({ metadata: { uid } }: any): any {
-    for (const object of this.objects.values()) if (this.factsOf(object).owner === uid) return object;
+    return this.children
+      .get(uid)
+      ?.map((child) => this.objects.get(child))
+      .find(Boolean);
   }
 
   delete(object: any): void {

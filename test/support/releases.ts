@@ -1,12 +1,15 @@
 /** Earlier commits of this project, taken from git history and built with this checkout's node_modules. */
 import { execFileSync, spawnSync } from 'node:child_process';
 import { createHash } from 'node:crypto';
-import { existsSync, mkdirSync, mkdtempSync, readFileSync, renameSync, rmSync, symlinkSync } from 'node:fs';
+import { existsSync, mkdirSync, mkdtempSync, readFileSync, renameSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { ROOT } from './build-runtime';
 
-/** The commits that users may be running. This checkout has to be compatible with each, and to upgrade from each. */
-export const RELEASES = ['405d2b79f3346fc692dc12fa4daf3ea1cc2b3119'];
+/** The commits that users may be running: one for each format of what they store. */
+export const RELEASES = {
+  labelRings: '405d2b79f3346fc692dc12fa4daf3ea1cc2b3119',
+  sidecarRings: '4c293521810eca3a198056182893774b7b8511cd',
+};
 
 const CACHE = join(ROOT, 'lib/releases');
 
@@ -14,21 +17,39 @@ export const abbreviated = (commit: string): string => commit.slice(0, 7);
 
 /** The full hash of a commit, tag or branch. */
 export function resolveCommit(revision: string, repository = ROOT): string {
-  const git = (...args: string[]) => spawnSync('git', args, { cwd: repository, encoding: 'utf8' });
-  const found = git('rev-parse', '--verify', '--quiet', '--end-of-options', `${revision}^{commit}`);
+  const ask = (...args: string[]) => spawnSync('git', args, { cwd: repository, encoding: 'utf8' });
+  const found = ask('rev-parse', '--verify', '--quiet', '--end-of-options', `${revision}^{commit}`);
   if (found.status === 0) return found.stdout.trim();
 
-  const shallow = git('rev-parse', '--is-shallow-repository');
+  const shallow = ask('rev-parse', '--is-shallow-repository');
   const problem = `cannot find the commit ${JSON.stringify(revision)}`;
   if (shallow.status !== 0) throw new Error(`${problem}: this needs git, and a clone of the repository`);
   if (shallow.stdout.trim() === 'true') throw new Error(`${problem} in a shallow clone: run "git fetch --unshallow"`);
   throw new Error(`${problem} in this repository's history`);
 }
 
-/** Writes the manifests of a tree's example app, which are those of its dist/. Its sharder has to be built. */
-export function synthesizeExample(tree: string, outdir: string): void {
+const git = (...args: string[]) => execFileSync('git', args, { cwd: ROOT, encoding: 'utf8', maxBuffer: 2 ** 28 });
+
+export const pathsAt = (commit: string): string[] =>
+  git('ls-tree', '-r', '-z', '--name-only', resolveCommit(commit)).split('\0').filter(Boolean);
+
+export const fileAt = (commit: string, path: string): string => git('show', `${resolveCommit(commit)}:${path}`);
+
+/** Runs ts-node in a tree, and returns what it printed. */
+export function runIn(tree: string, args: string[]): string {
   const tsNode = join(ROOT, 'node_modules/.bin/ts-node');
-  execFileSync(process.execPath, [tsNode, 'src/main.ts'], { cwd: tree, env: { ...process.env, CDK8S_OUTDIR: outdir } });
+  return execFileSync(process.execPath, [tsNode, ...args], { cwd: tree, encoding: 'utf8' });
+}
+
+/** A tree finds this checkout's packages in a folder above it. Those that the checkout has dropped go into its own. */
+function installDropped(tree: string): void {
+  const { dependencies } = JSON.parse(readFileSync(join(tree, 'package.json'), 'utf8'));
+  const dropped = Object.entries(dependencies).filter(([name]) => !existsSync(join(ROOT, 'node_modules', name)));
+  if (dropped.length === 0) return;
+  const prefix = join(tree, 'dropped');
+  const packages = dropped.map(([name, range]) => `${name}@${range}`);
+  execFileSync('npm', ['install', `--prefix=${prefix}`, '--ignore-scripts', '--no-audit', '--silent', ...packages]);
+  renameSync(join(prefix, 'node_modules'), join(tree, 'node_modules'));
 }
 
 /** Returns a folder with the commit's files, its sharder in lib/runtime and its manifests in dist/. It is cached. */
@@ -44,9 +65,9 @@ export function buildRelease(revision: string): string {
   try {
     const archive = execFileSync('git', ['archive', commit], { cwd: ROOT, maxBuffer: 2 ** 28 });
     execFileSync('tar', ['-x', '-C', draft], { input: archive });
-    symlinkSync('../../../node_modules', join(draft, 'node_modules'));
+    installDropped(draft);
     execFileSync(process.execPath, ['scripts/build-runtime.mjs'], { cwd: draft });
-    synthesizeExample(draft, join(draft, 'dist'));
+    runIn(draft, ['src/main.ts']);
     renameSync(draft, tree);
   } catch (error) {
     rmSync(draft, { recursive: true, force: true });

@@ -1,5 +1,4 @@
 /** With sizes of a few hundred bytes, small dumps take the way of long ones. */
-import { Readable } from 'node:stream';
 import fc from 'fast-check';
 import { dump } from 'js-yaml';
 import { readObjects } from '../../../src/cli/input/objects';
@@ -8,9 +7,12 @@ const SIZES = { whole: 2048, part: 256, total: 1024 * 1024 };
 
 async function partsOf(content: string | Buffer, chunk = 100, sizes = SIZES): Promise<unknown[][]> {
   const bytes = Buffer.from(content);
-  const count = Math.ceil(bytes.length / chunk);
-  const chunks = Array.from({ length: count }, (_, i) => bytes.subarray(i * chunk, (i + 1) * chunk));
-  return Readable.from(readObjects(Readable.from(chunks), sizes)).toArray();
+  async function* chunks() {
+    for (let start = 0; start < bytes.length; start += chunk) yield bytes.subarray(start, start + chunk);
+  }
+  const parts = [];
+  for await (const part of readObjects(chunks(), sizes)) parts.push(part);
+  return parts;
 }
 const read = async (...args: Parameters<typeof partsOf>) => (await partsOf(...args)).flat();
 
@@ -47,8 +49,9 @@ const FORMS = Object.entries<(items: object[]) => string | Buffer>({
   "PowerShell's UTF-16": (items) => Buffer.from(`\ufeff${yaml(list(items)).replaceAll('\n', '\r\n')}`, 'utf16le'),
 });
 
-test.each(FORMS)('%s is read in parts', async (_, write) => {
-  const parts = await partsOf(write(SECRETS), 1);
+test.each(FORMS)('%s is read in parts', async (form, write) => {
+  // A byte at a time splits every character, and the byte order mark.
+  const parts = await partsOf(write(SECRETS), /UTF-16|Lines/.test(form) ? 1 : 13);
   expect(parts.flat()).toEqual(SECRETS);
   expect(Math.max(...parts.map(({ length }) => length))).toBeLessThan(20);
 });

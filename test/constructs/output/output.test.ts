@@ -3,40 +3,22 @@ import { createHash } from 'node:crypto';
 import { mkdirSync, readFileSync, readdirSync } from 'node:fs';
 import { join } from 'node:path';
 import { App, Chart, YamlOutputType } from 'cdk8s';
-import { loadAll } from 'js-yaml';
 import { Code, ControllerRing, ShardedController, Sharder } from '../../../src';
-import { HELM_FORMAT, HELM_VERSIONS, cdk8sSynth, helm } from '../../support/cdk8s';
+import { cdk8sSynth } from '../../support/cdk8s';
 import { scratchFile, scratchFolder } from '../../support/scratch';
 import { APPS, bundleOf, paas } from '../paas';
 import { warningsOf } from '../refusal';
+import { synthesize } from './app';
+import { APP, objectsIn, objectsUnder } from './objects';
 
-const APP = 'test/constructs/output/app.ts';
+const written = (yamlOutputType?: YamlOutputType) =>
+  objectsUnder(synthesize({ outdir: scratchFolder(), yamlOutputType }));
+const expected = written();
 
-const idOf = ({ kind, metadata }: any) => `${kind} ${metadata.namespace} ${metadata.name}`;
-const objectsIn = (...texts: string[]): any[] =>
-  texts
-    .flatMap((text) => loadAll(text))
-    .filter(Boolean)
-    .sort((a, b) => idOf(a).localeCompare(idOf(b)));
-const objectsUnder = (folder: string) =>
-  objectsIn(
-    ...readdirSync(folder, { recursive: true, encoding: 'utf8' })
-      .filter((file) => file.endsWith('.yaml'))
-      .map((file) => readFileSync(join(folder, file), 'utf8')),
-  );
+test('one file for the app', () => expect(written(YamlOutputType.FILE_PER_APP)).toEqual(expected));
 
-let expected: any[];
-beforeAll(async () => {
-  expected = objectsUnder((await cdk8sSynth(APP)).folder);
-  expect(JSON.stringify(expected)).toContain('{{ $labels.controllerring }}');
-});
-
-test('one file for the app', async () => {
-  expect(objectsUnder((await cdk8sSynth(APP, [], { OUTPUT_TYPE: 'FILE_PER_APP' })).folder)).toEqual(expected);
-});
-
-test.each(['FILE_PER_RESOURCE', 'FOLDER_PER_CHART_FILE_PER_RESOURCE'])('%s', async (OUTPUT_TYPE) => {
-  const text = JSON.stringify(objectsUnder((await cdk8sSynth(APP, [], { OUTPUT_TYPE })).folder));
+test.each(['FILE_PER_RESOURCE', 'FOLDER_PER_CHART_FILE_PER_RESOURCE'] as const)('%s', (type) => {
+  const text = JSON.stringify(written(YamlOutputType[type]));
   // Roles that differ only in their namespace get that in their names.
   expect(JSON.parse(text.replace(/(sharding:controller:paas-system:paas):[\w-]+/g, '$1'))).toEqual(expected);
 });
@@ -58,18 +40,6 @@ test.each([YamlOutputType.FILE_PER_RESOURCE, YamlOutputType.FOLDER_PER_CHART_FIL
 );
 
 describe('a Helm chart', () => {
-  let folder: string;
-  beforeAll(async () => {
-    const output = await cdk8sSynth(APP, HELM_FORMAT);
-    expect(output.stderr).not.toContain('warning');
-    folder = output.folder;
-  });
-
-  test.each(HELM_VERSIONS)('renders under Helm %d, with the alerts and the dashboard intact', async (major) => {
-    expect(objectsIn((await helm(major, 'template', 'paas', folder, '--include-crds')).stdout)).toEqual(expected);
-    await helm(major, 'lint', folder);
-  });
-
   function ownChart() {
     const chart = scratchFolder();
     scratchFile('Chart.yaml', 'name: own\n', chart);

@@ -1,7 +1,5 @@
-import { App, Chart, Include, Testing } from 'cdk8s';
-import { dump } from 'js-yaml';
+import { App, Chart, Include, Testing, Yaml } from 'cdk8s';
 import { Code, ControllerRing, Sharder, Workload } from '../../../src';
-import { scratchFile } from '../../support/scratch';
 import { APPS } from '../paas';
 
 export const ACCOUNT_PATH = '/var/run/secrets/kubernetes.io/serviceaccount';
@@ -45,8 +43,9 @@ export function vendor(parts: Parts = {}) {
     workloadOf(parts, parts.name),
     ...(parts.others ?? []),
   ];
-  const yaml = documents.map((document) => dump(document, { skipInvalid: true })).join('---\n');
-  const include = new Include(chart, 'Include', { url: scratchFile('install.yaml', yaml) });
+  // cdk8s would start a process to read the file.
+  jest.spyOn(Yaml, 'load').mockReturnValueOnce(JSON.parse(JSON.stringify(documents)));
+  const include = new Include(chart, 'Include', { url: 'install.yaml' });
   const ring = new ControllerRing(chart, 'Ring', {
     sharder,
     name: 'apps',

@@ -1,11 +1,11 @@
-import { clusterOptionsFor, controllerManager } from '../support/controller-manager';
-import { eventually } from '../support/eventually';
-import { numbered } from '../support/paas';
-import { pods } from '../support/resources';
-import { auditOf } from '../support/sidecar-stack';
-import { Tenants } from '../support/tenants';
-import { sidecarSteps } from './support/sidecar-steps';
-import { cluster, onClusterWithSidecars } from './support/suite';
+import { clusterOptionsFor, controllerManager } from '../../support/controller-manager';
+import { eventually } from '../../support/eventually';
+import { numbered } from '../../support/paas';
+import { pods } from '../../support/resources';
+import { auditOf } from '../../support/sidecar-stack';
+import { Tenants } from '../../support/tenants';
+import { sidecarSteps } from '../support/sidecar-steps';
+import { cluster, onClusterWithSidecars } from '../support/suite';
 
 const NAMESPACES = numbered('tenant', 21);
 const PODS_IN_EACH = 24;

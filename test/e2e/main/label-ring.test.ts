@@ -1,13 +1,13 @@
 import { readdirSync } from 'node:fs';
 import { join } from 'node:path';
-import { shardLabel } from '../../src/api/labels';
-import { RING_RESOURCE } from '../../src/api/ring/schema';
-import { apps } from '../../src/example/app';
-import { configMaps, namespaces, secrets } from '../../src/kube/resource';
-import { eventually } from '../support/eventually';
-import { DIST, applyDist } from '../support/install';
-import { RING, chainsAtRest, conditionsOf, createApps, createNamespaces, numbered } from '../support/paas';
-import { cluster, onCluster } from './support/suite';
+import { shardLabel } from '../../../src/api/labels';
+import { RING_RESOURCE } from '../../../src/api/ring/schema';
+import { apps } from '../../../src/example/app';
+import { configMaps, namespaces, secrets } from '../../../src/kube/resource';
+import { eventually } from '../../support/eventually';
+import { DIST, applyDist } from '../../support/install';
+import { RING, chainsAtRest, conditionsOf, createApps, createNamespaces, numbered } from '../../support/paas';
+import { cluster, onCluster } from '../support/suite';
 
 const TEAMS = numbered('team', 12);
 const PRIVATE = 'a greeting that no log may hold';

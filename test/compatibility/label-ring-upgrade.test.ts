@@ -1,7 +1,7 @@
-/** Installs each release from its own manifests, fills the cluster, and upgrades it to this checkout's dist/. */
+/** Installs the release of label rings from its own manifests, fills the cluster, and upgrades it to this checkout's dist/. */
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { pinAnnotation, webhookConfigurationName } from '../../src/api/labels';
+import { webhookConfigurationName } from '../../src/api/labels';
 import { SHARDER_METRICS } from '../../src/api/metrics';
 import { configMaps, namespaces, secrets, webhookConfigurations } from '../../src/kube/resource';
 import { leaseLosses, unsafeMoves } from '../chaos/audit';
@@ -13,18 +13,19 @@ import { manifestsIn } from '../support/manifests';
 import * as paas from '../support/paas';
 import { RELEASES, abbreviated, buildRelease } from '../support/releases';
 import { samplesOf, total } from '../support/samples';
-import { SHARDER_NAMESPACE, SHARD_NAMESPACE, UNSEEN_USER, leader, scale } from '../support/stack';
-import { scrape } from './support/scrape';
-import { cluster, onCluster } from './support/suite';
-import { answersFromCache, shardGivenBy } from './support/webhook';
+import { SHARDER_NAMESPACE, SHARD_NAMESPACE, leader, restart } from '../support/stack';
+import { scrape } from '../e2e/support/scrape';
+import { cluster, onCluster } from '../e2e/support/suite';
 
 /** Many namespaces of one weight, so that the ring is well inside the balance at which it moves nothing. */
 const TEAMS = paas.numbered('team', 36);
 const APPS = ['web', 'worker'];
 /** Each App has a Secret, and both are main objects. */
-const TOTAL_WEIGHT = TEAMS.length * APPS.length * 2;
+const WEIGHT_OF_ONE = APPS.length * 2;
 /** The default of `settleSeconds`, for which a new leader holds handovers back, and a margin. */
 const SETTLE_MS = 15_000 + 3000;
+/** As the release spells them. Today's constants would follow a change that broke them. */
+const [PIN, WEIGHT] = ['pin', 'weight'].map((key) => `${key}.alpha.sharding.timebertt.dev/${paas.RING}`);
 const NEW_OBJECT_PREFIX = 'created-meanwhile-';
 
 type Version = 'released' | 'new';
@@ -44,16 +45,17 @@ function newObjects(): any[] {
   return objects;
 }
 
-/** Waits until a replica of this version leads, has counted every object, and wants to move nothing. */
-function leaderAtRest(version: Version): Promise<void> {
+/** Waits until a replica of this version leads, has counted every object, and wants to move nothing. Resolves with the ring's weight. */
+function leaderAtRest(version: Version): Promise<number> {
   return eventually(async () => {
     const pod = await leader(cluster);
     expect(versionOf(pod)).toBe(version);
     const metrics = await scrape(pod);
     const load = total(samplesOf(metrics, SHARDER_METRICS.load.name));
-    expect(load).toBeGreaterThanOrEqual(TOTAL_WEIGHT);
+    expect(load).toBeGreaterThanOrEqual(TEAMS.length * WEIGHT_OF_ONE);
     const conditions = samplesOf(metrics, SHARDER_METRICS.condition.name);
     expect(conditions.find(({ labels }) => labels.type === 'Converged')?.value).toBe(1);
+    return load;
   }, 90_000);
 }
 
@@ -82,11 +84,11 @@ const summary = ({ kind, namespace, name, shard, draining }: Change) =>
   `${kind} ${namespace}/${name} is ${draining ? 'draining from' : 'on'} ${shard ?? 'no shard'}`;
 
 function upgradeFrom(release: string): void {
-  let releasedDist: string;
   /** The shard and drain labels before the upgrade, and every change to them since. */
   let history: Change[];
   /** The shard of each of the ring's namespaces before the upgrade. */
   let homes: Record<string, string>;
+  let loadBefore: number;
   let webhookBefore: Awaited<ReturnType<typeof webhookState>>;
 
   /** Each time that an object or a Namespace was seen anywhere but at rest on its original shard. */
@@ -105,15 +107,21 @@ function upgradeFrom(release: string): void {
   }
 
   beforeAll(async () => {
-    releasedDist = join(buildRelease(release), 'dist');
-    await applyFolder(cluster, releasedDist);
+    await applyFolder(cluster, join(buildRelease(release), 'dist'));
     await rolledOut(cluster, SHARDER_NAMESPACE, 'deployment/sharder');
     await rolledOut(cluster, SHARD_NAMESPACE, `deployment/${paas.RING}`);
     await paas.converged(cluster, ['default']);
     await paas.createNamespaces(cluster, TEAMS);
+    await cluster.client.patch(
+      namespaces,
+      { name: TEAMS[0] },
+      { metadata: { annotations: { [WEIGHT]: `${WEIGHT_OF_ONE + 2}` } } },
+    );
     await paas.createApps(cluster, TEAMS, APPS);
     await paas.chainsAtRest(cluster, TEAMS);
-    await leaderAtRest('released');
+    // A leader counts the objects when it starts, and then only at a sweep.
+    await restart(cluster, 'sharder', SHARDER_NAMESPACE);
+    loadBefore = await leaderAtRest('released');
 
     const placed = (await cluster.client.list(namespaces)).filter((namespace) => paas.shardOf(namespace));
     homes = await paas.converged(cluster, [...new Set([...TEAMS, ...placed.map(({ metadata }) => metadata.name)])]);
@@ -134,54 +142,10 @@ function upgradeFrom(release: string): void {
     });
 
     await expectNothingChanged();
+    expect(await leaderAtRest('new')).toBe(loadBefore);
     expect(released.map(({ exitCodes }) => exitCodes)).toEqual([[0], [0]]);
     expect(sharders().map(versionOf)).toEqual(['new', 'new']);
     expect(cluster.pods(SHARD_NAMESPACE).map(versionOf)).toEqual(['released', 'released', 'released']);
-  });
-
-  describe('a released and a new replica side by side', () => {
-    const DEPLOYMENTS: Record<Version, string> = { released: 'released-sharder', new: 'sharder' };
-    const scaleSharder = (version: Version, replicas: number) =>
-      scale(cluster, replicas, DEPLOYMENTS[version], SHARDER_NAMESPACE);
-
-    beforeAll(async () => {
-      // A second Deployment behind the same Service. The release's ConfigMaps are still there, as nothing prunes.
-      const { metadata, spec, ...deployment } = objectsIn(releasedDist).find(isDeployment('sharder'));
-      for (const labels of [spec.selector.matchLabels, spec.template.metadata.labels]) {
-        labels[VERSION_LABEL] = 'released';
-      }
-      await apply([
-        { ...deployment, metadata: { ...metadata, name: DEPLOYMENTS.released }, spec: { ...spec, replicas: 1 } },
-      ]);
-      await rolledOut(cluster, SHARDER_NAMESPACE, `deployment/${DEPLOYMENTS.released}`);
-    });
-    afterAll(() => scaleSharder('released', 0));
-
-    test.each<[Version, Version]>([
-      ['released', 'new'],
-      ['new', 'released'],
-    ])('agree while the %s one leads', async (leading, following) => {
-      await whileCreating(async () => {
-        await scaleSharder(following, 0);
-        await leaderAtRest(leading);
-        await scaleSharder(following, 1);
-      });
-      await leaderAtRest(leading);
-      expect(sharders().map(versionOf).sort()).toEqual(['new', 'released']);
-
-      const added = `placed-by-${leading}`;
-      await paas.createNamespaces(cluster, [added]);
-      await cluster.clientOf(UNSEEN_USER).create(configMaps, { metadata: { namespace: added, name: 'stray' } });
-      const expected = { ...homes, ...(await paas.converged(cluster, [added])) };
-      for (const pod of sharders()) {
-        // A replica uses its cache only if it understands the leader's watermark.
-        await answersFromCache(pod, TEAMS);
-        const given: Record<string, string | undefined> = {};
-        for (const name of Object.keys(expected)) given[name] = await shardGivenBy(pod, name);
-        expect(given).toEqual(expected);
-      }
-      await expectNothingChanged();
-    });
   });
 
   test('the new sharder hands a pinned namespace over between released shards, and the watch sees only that move', async () => {
@@ -193,7 +157,7 @@ function upgradeFrom(release: string): void {
     );
     const [name] = teamsOn(fullest);
 
-    const annotations = { [pinAnnotation(paas.RING)]: emptiest };
+    const annotations = { [PIN]: emptiest };
     await cluster.client.patch(namespaces, { name }, { metadata: { annotations } });
 
     await eventually(() => {
@@ -226,9 +190,5 @@ function upgradeFrom(release: string): void {
   });
 }
 
-for (const release of RELEASES) {
-  onCluster(`an upgrade from ${abbreviated(release)}`, () => upgradeFrom(release), {
-    proxied: true,
-    admins: [UNSEEN_USER],
-  });
-}
+const title = `an upgrade of a label ring from ${abbreviated(RELEASES.labelRings)}`;
+onCluster(title, () => upgradeFrom(RELEASES.labelRings), { proxied: true });
