@@ -19,7 +19,7 @@ const LAYOUT = {
     membership: ['api'],
     placement: ['api', 'membership'],
     sharder: ['api', 'runtime', 'kube', 'membership', 'placement'],
-    sidecar: ['api', 'runtime', 'kube'],
+    sidecar: ['api', 'runtime', 'kube', 'placement'],
     shard: ['api', 'runtime', 'kube'],
     cli: ['api', 'kube', 'membership', 'placement'],
     constructs: ['api', 'imports'],
@@ -31,6 +31,7 @@ const LAYOUT = {
   'src/api': layered(
     ['labels', 'names', 'metrics', 'validation', 'input'],
     ['selector'],
+    ['shares'],
     ['ring'],
     ['config', 'reports'],
   ),

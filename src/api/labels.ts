@@ -14,8 +14,6 @@ export const LEADER_LEASE = 'sharder';
 export const WATERMARK_ANNOTATION = `${DOMAIN}/seal`;
 /** On a shard's Lease in a sidecar ring: the sidecar's report, in JSON. */
 export const SIDECAR_REPORT_ANNOTATION = `${DOMAIN}/sidecar`;
-/** Beside it: what the sharder has to remember of the shard. */
-export const SHARDER_NOTE_ANNOTATION = `${DOMAIN}/sharder`;
 /** On a shard's Lease: the work that it has done in each namespace, in JSON. */
 export const LOAD_ANNOTATION = `${DOMAIN}/load`;
 /** On a shard's Lease: it gets no more namespaces. With the value `drain` it also gives up those that it has. */
@@ -51,8 +49,6 @@ export interface Assignment {
   readonly shard: string | undefined;
   /** An object that its shard is asked to give up, or a Namespace in transit. */
   readonly draining: boolean;
-  /** For a write in a sidecar ring, where the drain label's value is the shard that the namespace is going to. */
-  readonly movingTo?: string;
 }
 
 export function assignmentOf(ring: string, labels: Labels | undefined): Assignment {
@@ -62,8 +58,8 @@ export function assignmentOf(ring: string, labels: Labels | undefined): Assignme
 
 /** The labels of a merge patch that leaves an object with this assignment. */
 export function assignmentPatch(ring: string, wanted: Assignment): Record<string, string | null> {
-  const { shard, draining, movingTo = 'true' } = wanted;
-  return { [shardLabel(ring)]: shard ?? null, [drainLabel(ring)]: draining ? movingTo : null };
+  const { shard, draining } = wanted;
+  return { [shardLabel(ring)]: shard ?? null, [drainLabel(ring)]: draining ? 'true' : null };
 }
 
 export const UNASSIGNED: Assignment = { shard: undefined, draining: false };

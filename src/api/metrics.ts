@@ -40,6 +40,7 @@ export const SHARDER_METRICS = {
   calculations: counter('ring_calculations_total', RING, 'Times that placement was worked out.'),
   shardInfo: gauge('shard_info', [...SHARD, 'uid'], '1 for each shard Lease.'),
   shardState: gauge('shard_state', [...SHARD, 'state'], '1 for the state that a shard is in, 0 for the others.'),
+  shardAtWork: gauge('shard_at_work', [...RING, 'shard'], 'In a sidecar ring: 1 for a shard that is at work, else 0.'),
   shards: gauge('controllerring_status_shards', RING_WITH_UID, 'Shard Leases of the ring.'),
   availableShards: gauge('controllerring_status_available_shards', RING_WITH_UID, 'Those that their shards hold.'),
   generation: gauge('controllerring_metadata_generation', RING_WITH_UID, "The generation of the ring's spec."),
@@ -104,8 +105,7 @@ export const SIDECAR_METRICS = {
   ),
   refusals: counter('sidecar_refused_writes_total', [...RING, 'reason'], 'Writes that were refused.'),
   objects: counter('sidecar_objects_total', [...RESOURCE, 'result'], 'Objects in lists and watches: shown or hidden.'),
-  namespaces: gauge('sidecar_namespaces', [...RING, 'state'], "The shard's namespaces: served or gaining."),
-  gain: histogram('sidecar_gain_duration_seconds', RING, 'How long it took to show the controller new namespaces.'),
+  atWork: gauge('sidecar_at_work', RING, '1 while the pod holds its shard and the controller is at work, else 0.'),
   leading: gauge('sidecar_leading', RING, '1 while the controller may lead and write, else 0.'),
   workRate,
 };

@@ -62,16 +62,16 @@ export async function discoverAll(
   return found.flat();
 }
 
-/** Whether this client may use the verb on the resource in every namespace. */
+/** Whether this client may use the verb on the resource. */
 export async function isAllowed(
   client: KubeClient,
   verb: string,
-  { group, resource, subresource, namespace }: GroupResource & { subresource?: string; namespace?: string },
+  { group, resource, subresource, namespace, name }: NeededResource,
 ): Promise<boolean> {
   const review = await client.request<V1SelfSubjectAccessReview>({
     method: 'POST',
     path: '/apis/authorization.k8s.io/v1/selfsubjectaccessreviews',
-    body: { spec: { resourceAttributes: { verb, group, resource, subresource, namespace } } },
+    body: { spec: { resourceAttributes: { verb, group, resource, subresource, namespace, name } } },
   });
   return review.status?.allowed === true;
 }

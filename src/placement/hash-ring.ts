@@ -1,6 +1,7 @@
 import xxhash from 'xxhash-wasm';
+import type { Hash } from '../api/shares/map';
 
-export type Hash = (text: string) => bigint;
+export type { Hash };
 
 /** xxHash64 with seed 0. Loading is asynchronous only because it is WebAssembly. */
 export async function loadHash(): Promise<Hash> {

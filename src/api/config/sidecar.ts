@@ -20,7 +20,7 @@ export const SIDECAR_PATHS = {
   serviceAccount: '/var/run/secrets/kubernetes.io/serviceaccount',
   /** In the sidecar: the emptyDir that it fills with `ca.crt`, `namespace` and a link to the token. */
   controllerAccount: '/var/run/shard-sidecar/account',
-  /** In the sidecar alone: an emptyDir for its key, and for the file by which it can tell that it has restarted. */
+  /** In the sidecar alone: an emptyDir for its key and the pod's view, which outlast a restart of its container. */
   state: '/var/run/shard-sidecar/state',
   /** In the controller: a projected volume with the file `token`. */
   token: '/var/run/secrets/shard-sidecar',
@@ -29,7 +29,7 @@ export const SIDECAR_PATHS = {
 const port = z.int().min(1).max(65_535);
 
 export const sidecarConfig = z.strictObject({
-  version: z.literal(1),
+  version: z.literal(2),
   logLevel: z.enum(['debug', 'info', 'warn', 'error']).default('info'),
   /** What the controller has for `KUBERNETES_SERVICE_HOST`. */
   address: z.ipv4().startsWith('127.', 'use a loopback address').default(SIDECAR_DEFAULTS.address),
@@ -39,6 +39,20 @@ export const sidecarConfig = z.strictObject({
   leaseDurationSeconds: z.int().min(3).max(300).default(SIDECAR_DEFAULTS.leaseDurationSeconds),
   resources: z.array(ringSpec.shape.resources.element),
   sidecar: sidecarSpec,
+  /** Of the controller. */
+  container: z.string(),
+  /** Absent if the ring names no workloads. */
+  workload: z
+    .strictObject({
+      kind: z.enum(['Deployment', 'StatefulSet']),
+      name: z.string(),
+      /** Selects its pods, as kubectl takes it. */
+      selector: z.string(),
+      /** In a rollout, a new pod stands by beside an old one. */
+      follows: z.boolean().default(false),
+      minReadySeconds: z.int().min(0).default(0),
+    })
+    .optional(),
 });
 
 export type SidecarConfig = z.output<typeof sidecarConfig>;

@@ -1,4 +1,4 @@
-/** What a sidecar says of itself, in an annotation on its shard's Lease. The sharder and shardctl read it. */
+/** What a sidecar says of itself, in an annotation on the Lease that it holds. The sharder and shardctl read it. */
 import * as z from 'zod';
 import { SIDECAR_REPORT_ANNOTATION } from '../labels';
 
@@ -8,8 +8,6 @@ export const REFUSAL_REASONS = [
   'NoLease',
   /** The controller's real leader-election Lease is not held in the ring's name. */
   'NotLeading',
-  /** The controller has not yet read all of the namespace. */
-  'NamespaceGaining',
   /** The namespace is another shard's, or nobody's. */
   'NamespaceNotOwned',
   /** The resource is not in `clusterScopedWrites`. */
@@ -17,12 +15,28 @@ export const REFUSAL_REASONS = [
 ] as const;
 export type RefusalReason = (typeof REFUSAL_REASONS)[number];
 
-/** Why a sidecar serves nothing more, and needs its pod replaced. */
-export const REPLACE_REASONS = ['LeaseTaken', 'SidecarRestarted', 'NamespaceLost', 'ControllerUnresponsive'] as const;
-export type ReplaceReason = (typeof REPLACE_REASONS)[number];
+/** How far a pod's controller has got, whether or not the pod holds its shard. */
+export const CONTROLLER_STATES = [
+  /** Its container is not ready, or has only just become so. */
+  'Starting',
+  /** Its container has ended again and again, and has not stayed up since. */
+  'Crashing',
+  /** It led and has stopped renewing, or waited to lead and has stopped asking. Its pod is to be replaced. */
+  'Unresponsive',
+  /** The ring says that it elects a leader, and it has not asked to lead. */
+  'NotElecting',
+  /** It has asked to lead, and may not yet. */
+  'StandingBy',
+  /** It watches none of the ring's main resources. */
+  'NotWatching',
+  'AtWork',
+] as const;
+export type ControllerState = (typeof CONTROLLER_STATES)[number];
 
 /** The most entries in each list of `observed`, and the most namespaces in each entry. */
 export const OBSERVED_LIMITS = { resources: 100, namespaces: 3 } as const;
+
+export const MOST_OUTDATED = 20;
 
 const text = z.string().max(512);
 const count = z.int().min(0);
@@ -48,18 +62,16 @@ const observed = z.object({
   truncated: z.boolean(),
 });
 
-/** Reasons are any text, so that a newer sidecar's report can be read. */
 export const sidecarReport = z.object({
-  /** An eviction is conditional on it, as a StatefulSet's next pod has the same name. */
-  podUid: text,
-  /** A `ReplaceReason`. */
-  replace: text.optional(),
-  /** The namespaces that the controller may write to. */
-  namespaces: count,
-  /** Those that it is still being shown. */
-  gaining: count,
-  /** The resource whose watch a gain is waiting for. */
-  waitingForWatch: text.optional(),
+  pod: text,
+  /** A `ControllerState`. Any text, so that a newer sidecar's report can be read. */
+  controller: text,
+  /** The uid of the map's ConfigMap, and the revision of the shard's share. Absent before the pod has taken its view. */
+  view: z.object({ map: text, revision: z.int() }).optional(),
+  /** Of a follower: its predecessor is to turn unready, so that the Deployment deletes that pod. */
+  isReadyToTakeOver: z.boolean().optional(),
+  /** Some namespaces that have joined or left the ring's selector, and that only a restart brings into or out of view. */
+  outdated: z.array(text).max(MOST_OUTDATED).optional(),
   /** Who holds the controller's real leader-election Lease, if the ring does not. */
   waitingForLeader: text.optional(),
   /** A Lease, as namespace/name, that the controller seems to elect its leader with, and that the ring does not name. */

@@ -5,6 +5,7 @@ import { type Labels, PAUSED_ANNOTATION } from '../labels';
 import { apiGroup, dnsLabel, dnsSubdomain, labelKey, resourceName } from '../names';
 import { poolsSpec } from './pools';
 import { labelSelector } from '../selector';
+import { roundStatus, shardStatus } from './shard-status';
 import { sidecarSpec } from './sidecar';
 
 export const RING_RESOURCE = {
@@ -49,6 +50,16 @@ const mainResource = groupResource.extend({
     .optional(),
 });
 
+const workload = z.object({
+  kind: z.enum(['Deployment', 'StatefulSet']),
+  name: dnsSubdomain,
+  replicas: z
+    .int()
+    .min(1)
+    .describe('The sharder scales it to this once no unsharded replica is left, and again when this changes.')
+    .optional(),
+});
+
 const members = z.object({
   namespace: dnsLabel.describe("Where the shards' Leases are. Leases elsewhere do not count."),
   serviceAccountNames: z
@@ -58,6 +69,12 @@ const members = z.object({
       'x-kubernetes-list-type': 'set',
     })
     .optional(),
+  workloads: z
+    .array(workload)
+    .max(64)
+    .meta({ description: 'In a sidecar ring: what runs its pods. Each replica is a shard.', ...keyedBy('name') })
+    .optional(),
+  shards: z.int().min(1).max(1000).describe('In a sidecar ring that names no workloads: how many shards.').optional(),
 });
 
 const sharding = z.object({
@@ -96,7 +113,11 @@ const sharding = z.object({
     'How long a handover waits for its next acknowledgement before the namespace goes back. At least 1. A ' +
       'sidecar ring drains nothing: leave it out there, or use 0.',
   ),
-  rejoinSeconds: seconds('rejoinSeconds', 0, 'How long a shard that released its Lease keeps its namespaces.'),
+  rejoinSeconds: seconds(
+    'rejoinSeconds',
+    0,
+    'How long a shard without a pod keeps its namespaces. In a sidecar ring 0 means five minutes.',
+  ),
 });
 
 const ringFields = z.object({
@@ -191,14 +212,20 @@ export const ringSpec = ringFields
 
 export const ringStatus = z.object({
   observedGeneration: z.int().describe('The generation that this status describes.').optional(),
-  shards: z.int().describe('How many shard Leases the ring has.'),
-  availableShards: z.int().describe('How many of them their shards still hold.'),
+  shards: z.int().describe('How many shards the ring has.'),
+  availableShards: z.int().describe('How many of them hold their Leases, or in a sidecar ring are at work.'),
   unassignedObjects: z.int().describe("How many objects are not on their namespace's shard.").optional(),
+  members: z
+    .array(shardStatus)
+    .meta({ description: 'The shards of a sidecar ring.', ...keyedBy('name') })
+    .optional(),
+  round: roundStatus.describe('In a sidecar ring: the move that is under way, or next.').optional(),
   conditions: z.array(condition).meta(keyedBy('type')).optional(),
 });
 
 export type GroupResource = z.infer<typeof groupResource>;
 export type RingMembers = z.infer<typeof members>;
+export type MemberWorkload = z.infer<typeof workload>;
 export type RingSpec = z.infer<typeof ringSpec>;
 export type RingStatus = z.infer<typeof ringStatus>;
 

@@ -19,6 +19,12 @@ export const sidecarSpec = z.object({
     .object({ namespace: dnsLabel, name: dnsSubdomain })
     .describe("The controller's own leader-election Lease. The shards hold it together, and wait for any other holder.")
     .optional(),
+  electsLeader: z
+    .boolean()
+    .describe(
+      'The controller does nothing until it leads, so a second replica can stand by. leaderElectionLease implies it.',
+    )
+    .optional(),
   sharedNamespaces: z
     .array(dnsLabel)
     .max(64)
@@ -39,4 +45,6 @@ export const sidecarSpec = z.object({
 export type SidecarSpec = z.infer<typeof sidecarSpec>;
 
 /** The holder of the controller's real leader-election Lease while its shards run. */
-export const ringHolder = (ring: string): string => `controllerring/${ring}`;
+export const ringHolder = (ring: string): string => `shards/${ring}`;
+
+export const electsLeader = (spec: SidecarSpec): boolean => spec.electsLeader ?? spec.leaderElectionLease !== undefined;

@@ -1,5 +1,6 @@
 import { type Labels, NAMESPACE_NAME_LABEL } from '../labels';
 import { type GroupResource, type RingSpec, resourceId, shardingOf } from './schema';
+import { shardMapName } from '../shares/map';
 import { type LabelSelector, matchesSelector } from '../selector';
 
 export interface RingResource extends GroupResource {
@@ -85,6 +86,7 @@ export function chainSplits(spec: RingSpec): GroupResource[] {
 export interface NeededResource extends GroupResource {
   readonly subresource?: string;
   readonly namespace?: string;
+  readonly name?: string;
 }
 
 /** Such as `secrets`, or `pods/eviction in paas-system`. */
@@ -92,18 +94,34 @@ export const neededId = ({ subresource, namespace, ...resource }: NeededResource
   resourceId(resource) + (subresource ? `/${subresource}` : '') + (namespace ? ` in ${namespace}` : '');
 
 /** For each verb, the resources without which the sharder cannot serve a ring. */
-export function sharderNeeds(spec: RingSpec): Record<'list' | 'patch' | 'create' | 'update', NeededResource[]> {
+export function sharderNeeds(ring: string, spec: RingSpec): Record<string, NeededResource[]> {
   const plain = (all: readonly GroupResource[]) => all.map(({ group, resource }) => ({ group, resource }));
   const leases = [{ group: 'coordination.k8s.io', resource: 'leases' }];
-  const records = shardingOf(spec).key === 'Namespace' ? [{ group: '', resource: 'namespaces' }] : [];
   if (!spec.sidecar) {
     const resources = plain(ringResources(spec));
+    const records = shardingOf(spec).key === 'Namespace' ? [{ group: '', resource: 'namespaces' }] : [];
     return { list: resources, patch: [...resources, ...records], create: leases, update: leases };
   }
-  if (spec.sidecar.observe) return { list: [], patch: [], create: leases, update: leases };
-  // Without `members` the shards can be anywhere. An eviction that is forbidden then shows in the ring's status.
-  const namespace = spec.members?.namespace;
-  const evictions = namespace ? [{ group: '', resource: 'pods', subresource: 'eviction', namespace }] : [];
-  // A namespace weighs as much as its main objects, so no others are listed.
-  return { list: plain(spec.resources), patch: records, create: [...leases, ...evictions], update: leases };
+  if (spec.sidecar.observe || !spec.members) return { list: [], create: leases, update: leases };
+
+  const { namespace, workloads = [] } = spec.members;
+  const pods = { group: '', resource: 'pods', namespace };
+  const maps = { group: '', resource: 'configmaps', namespace };
+  const members = workloads.map(({ kind, name }) => ({
+    group: 'apps',
+    resource: `${kind.toLowerCase()}s`,
+    namespace,
+    name,
+  }));
+  const scaled = members.filter((_, index) => workloads[index]?.replicas !== undefined);
+  const map = { ...maps, name: shardMapName(ring) };
+  return {
+    // A namespace weighs as much as its main objects, so no others are listed.
+    list: [...plain(spec.resources), pods, map, ...members],
+    watch: [pods, map, ...members],
+    create: [...leases, maps, { ...pods, subresource: 'eviction' }],
+    update: [...leases, map],
+    patch: scaled.map((member) => ({ ...member, subresource: 'scale' })),
+    delete: [pods],
+  };
 }

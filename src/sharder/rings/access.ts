@@ -69,7 +69,7 @@ async function checkAccess(client: KubeClient, ring: ServedRing): Promise<Access
     const allowed = await Promise.all(resources.map((resource) => isAllowed(client, verb, resource)));
     return resources.filter((_, index) => !allowed[index]).map(neededId);
   };
-  const lacking = Object.entries(sharderNeeds(ring.spec)).map(async ([verb, resources]) =>
+  const lacking = Object.entries(sharderNeeds(ring.name, ring.spec)).map(async ([verb, resources]) =>
     (await forbidden(verb, resources)).map((id) => `${verb} ${id}`),
   );
   // In a sidecar ring no object has a label, so there are no strays to watch for.
