@@ -65,6 +65,37 @@ spec:
                         type: string
                       type: array
                       x-kubernetes-list-type: set
+                    shards:
+                      description: "In a sidecar ring that names no workloads: how many shards."
+                      maximum: 1000
+                      minimum: 1
+                      type: integer
+                    workloads:
+                      description: "In a sidecar ring: what runs its pods. Each replica is a shard."
+                      items:
+                        properties:
+                          kind:
+                            enum:
+                              - Deployment
+                              - StatefulSet
+                            type: string
+                          name:
+                            maxLength: 253
+                            pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                            type: string
+                          replicas:
+                            description: The sharder scales it to this once no unsharded replica is left, and again when this changes.
+                            minimum: 1
+                            type: integer
+                        required:
+                          - kind
+                          - name
+                        type: object
+                      maxItems: 64
+                      type: array
+                      x-kubernetes-list-map-keys:
+                        - name
+                      x-kubernetes-list-type: map
                   required:
                     - namespace
                   type: object
@@ -253,7 +284,7 @@ spec:
                       minimum: 1
                       type: integer
                     rejoinSeconds:
-                      description: How long a shard that released its Lease keeps its namespaces. Defaults to 0.
+                      description: How long a shard without a pod keeps its namespaces. In a sidecar ring 0 means five minutes. Defaults to 0.
                       maximum: 86400
                       minimum: 0
                       type: integer
@@ -292,6 +323,9 @@ spec:
                       type: array
                     crossNamespaceWrites:
                       description: Lets a shard write into other shards' namespaces.
+                      type: boolean
+                    electsLeader:
+                      description: The controller does nothing until it leads, so a second replica can stand by. leaderElectionLease implies it.
                       type: boolean
                     leaderElectionLease:
                       description: The controller's own leader-election Lease. The shards hold it together, and wait for any other holder.
@@ -346,7 +380,7 @@ spec:
             status:
               properties:
                 availableShards:
-                  description: How many of them their shards still hold.
+                  description: How many of them hold their Leases, or in a sidecar ring are at work.
                   type: integer
                 conditions:
                   items:
@@ -382,11 +416,99 @@ spec:
                   x-kubernetes-list-map-keys:
                     - type
                   x-kubernetes-list-type: map
+                members:
+                  description: The shards of a sidecar ring.
+                  items:
+                    properties:
+                      buckets:
+                        description: How many buckets its share has.
+                        type: integer
+                      cordon:
+                        enum:
+                          - Cordoned
+                          - Draining
+                        type: string
+                      follower:
+                        description: The pod that is to take over from the holder's.
+                        type: string
+                      message:
+                        description: Why it is not at work.
+                        type: string
+                      name:
+                        type: string
+                      namespaces:
+                        description: How many namespaces its share has.
+                        type: integer
+                      pod:
+                        description: The pod that holds it, or else the one that has reserved it.
+                        type: string
+                      pool:
+                        description: "Absent: the default pool."
+                        type: string
+                      state:
+                        enum:
+                          - AtWork
+                          - Starting
+                          - WaitingForLeader
+                          - Crashing
+                          - Restarting
+                          - Lost
+                          - Vacant
+                        type: string
+                    required:
+                      - name
+                      - state
+                      - buckets
+                      - namespaces
+                    type: object
+                  type: array
+                  x-kubernetes-list-map-keys:
+                    - name
+                  x-kubernetes-list-type: map
                 observedGeneration:
                   description: The generation that this status describes.
                   type: integer
+                round:
+                  description: "In a sidecar ring: the move that is under way, or next."
+                  properties:
+                    donors:
+                      items:
+                        type: string
+                      type: array
+                    namespaces:
+                      description: How many namespaces it moves.
+                      type: integer
+                    reason:
+                      enum:
+                        - Unserved
+                        - Drain
+                        - Pin
+                        - Pool
+                        - Labels
+                        - Rules
+                        - Rebalance
+                      type: string
+                    receivers:
+                      items:
+                        type: string
+                      type: array
+                    state:
+                      description: "Restarting: it has begun. Otherwise, why it has not."
+                      enum:
+                        - Waiting
+                        - Paused
+                        - EvictionBlocked
+                        - Restarting
+                      type: string
+                  required:
+                    - reason
+                    - state
+                    - donors
+                    - receivers
+                    - namespaces
+                  type: object
                 shards:
-                  description: How many shard Leases the ring has.
+                  description: How many shards the ring has.
                   type: integer
                 unassignedObjects:
                   description: How many objects are not on their namespace's shard.

@@ -174,6 +174,20 @@ export interface ControllerRingSpecMembers {
    * @schema ControllerRingSpecMembers#serviceAccountNames
    */
   readonly serviceAccountNames?: string[];
+
+  /**
+   * In a sidecar ring that names no workloads: how many shards.
+   *
+   * @schema ControllerRingSpecMembers#shards
+   */
+  readonly shards?: number;
+
+  /**
+   * In a sidecar ring: what runs its pods. Each replica is a shard.
+   *
+   * @schema ControllerRingSpecMembers#workloads
+   */
+  readonly workloads?: ControllerRingSpecMembersWorkloads[];
 }
 
 /**
@@ -185,6 +199,8 @@ export function toJson_ControllerRingSpecMembers(obj: ControllerRingSpecMembers 
   const result = {
     'namespace': obj.namespace,
     'serviceAccountNames': obj.serviceAccountNames?.map(y => y),
+    'shards': obj.shards,
+    'workloads': obj.workloads?.map(y => toJson_ControllerRingSpecMembersWorkloads(y)),
   };
   // filter undefined values
   return Object.entries(result).reduce((r, i) => (i[1] === undefined) ? r : ({ ...r, [i[0]]: i[1] }), {});
@@ -362,7 +378,7 @@ export interface ControllerRingSpecSharding {
   readonly quietSeconds?: number;
 
   /**
-   * How long a shard that released its Lease keeps its namespaces. Defaults to 0.
+   * How long a shard without a pod keeps its namespaces. In a sidecar ring 0 means five minutes. Defaults to 0.
    *
    * @default 0.
    * @schema ControllerRingSpecSharding#rejoinSeconds
@@ -428,6 +444,13 @@ export interface ControllerRingSpecSidecar {
   readonly crossNamespaceWrites?: boolean;
 
   /**
+   * The controller does nothing until it leads, so a second replica can stand by. leaderElectionLease implies it.
+   *
+   * @schema ControllerRingSpecSidecar#electsLeader
+   */
+  readonly electsLeader?: boolean;
+
+  /**
    * The controller's own leader-election Lease. The shards hold it together, and wait for any other holder.
    *
    * @schema ControllerRingSpecSidecar#leaderElectionLease
@@ -458,9 +481,48 @@ export function toJson_ControllerRingSpecSidecar(obj: ControllerRingSpecSidecar 
   const result = {
     'clusterScopedWrites': obj.clusterScopedWrites?.map(y => toJson_ControllerRingSpecSidecarClusterScopedWrites(y)),
     'crossNamespaceWrites': obj.crossNamespaceWrites,
+    'electsLeader': obj.electsLeader,
     'leaderElectionLease': toJson_ControllerRingSpecSidecarLeaderElectionLease(obj.leaderElectionLease),
     'observe': obj.observe,
     'sharedNamespaces': obj.sharedNamespaces?.map(y => y),
+  };
+  // filter undefined values
+  return Object.entries(result).reduce((r, i) => (i[1] === undefined) ? r : ({ ...r, [i[0]]: i[1] }), {});
+}
+/* eslint-enable max-len, @stylistic/max-len, quote-props, @stylistic/quote-props */
+
+/**
+ * @schema ControllerRingSpecMembersWorkloads
+ */
+export interface ControllerRingSpecMembersWorkloads {
+  /**
+   * @schema ControllerRingSpecMembersWorkloads#kind
+   */
+  readonly kind: ControllerRingSpecMembersWorkloadsKind;
+
+  /**
+   * @schema ControllerRingSpecMembersWorkloads#name
+   */
+  readonly name: string;
+
+  /**
+   * The sharder scales it to this once no unsharded replica is left, and again when this changes.
+   *
+   * @schema ControllerRingSpecMembersWorkloads#replicas
+   */
+  readonly replicas?: number;
+}
+
+/**
+ * Converts an object of type 'ControllerRingSpecMembersWorkloads' to JSON representation.
+ */
+/* eslint-disable max-len, @stylistic/max-len, quote-props, @stylistic/quote-props */
+export function toJson_ControllerRingSpecMembersWorkloads(obj: ControllerRingSpecMembersWorkloads | undefined): Record<string, any> | undefined {
+  if (obj === undefined) { return undefined; }
+  const result = {
+    'kind': obj.kind,
+    'name': obj.name,
+    'replicas': obj.replicas,
   };
   // filter undefined values
   return Object.entries(result).reduce((r, i) => (i[1] === undefined) ? r : ({ ...r, [i[0]]: i[1] }), {});
@@ -669,6 +731,16 @@ export function toJson_ControllerRingSpecSidecarLeaderElectionLease(obj: Control
   return Object.entries(result).reduce((r, i) => (i[1] === undefined) ? r : ({ ...r, [i[0]]: i[1] }), {});
 }
 /* eslint-enable max-len, @stylistic/max-len, quote-props, @stylistic/quote-props */
+
+/**
+ * @schema ControllerRingSpecMembersWorkloadsKind
+ */
+export enum ControllerRingSpecMembersWorkloadsKind {
+  /** Deployment */
+  DEPLOYMENT = "Deployment",
+  /** StatefulSet */
+  STATEFUL_SET = "StatefulSet",
+}
 
 /**
  * @schema ControllerRingSpecNamespaceSelectorMatchExpressionsOperator

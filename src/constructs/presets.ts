@@ -90,8 +90,8 @@ export class Presets {
    *
    * - A Kustomization applies anything anywhere, so a shard may write everywhere. Each Kustomization has one shard,
    *   but a namespace that is applied to can have several writers.
-   * - Add nothing to its `resources`. Writes would then be refused while a namespace moves, and a Kustomization
-   *   whose write fails may wait for its `retryInterval`, which by default is its whole `interval`.
+   * - Add nothing to its `resources`. A shard would then not see those objects in other shards' namespaces, where a
+   *   Kustomization may apply them.
    * - Every shard caches all sources, and the metadata of all ConfigMaps and Secrets.
    * - `--watch-label-selector` changes the name of its Lease: replace `sidecar.leaderElectionLease` then.
    */

@@ -40,6 +40,8 @@ try {
     ({ name }) => ofRing(name),
   );
   const refused = (reason: string) => ofRing(SIDECAR_METRICS.refusals.name, `,reason="${reason}"`);
+  const AT_WORK = ofRing(M.shardAtWork.name, ',shard="paas-0"');
+  const notConverged = (reason: string) => ofRing(M.condition.name, `,type="Converged",reason="${reason}"`);
   const HEALTHY = {
     [LEADER]: steady(1),
     [`${M.leader.name}{pod="b"}`]: steady(0),
@@ -48,6 +50,8 @@ try {
     [READY]: steady(1),
     [ofRing(M.condition.name, ',type="Converged"')]: steady(0),
     [AVAILABLE]: steady(3),
+    [AT_WORK]: steady(1),
+    [ofRing(M.shardAtWork.name, ',shard="paas-1"')]: steady(1),
     [STUCK]: steady(0),
     [STRAYS]: steady(0),
     [IMBALANCE]: steady(1.15),
@@ -70,6 +74,13 @@ try {
       { [ofRing(M.condition.name, ',reason="PoolUnavailable"')]: steady(0) },
       'PoolUnavailable',
     ],
+    ['one shard that is not at work', { [AT_WORK]: steady(0) }, 'ShardNotAtWork'],
+    ['a shard that takes eight minutes to start', { [AT_WORK]: '1+0x61 0+0x8' }],
+    ['a stalled rollout', { [notConverged('RolloutStalled')]: steady(0) }, 'NotConverging'],
+    ['a blocked eviction', { [notConverged('EvictionBlocked')]: steady(0) }, 'NotConverging'],
+    ['an unsharded replica that stays', { [notConverged('OriginalRunning')]: steady(0) }, 'NotConverging'],
+    ['an install of ten minutes', { [notConverged('OriginalRunning')]: '_x60 0+0x10' }],
+    ['one move after another', { [notConverged('Moving')]: steady(0) }],
     ['a pause that was forgotten', { [PAUSED]: steady(0) }, 'Paused'],
     ['a pause of half an hour', { [PAUSED]: '1+0x39 0+0x30' }],
     ['a drain that is tried again and again', { [STUCK]: '1 1 0 '.repeat(24).trim() }, 'DrainStuck'],
@@ -87,7 +98,6 @@ try {
       'WritesRefused',
     ],
     ['a burst of refused writes', { [refused('NoLease')]: '0+0x50 99+0x19' }],
-    ['writes that are refused during gains', { [refused('NamespaceGaining')]: `0+5x${MINUTES}` }],
     ['imbalance', { [IMBALANCE]: steady(1.6) }, 'Imbalanced'],
     ['too few namespaces to balance', { [IMBALANCE]: steady(1.6), [NAMESPACES]: steady(1.25) }],
     ['slow admission', { [bucket('0.5')]: `0+900x${MINUTES}` }, 'AdmissionSlow'],
@@ -102,7 +112,7 @@ try {
   ];
 
   test('the rules are valid', () => {
-    expect(run(['check', 'rules', 'rules.json'], { 'rules.json': rules })).toContain('13 rules found');
+    expect(run(['check', 'rules', 'rules.json'], { 'rules.json': rules })).toContain('15 rules found');
   });
 
   test('each alert fires for its own fault alone, and none without one', () => {

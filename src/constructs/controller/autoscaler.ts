@@ -3,6 +3,7 @@ import { Metric, MetricTarget, k8s } from 'cdk8s-plus-28';
 import type { Construct } from 'constructs';
 import * as z from 'zod';
 import { SHARD_METRICS } from '../../api/metrics';
+import type { SidecarSpec } from '../../api/ring/sidecar';
 import { Kube } from '../internal/objects';
 import { checked, refuse, withMethod } from '../internal/props';
 import { replicaCount } from '../workload/props';
@@ -41,10 +42,16 @@ const options = z.strictObject({
     .optional(),
 });
 
+/** In a sidecar ring, a scale-in restarts the shards that take over the namespaces. */
+const SLOW_SCALE_IN: k8s.HorizontalPodAutoscalerBehaviorV2 = {
+  scaleDown: { stabilizationWindowSeconds: 1800, policies: [{ type: 'Pods', value: 1, periodSeconds: 600 }] },
+};
+
 export function addAutoscaler(
   scope: Construct,
   { name, namespace, selector, annotations, resources }: WorkloadSpec,
   given: AutoscalingOptions,
+  sidecar: SidecarSpec | undefined,
 ): ApiObject {
   const { minReplicas, maxReplicas, targetWorkRate, ...rest } = checked(scope, 'autoscaling', options, given);
   if (minReplicas > maxReplicas) {
@@ -61,7 +68,13 @@ export function addAutoscaler(
   }
   return new Kube.HorizontalPodAutoscaler(scope, 'Autoscaler', {
     metadata: { name, namespace, labels: selector, annotations },
-    spec: { scaleTargetRef: { apiVersion: 'apps/v1', kind: 'Deployment', name }, minReplicas, maxReplicas, metrics },
+    spec: {
+      scaleTargetRef: { apiVersion: 'apps/v1', kind: 'Deployment', name },
+      minReplicas,
+      maxReplicas,
+      metrics,
+      behavior: sidecar && SLOW_SCALE_IN,
+    },
   });
 }
 

@@ -25,7 +25,8 @@ export interface ShardedControllerProps extends WorkloadProps {
    */
   readonly replicas?: number;
   /**
-   * Lets a HorizontalPodAutoscaler set the number of shards, in place of `replicas`.
+   * Lets a HorizontalPodAutoscaler set the number of shards, in place of `replicas`. In a sidecar ring, where a
+   * scale-in restarts other shards, it scales in after 30 minutes of lower load, by one shard in 10 minutes.
    * @default - a fixed number
    */
   readonly autoscaling?: AutoscalingOptions;
@@ -72,8 +73,8 @@ export interface ShardedControllerProps extends WorkloadProps {
   /** @default - `/healthz` for a bundle in a label ring, and otherwise none */
   readonly liveness?: Probe;
   /**
-   * How long a new pod must be ready before a rollout takes an old one away. It has to be below the ring's
-   * `settleTime`, or a rolling update would drain.
+   * How long a new pod must be ready before a rollout takes an old one away. In a label ring it has to be below the
+   * ring's `settleTime`, or a rolling update would drain.
    * @default - 0 with a readiness probe or a sidecar; otherwise 5 s for the pod to acquire its Lease, kept below `settleTime`
    */
   readonly minReady?: Duration;

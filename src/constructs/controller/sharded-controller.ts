@@ -25,6 +25,7 @@ import { checkMinReady, longestMinReady } from '../ring/min-ready';
 import { replicasIn } from '../ring/scaling';
 import { refuseShardEnv, withShardEnv } from '../ring/shard-env';
 import { LogLevel } from '../sharder/props';
+import { rollingUpdateIn } from '../sidecar/rollout';
 import { HEALTH, unlessEmpty } from '../workload/container';
 import { addDeployment } from '../workload/deployment';
 import { addDisruptionBudget } from '../workload/disruption-budget';
@@ -77,7 +78,7 @@ export class ShardedController extends Construct implements IPodSelector {
     const account = (this.account = new ServiceAccount(this, owner, props));
     this.serviceAccountName = account.ref.name;
     ring._grantMembership(this, account.ref, true);
-    ring._joinPool(this, name, props.pool);
+    ring._addWorkload(this, name, props.pool);
     grantPermissions(this, name, account.ref, props.permissions);
 
     const probes = this.probesOf(props);
@@ -103,6 +104,7 @@ export class ShardedController extends Construct implements IPodSelector {
       annotations: APPLY_AFTER_RING,
       replicas: autoscaling ? undefined : (wanted ?? 2),
       minReadySeconds: minReady || undefined,
+      rollingUpdate: rollingUpdateIn(sidecar),
       program: code._bind(this, owner),
       resources: withOverrides(this, DEFAULT_RESOURCES, props),
       container: {
@@ -129,7 +131,7 @@ export class ShardedController extends Construct implements IPodSelector {
     account.applyBefore(this.deployment);
     applyAfter(this.deployment, () => ring.apiObject);
     this.disruptionBudget = addDisruptionBudget(this, workload, props);
-    if (autoscaling !== undefined) this.autoscaler = addAutoscaler(this, workload, autoscaling);
+    if (autoscaling !== undefined) this.autoscaler = addAutoscaler(this, workload, autoscaling, sidecar);
     if (monitoring !== undefined) this.podMonitor = addPodMonitor(this, workload, monitoring);
     if (networkPolicy !== undefined) {
       const metricsPorts = [HEALTH_PORT, ...(ring._sidecar ? [ring._sidecar.healthPort] : [])];

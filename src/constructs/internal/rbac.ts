@@ -50,9 +50,11 @@ export function grantClusterWide(scope: Construct, idPrefix: string, grant: Gran
   ].map(clusterScoped);
 }
 
-export function grantInNamespace(scope: Construct, idPrefix: string, namespace: string, grant: Grant): void {
+/** Returns the Role. */
+export function grantInNamespace(scope: Construct, idPrefix: string, namespace: string, grant: Grant): ApiObject {
   const metadata = { name: grant.name, namespace };
   const role = add(scope, idPrefix, 'Role', { metadata, rules: grant.rules });
   add(scope, idPrefix, 'RoleBinding', { metadata, ...binding('Role', grant) });
   applyAfterNamespace(role, namespace);
+  return role;
 }

@@ -5,6 +5,8 @@ const WEEK_SECONDS = 7 * 86_400;
 const RING = '{{ $labels.controllerring }}';
 const DESCRIBE = `"kubectl describe controllerring ${RING}"`;
 
+const STUCK_REASONS = ['RolloutStalled', 'EvictionBlocked', 'OriginalRunning'];
+
 const byRing = (expression: string) => `max by (controllerring) (${expression})`;
 
 function alert(name: string, severity: string, lasting: string, expr: string, summary: string, description: string) {
@@ -54,6 +56,22 @@ export function alertRules(certificateValiditySeconds = Infinity): object[] {
       `Nothing is reconciled in them. ${DESCRIBE} names the pool.`,
     ),
     alert(
+      'ShardNotAtWork',
+      'critical',
+      '10m',
+      `max by (controllerring, shard) (${M.shardAtWork.name}) == 0`,
+      `Shard {{ $labels.shard }} of ring ${RING} is not at work.`,
+      `Nothing is reconciled in its namespaces. "shardctl status ${RING}" says what it waits for.`,
+    ),
+    alert(
+      'NotConverging',
+      'warning',
+      '15m',
+      `max by (controllerring, reason) (${M.condition.name}{type="Converged",reason=~"${STUCK_REASONS.join('|')}"}) == 0`,
+      `Ring ${RING} cannot finish a rollout or a move: {{ $labels.reason }}.`,
+      `Until it does, some namespaces may not be served. ${DESCRIBE} gives the cause.`,
+    ),
+    alert(
       'Paused',
       'warning',
       '1h',
@@ -98,8 +116,8 @@ export function alertRules(certificateValiditySeconds = Infinity): object[] {
       'WritesRefused',
       'warning',
       '30m',
-      // Controllers back off for up to 1,000 s between retries. Refusals during a gain are part of every move.
-      `sum by (controllerring, reason) (rate(${SIDECAR_METRICS.refusals.name}{reason!="NamespaceGaining"}[20m])) > 0`,
+      // Controllers back off for up to 1,000 s between retries.
+      `sum by (controllerring, reason) (rate(${SIDECAR_METRICS.refusals.name}[20m])) > 0`,
       `The sidecars of ring ${RING} keep refusing the controller's writes: {{ $labels.reason }}.`,
       `Some of its work is never done. "shardctl status ${RING}" names the last write that was refused.`,
     ),

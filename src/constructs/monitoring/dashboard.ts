@@ -22,7 +22,11 @@ const quantiles = ({ name }: MetricSpec): Query[] =>
 const ROWS: Record<string, Panel[]> = {
   Ring: [
     ['Shards', 'short', [level(M.availableShards), 'available'], [level(M.shards), 'all']],
-    ['Shards by state', 'short', [`sum by (state) (${level(M.shardState, 'shard, state')})`, '{{state}}']],
+    [
+      'Shards by state, in a label ring',
+      'short',
+      [`sum by (state) (${level(M.shardState, 'shard, state')})`, '{{state}}'],
+    ],
     ['Conditions (1 is healthy)', 'short', [level(M.condition, 'type'), '{{type}}']],
     ['Load', 'short', [level(M.load, 'shard'), '{{shard}}']],
     ['Namespaces', 'short', [level(M.namespaces, 'shard'), '{{shard}}']],
@@ -63,8 +67,8 @@ const ROWS: Record<string, Panel[]> = {
     ['Refused writes', 'ops', [rate(P.refusals, 'reason'), '{{reason}}']],
     ['Requests', 'ops', [rate(P.requests, 'handling'), '{{handling}}']],
     ['Objects in lists and watches', 'ops', [rate(P.objects, 'result'), '{{result}}']],
-    ['Namespaces by state', 'short', [total(P.namespaces, 'state'), '{{state}}']],
-    ['Time to gain namespaces', 's', ...quantiles(P.gain)],
+    ['Shards at work', 'short', [level(M.shardAtWork, 'shard'), '{{shard}}']],
+    ['Pods at work', 'short', [level(P.atWork, 'pod'), '{{pod}}']],
     ['Evictions', 'ops', [rate(M.evictions, 'reason'), '{{reason}}']],
   ],
   'Shards written in TypeScript': [

@@ -1,27 +1,30 @@
 import { ApiObject, Lazy } from 'cdk8s';
+import type { k8s } from 'cdk8s-plus-28';
 import { Construct, type IConstruct } from 'constructs';
 import type { ControllerRingSpec } from '../../../imports/sharding.timebertt.dev';
 import { dnsLabel, dnsSubdomain, ringName } from '../../api/names';
 import type { Pool } from '../../api/ring/pools';
-import { type RingSpec, shardingOf } from '../../api/ring/schema';
+import { type MemberWorkload, type RingMembers, type RingSpec, shardingOf } from '../../api/ring/schema';
 import { quote } from '../../api/validation';
 import { applyAfter } from '../internal/apply-order';
 import { ringAnnotations } from '../internal/gitops';
 import { Kube, clusterScoped } from '../internal/objects';
 import { checked, checkedName, refuse, warnOnce } from '../internal/props';
-import { grantClusterWide, grantInNamespace } from '../internal/rbac';
+import { type Grant, grantClusterWide, grantInNamespace } from '../internal/rbac';
 import { OR_NAME_CLUSTERS, joinCluster, register } from '../internal/registry';
 import { warnOfUnknownProps } from '../internal/unknown-props';
+import { beforeRender } from '../internal/workarounds/user-objects';
 import { protectOutput } from '../output/files';
 import { FIRST_RING, applyAfterCrd } from '../sharder/crd';
 import { type ISharder, Sharder } from '../sharder/sharder';
-import { grantEviction, grantSidecar } from '../sidecar/permissions';
+import { grantSidecar } from '../sidecar/permissions';
 import { Sidecar } from '../sidecar/sidecar';
 import { type RingDefinition, ringFromManifest } from './from-manifest';
 import { specFromProps } from './from-props';
 import { checkNotMember, checkWorkload, configureAsShard } from './member';
+import { mergedWorkloads, shardCount } from './members';
 import { checkMinReady } from './min-ready';
-import { shardClusterRules, shardNamespaceRules, sharderRingRules } from './permissions';
+import { shardClusterRules, shardNamespaceRules, sharderMemberRules, sharderRingRules } from './permissions';
 import { type PoolOptions, withPool } from './pools';
 import {
   type ControllerRingProps,
@@ -37,7 +40,7 @@ export interface ServiceAccountRef {
   readonly name: string;
 }
 
-/** Long enough for a pod to be replaced, with an image to pull. */
+/** In a label ring: long enough for a pod to be replaced, with an image to pull. */
 const STATEFUL_REJOIN_SECONDS = 60;
 
 /** The resources of one sharded controller, and the permissions that the sharder needs for them. */
@@ -68,7 +71,10 @@ export class ControllerRing extends Construct {
   readonly _sidecar: Sidecar | undefined;
   private readonly members = new Set<string>();
   private readonly withRingPermissions = new Set<string>();
+  private readonly shards: number | undefined;
   private memberNamespace: string | undefined;
+  /** The members' workloads, as they were last rendered. */
+  private workloads: MemberWorkload[] = [];
   private pools: Pool[] | undefined;
   private hasMemberWithoutPool = false;
   private hasStatefulMember = false;
@@ -81,18 +87,15 @@ export class ControllerRing extends Construct {
     }
     protectOutput(this);
     const sharder = (this.sharder = props.sharder);
-    const { name, labels, annotations, spec, sidecar = {} } = this._define(props);
+    const { name, labels, annotations, spec, shards, sidecar = {} } = this._define(props);
+    this.shards = shards;
     this.name = name;
     this._spec = spec;
     this.pools = spec.pools;
     this._sidecar = spec.sidecar && new Sidecar(this, name, { ...spec, sidecar: spec.sidecar }, sidecar);
 
     // Applied before the ring, so that the sharder has its permissions as soon as it sees the ring.
-    const sharderRoles = grantClusterWide(this, 'Sharder', {
-      name: `sharding:ring:${name}:sharder`,
-      account: { namespace: sharder.namespace, name: sharder.serviceAccountName },
-      rules: sharderRingRules(spec),
-    });
+    const sharderRoles = grantClusterWide(this, 'Sharder', this.sharderGrant(sharderRingRules));
 
     this.apiObject = clusterScoped(
       new Kube.ControllerRing(this, 'Resource', {
@@ -103,6 +106,7 @@ export class ControllerRing extends Construct {
     for (const role of sharderRoles) applyAfter(this.apiObject, () => role);
     if (sharder instanceof Sharder) applyAfter(this.apiObject, () => sharder.deployment);
     applyAfterCrd(this.apiObject);
+    this.renderAfterWorkloads(this.apiObject);
 
     if (!spec.members) return;
     const { namespace, serviceAccountNames = [] } = spec.members;
@@ -115,8 +119,10 @@ export class ControllerRing extends Construct {
    * ring their containers get the `SHARD_*` variables. In a sidecar ring they get the sidecar, and 5 s more to shut
    * down. A workload of cdk8s-plus gets a token. One without a service account gets one that is named after it, but in
    * a sidecar ring a `Workload` has to bring its own, with the controller's permissions.
-   * A Deployment gets `maxUnavailable` 0, so that a rollout moves each namespace once; set that yourself on one of
-   * cdk8s-plus in a label ring. Your own JSON patches take precedence.
+   * In a label ring a Deployment gets `maxUnavailable` 0, so that a rollout moves each namespace once; set that
+   * yourself on one of cdk8s-plus. In a sidecar ring `Recreate` stays. Any other Deployment gets `maxSurge` 1 if the
+   * controller elects a leader, and keeps a `maxUnavailable` that it states; if it does not elect, it gets `maxSurge` 0
+   * and `maxUnavailable` 1. Your own JSON patches take precedence.
    */
   addMember(workload: IWorkload, options: MemberOptions = {}): void {
     checkWorkload(this, workload);
@@ -128,7 +134,7 @@ export class ControllerRing extends Construct {
     const ring = { name: this.name, accounts: this.members, sidecar: this._sidecar };
     const { scope, account, isNewAccount } = configureAsShard(workload, ring, options);
     this._grantMembership(scope, account, isNewAccount);
-    this._joinPool(workload, workload.name, options.pool);
+    this._addWorkload(workload, workload.name, options.pool);
     // A member of a sidecar ring may be running already, and its new pods should not start without their permissions.
     const roles = this._sidecar ? scope.node.children.filter((child) => child instanceof ApiObject) : [];
     for (const earlier of [...roles, this.apiObject]) applyAfter(ApiObject.of(workload), () => earlier);
@@ -146,7 +152,13 @@ export class ControllerRing extends Construct {
   }
 
   /** @internal */
-  _joinPool(member: IConstruct, workload: string, pool: PoolOptions | undefined): void {
+  _addWorkload(member: IConstruct, workload: string, pool: PoolOptions | undefined): void {
+    if (this.shards !== undefined) {
+      refuse(
+        member,
+        `ring ${this.name} has sidecar.shards ${this.shards}, but each replica of a member is a shard: leave it out`,
+      );
+    }
     if (pool === undefined) this.hasMemberWithoutPool = true;
     else this.pools = withPool(member, { ...this._spec, pools: this.pools }, workload, pool);
   }
@@ -178,11 +190,13 @@ export class ControllerRing extends Construct {
     warnOfUnknownProps(this, props, RING_PROPS);
     const name = checkedName(this, 'name', ringName, props.name);
     registerName(this, name);
-    return { name, spec: specFromProps(this, props), sidecar: props.sidecar };
+    const spec = specFromProps(this, props);
+    const shards = checked(this, 'sidecar.shards', shardCount, props.sidecar?.shards);
+    return { name, spec, shards, sidecar: props.sidecar };
   }
 
   private useNamespace(scope: Construct, namespace: string): void {
-    const { memberNamespace, sharder } = this;
+    const { memberNamespace } = this;
     if (memberNamespace === namespace) return;
     if (memberNamespace !== undefined) {
       refuse(
@@ -192,18 +206,52 @@ export class ControllerRing extends Construct {
     }
     this.memberNamespace = namespace;
     if (!this._spec.sidecar || this._spec.sidecar.observe) return;
-    grantEviction(scope, this.name, { namespace: sharder.namespace, name: sharder.serviceAccountName }, namespace);
+    this.renderAfterWorkloads(grantInNamespace(scope, 'Eviction', namespace, this.sharderGrant(sharderMemberRules)));
+  }
+
+  private renderAfterWorkloads(object: ApiObject): void {
+    beforeRender(object, () => {
+      this.workloads = mergedWorkloads(this, this._spec.members?.workloads, this._sidecar?.renderWorkloads());
+    });
+  }
+
+  /** The rules are rendered at synth, as they depend on the members. */
+  private sharderGrant(rulesOf: (ring: string, spec: RingSpec) => k8s.PolicyRule[]): Grant {
+    const produce = () => rulesOf(this.name, { ...this._spec, members: this.renderMembers() });
+    return {
+      name: `sharding:ring:${this.name}:sharder`,
+      account: { namespace: this.sharder.namespace, name: this.sharder.serviceAccountName },
+      rules: Lazy.any({ produce }) as k8s.PolicyRule[],
+    };
+  }
+
+  private renderMembers(): RingMembers | undefined {
+    const { memberNamespace: namespace, shards } = this;
+    if (namespace === undefined || this.members.size === 0) return this._spec.members;
+    const members = { shards, ...this._spec.members, namespace, serviceAccountNames: [...this.members].sort() };
+    return this.workloads.length > 0 ? { ...members, workloads: this.workloads } : members;
   }
 
   private renderSpec(): RingSpec {
-    const spec = { ...this._spec, pools: this.pools };
+    const spec = { ...this._spec, pools: this.pools, members: this.renderMembers() };
     if (this.pools !== this._spec.pools && !this.hasMemberWithoutPool) {
       warnOnce(this, 'every member has a pool, so nothing serves the namespaces that they leave: add one without');
     }
-    if (this.memberNamespace !== undefined && this.members.size > 0) {
-      spec.members = { namespace: this.memberNamespace, serviceAccountNames: [...this.members].sort() };
+    const { sidecar, members } = spec;
+    if (!members && this.shards !== undefined) {
+      warnOnce(
+        this,
+        `sidecar.shards is ${this.shards}, but no pod may join: pass its service account to grantMembership`,
+      );
     }
-    if (this.hasStatefulMember && shardingOf(spec).key === 'Namespace') {
+    if (sidecar && !sidecar.observe && members && !members.workloads?.length && members.shards === undefined) {
+      warnOnce(
+        this,
+        'it names no workload, so the sharder cannot tell how many shards it has: use addMember, or set ' +
+          'sidecar.shards, which is spec.members.shards in a manifest',
+      );
+    }
+    if (this.hasStatefulMember && !sidecar && shardingOf(spec).key === 'Namespace') {
       spec.sharding = { ...spec.sharding, rejoinSeconds: spec.sharding?.rejoinSeconds ?? STATEFUL_REJOIN_SECONDS };
     }
     return spec;

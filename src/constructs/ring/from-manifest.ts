@@ -53,6 +53,8 @@ export interface RingDefinition {
   readonly annotations?: Record<string, string>;
   readonly spec: RingSpec;
   readonly sidecar?: SidecarPodOptions;
+  /** For `members`, which has no place for it until its namespace is known. */
+  readonly shards?: number;
 }
 
 const TERMS: Terms = {

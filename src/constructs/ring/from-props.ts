@@ -6,8 +6,9 @@ import { type RingSpec, SHARDING_DEFAULTS, ringSpec } from '../../api/ring/schem
 import { labelSelector } from '../../api/selector';
 import { type SidecarSpec, sidecarSpec } from '../../api/ring/sidecar';
 import { quote } from '../../api/validation';
-import { checked, checkedName, seconds, warn, within } from '../internal/props';
+import { checked, checkedName, refuse, seconds, warn, within } from '../internal/props';
 import { podOptions } from '../sidecar/sidecar';
+import { shardCount } from './members';
 import type { ControllerRingProps } from './props';
 import { type Terms, checkResource, checkRing, depthWarning } from './validation';
 
@@ -43,13 +44,20 @@ const written = sidecarSpec.shape.clusterScopedWrites.unwrap().element.shape;
 const sidecarOptions = podOptions
   .extend({
     ...sidecarSpec.shape,
+    shards: shardCount,
     clusterScopedWrites: z.array(resourceOf(written.group, written.resource)).optional(),
   })
   .optional();
 
 function sidecarFromProps(scope: IConstruct, props: ControllerRingProps): SidecarSpec | undefined {
   const options = checkedName(scope, 'sidecar', sidecarOptions, props.sidecar);
-  // This drops the options that are about pods.
+  if (options?.observe && options.shards !== undefined) {
+    refuse(
+      scope,
+      `sidecar.shards is ${options.shards}, but with sidecar.observe one replica does all the work: leave it out`,
+    );
+  }
+  // This drops the options that are about pods and members.
   return options && checked(scope, 'sidecar', sidecarSpec, options);
 }
 

@@ -15,7 +15,7 @@ import { type WorkloadManifest, accountOf, findContainer } from '../workload/man
 import { replicaCount } from '../workload/props';
 import { checkHasToken } from '../workload/token';
 import type { MemberOptions } from './props';
-import { setReplicas, setStrategy } from './scaling';
+import { isScaledBySharder, setReplicas, setStrategy } from './scaling';
 import { withShardEnv } from './shard-env';
 import { type IWorkload, WORKLOAD_KINDS, Workload } from './workload';
 
@@ -91,7 +91,14 @@ export function configureAsShard(workload: IWorkload, ring: Ring, given: MemberO
     applyAfter(object, () => ApiObject.of(serviceAccount));
   }
   const name = checked(workload, 'name', dnsSubdomain, workload.name);
-  ring.sidecar?.addTo(object, { owner: workload, parent: scope, namespace: account.namespace, name, container });
+  ring.sidecar?.addTo(object, {
+    owner: workload,
+    parent: scope,
+    namespace: account.namespace,
+    name,
+    container,
+    scaledBySharder: isScaledBySharder(ring.sidecar.spec, replicas),
+  });
   return { scope, account, isNewAccount: ownAccount === undefined };
 }
 

@@ -1,4 +1,4 @@
-/** A rollout has to remove an old pod before the ring settles, or the sharder rebalances onto the surge pod. */
+/** In a label ring, a rollout has to remove an old pod before the ring settles, or the surge pod gets a share. */
 import type { IConstruct } from 'constructs';
 import { type RingSpec, shardingOf } from '../../api/ring/schema';
 import { refuse } from '../internal/props';
@@ -6,7 +6,7 @@ import { refuse } from '../internal/props';
 /** The largest `minReadySeconds` with which a rolling update drains nothing. */
 export function longestMinReady(spec: RingSpec): number {
   const { key, settleSeconds } = shardingOf(spec);
-  return key === 'Namespace' ? Math.max(0, settleSeconds - 1) : Infinity;
+  return key === 'Namespace' && !spec.sidecar ? Math.max(0, settleSeconds - 1) : Infinity;
 }
 
 export function checkMinReady(scope: IConstruct, spec: RingSpec, minReadySeconds: number): void {

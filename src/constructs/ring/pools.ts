@@ -17,13 +17,14 @@ export interface PoolOptions {
    */
   readonly namespaceSelector?: k8s.LabelSelector;
   /**
-   * How many in a hundred of those it serves, from 0 to 100. They are chosen by name, so raising it only adds more.
-   * It takes none from a pool that has no `percent`.
+   * How many in a hundred of those it serves, from 0 to 100. They are chosen by a hash of their names, so
+   * raising it only adds more. It takes none from a pool that has no `percent`.
    * @default - all that `namespaceSelector` selects
    */
   readonly percent?: number;
   /**
-   * Whether its namespaces run on the members without a pool while it has no ready shard.
+   * Whether its namespaces run on the members without a pool while it has no ready shard. In a sidecar ring that is
+   * while it has no pod, or for a pool with `percent` also once its controller has been crashing for a minute.
    * @default true
    */
   readonly fallback?: boolean;

@@ -73,7 +73,8 @@ export interface ControllerRingProps {
    */
   readonly groupByLabel?: string;
   /**
-   * How long the set of shards must stay unchanged before any namespace moves off a live shard.
+   * How long the set of shards must stay unchanged before any namespace moves off a live shard. In a sidecar
+   * ring, a new shard gets its share once it has been at work for this long.
    * @default - 15 s, but in a label ring about 3 s for a plain scale-out
    */
   readonly settleTime?: Duration;
@@ -90,8 +91,9 @@ export interface ControllerRingProps {
    */
   readonly drainTimeout?: Duration;
   /**
-   * How long a shard that released its Lease keeps its namespaces, for pods that come back under the same name.
-   * @default - 60 s if a StatefulSet is a member, and otherwise none
+   * How long a shard that released its Lease keeps its namespaces, for pods that come back under the same name. In a
+   * sidecar ring, how long a shard without a pod keeps its share; zero there means the default.
+   * @default - 5 minutes in a sidecar ring; in a label ring 60 s if a StatefulSet is a member, and otherwise none
    */
   readonly rejoinTime?: Duration;
 }
@@ -139,7 +141,8 @@ export const MANIFEST_PROPS: PropNames<RingManifestProps> = {
 
 export interface MemberOptions {
   /**
-   * How many shards the workload runs.
+   * How many shards the workload runs. In a sidecar ring whose controller does not elect a leader, a number above 1
+   * goes into the ring, and the workload's manifest has none: the sharder scales it once no unsharded replica is left.
    * @default - its own `replicas`; with `sidecar.observe`, 1
    */
   readonly replicas?: number;

@@ -1,12 +1,14 @@
 /** A member's replicas and its rollout. Both are set ahead of the user's JSON patches, so that those win. */
 import { ApiObject, JsonPatch } from 'cdk8s';
 import type { IConstruct } from 'constructs';
-import type { SidecarSpec } from '../../api/ring/sidecar';
+import { type SidecarSpec, electsLeader } from '../../api/ring/sidecar';
 import { quote } from '../../api/validation';
 import { refuse, warn, warnOnce } from '../internal/props';
 import { afterRender, intOrString, prependJsonPatch } from '../internal/workarounds/user-objects';
-import type { WorkloadManifest } from '../workload/manifest';
+import { rollingUpdateIn } from '../sidecar/rollout';
+import type { StrategyManifest, WorkloadManifest } from '../workload/manifest';
 import { autoscalerOf } from '../workload/related-objects';
+import { isZero } from '../workload/rolling-update';
 import type { IWorkload } from './workload';
 
 /** Undefined leaves the number to the workload. */
@@ -18,6 +20,13 @@ export function replicasIn(scope: IConstruct, sidecar: SidecarSpec | undefined, 
   return wanted ?? 1;
 }
 
+/**
+ * If one apply changes both the template and `replicas`, Kubernetes first scales the old ReplicaSet. Several unsharded
+ * replicas that do not elect would then work at once, so the count goes into the ring, and the sharder sets it later.
+ */
+export const isScaledBySharder = (sidecar: SidecarSpec | undefined, wanted = 0): boolean =>
+  sidecar !== undefined && !sidecar.observe && !electsLeader(sidecar) && wanted > 1;
+
 export function setReplicas(workload: IWorkload, wanted: number | undefined, sidecar: SidecarSpec | undefined): void {
   const object = ApiObject.of(workload);
   const replicas = replicasIn(workload, sidecar, wanted);
@@ -28,45 +37,52 @@ export function setReplicas(workload: IWorkload, wanted: number | undefined, sid
     if (!autoscaler) return;
     warnOnce(
       workload,
-      `replicas is ${wanted}, but HorizontalPodAutoscaler ${quote(autoscaler.metadata.name)} scales it, which each ` +
-        'apply would undo: leave one out',
+      `replicas is ${wanted}, but HorizontalPodAutoscaler ${quote(autoscaler.metadata.name)} scales it, which ` +
+        `${isScaledBySharder(sidecar, wanted) ? 'the sharder' : 'each apply'} would undo: leave one out`,
     );
   });
 }
 
-/** A new pod is ready before an old one stops, so that it inherits that one's namespaces and each moves once. */
+/** In a label ring a new pod is ready before an old one stops, so that it inherits that one's namespaces. */
 export function setStrategy(
   workload: IWorkload,
   manifest: WorkloadManifest | undefined,
   sidecar: SidecarSpec | undefined,
 ): void {
   if (workload.kind !== 'Deployment' || sidecar?.observe) return;
-  const strategy = manifest ? manifest.spec.strategy : (workload as { strategy?: Strategy }).strategy?._toKube();
-  if (strategy?.type === 'Recreate' && sidecar && !sidecar.leaderElectionLease) {
+  const strategy = manifest ? manifest.spec.strategy : statedStrategy(workload);
+  if (sidecar && strategy?.type === 'Recreate') return;
+  const wanted = rollingUpdateIn(sidecar);
+  const stated = strategy?.rollingUpdate;
+  if (wanted.maxSurge > 0 && (strategy?.type === 'Recreate' || isZero(stated?.maxSurge))) {
+    const purpose = sidecar ? 'a new pod stands by before an old one stops' : 'a rollout moves each namespace once';
     warn(
       workload,
-      'its strategy stays Recreate, because nothing else keeps shards from working beside an unsharded replica, so ' +
-        'each rollout stops all shards and then rebalances: set sidecar.leaderElectionLease, or use RollingUpdate',
-    );
-    return;
-  }
-  if (strategy?.type === 'Recreate' || isZero(strategy?.rollingUpdate?.maxSurge)) {
-    warn(
-      workload,
-      'its strategy starts no extra pod, but a member gets maxSurge 1, so that a rollout moves each namespace once: ' +
+      `its strategy starts no extra pod, but a member gets maxSurge 1, so that ${purpose}: ` +
         'leave room for one more pod, or keep the strategy with a JSON patch after addMember',
     );
   }
+  // Under a required anti-affinity the extra pod may fit nowhere, and only a maxUnavailable lets the rollout go on.
+  const kept = sidecar && wanted.maxSurge > 0 && !isZero(stated?.maxUnavailable) ? stated?.maxUnavailable : undefined;
   const object = ApiObject.of(workload);
-  const rollingUpdate = { maxSurge: intOrString(object, 1), maxUnavailable: intOrString(object, 0) };
+  const rollingUpdate = {
+    maxSurge: intOrString(object, wanted.maxSurge),
+    maxUnavailable: intOrString(object, kept ?? wanted.maxUnavailable),
+  };
   prependJsonPatch(object, JsonPatch.add('/spec/strategy', { type: 'RollingUpdate', rollingUpdate }));
 }
 
-/** cdk8s-plus wraps the number or the percentage. */
-const isZero = (amount: unknown): boolean =>
-  amount instanceof Object && 'value' in amount ? isZero(amount.value) : amount === 0 || amount === '0%';
+/** cdk8s-plus writes this where the user has said nothing. */
+const PLUS_DEFAULT = '25%';
 
-/** Of cdk8s-plus. */
-interface Strategy {
-  _toKube(): WorkloadManifest['spec']['strategy'];
+interface PlusDeployment {
+  readonly strategy?: { _toKube(): StrategyManifest<{ readonly value: number | string }> };
+}
+
+function statedStrategy(workload: IWorkload): StrategyManifest {
+  const { type, rollingUpdate } = (workload as PlusDeployment).strategy?._toKube() ?? {};
+  const [maxSurge, maxUnavailable] = [rollingUpdate?.maxSurge, rollingUpdate?.maxUnavailable].map((amount) =>
+    amount?.value === PLUS_DEFAULT ? undefined : amount?.value,
+  );
+  return { type, rollingUpdate: { maxSurge, maxUnavailable } };
 }

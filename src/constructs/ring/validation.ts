@@ -66,6 +66,11 @@ function checkSidecar({ sidecar = {}, sharding = {} }: RingSpec, terms: Terms): 
     if (!sharding[name]) continue;
     throw new Error(`${field(name)} is ${sharding[name]} s, but with ${field('sidecar')} nothing drains: leave it out`);
   }
+  if (sidecar.electsLeader === false && sidecar.leaderElectionLease) {
+    throw new Error(
+      `${field('sidecar')}.electsLeader is false, but leaderElectionLease is ${quote(sidecar.leaderElectionLease.name)}: leave one out`,
+    );
+  }
   const { sharedNamespaces = [], clusterScopedWrites = [] } = sidecar;
   const repeated = sharedNamespaces.find((name, index) => sharedNamespaces.indexOf(name) !== index);
   if (repeated) throw new Error(`${field('sidecar')}.sharedNamespaces has ${quote(repeated)} twice: list it once`);

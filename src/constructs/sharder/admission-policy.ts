@@ -3,6 +3,7 @@ import type { ApiObject } from 'cdk8s';
 import type { Construct } from 'constructs';
 import { drainLabel, shardLabel } from '../../api/labels';
 import { serviceAccountUser } from '../../api/names';
+import { shardMapName } from '../../api/shares/map';
 import { Kube, type NamespacedName, clusterScoped } from '../internal/objects';
 
 const NAME = 'sharder-labels-only.sharding.timebertt.dev';
@@ -19,7 +20,7 @@ const equalExcept = (now: string, before: string, exempt: string) =>
 
 const labelsOf = (object: string) => `has(${object}.metadata.labels) ? dyn(${object}.metadata.labels) : dyn({})`;
 
-/** "*" matches no subresource, so a ring's status is exempt. So are Events, which are only created. */
+/** "*" matches no subresource, so a ring's status and a workload's scale are exempt. So are Events, which are only created. */
 const updatesOf = (group: string, resource: string) => ({
   operations: ['UPDATE'],
   apiGroups: [group],
@@ -35,6 +36,12 @@ export function addAdmissionPolicy(
 ): ApiObject {
   const user = serviceAccountUser(sharder.namespace, sharder.name);
   const matchConditions = [{ name: 'the-sharder', expression: `request.userInfo.username == ${cel(user)}` }];
+  const isMap = [
+    'request.resource.group == ""',
+    'request.resource.resource == "configmaps"',
+    `request.name.endsWith(${cel(shardMapName(''))})`,
+  ];
+  matchConditions.push({ name: 'not-a-shard-map', expression: `!(${isMap.join(' && ')})` });
   if (ownSecret !== undefined) {
     // A request for a cluster-scoped object has no namespace, so the resource is checked first.
     const isOwn = [

@@ -19,6 +19,7 @@ import { addDeployment } from '../workload/deployment';
 import { addDisruptionBudget } from '../workload/disruption-budget';
 import { namespaceOf, replicaCount } from '../workload/props';
 import { withOverrides } from '../workload/resources';
+import { SURGE_FIRST } from '../workload/rolling-update';
 import { ServiceAccount } from '../workload/service-account';
 import { addAdmissionPolicy } from './admission-policy';
 import { CONFIG_FILE, addConfigMap } from './config';
@@ -158,6 +159,8 @@ export class Sharder extends Construct implements ISharder {
       // The API server is in no mesh, so a proxy that demands mutual TLS would turn it away.
       podAnnotations: { 'traffic.sidecar.istio.io/excludeInboundPorts': String(webhookPort) },
       replicas: checked(this, 'replicas', replicaCount(1).default(2), props.replicas),
+      // So that admission never pauses.
+      rollingUpdate: SURGE_FIRST,
       program: code._bind(this, owner),
       resources: withOverrides(this, DEFAULT_RESOURCES, props),
       container: {

@@ -1,21 +1,10 @@
-/** The sharder takes namespaces from a shard by evicting its pod, which a disruption budget can forbid. */
+/** The sharder changes a shard's share by evicting its pod, which a disruption budget can forbid. */
 import type { IConstruct } from 'constructs';
 import { quote } from '../../api/validation';
 import type { WorkloadManifest } from '../workload/manifest';
 import { type DisruptionBudget, autoscalerOf, disruptionBudgetsOf } from '../workload/related-objects';
 
 const STUCK = 'so the sharder cannot evict a pod to rebalance the ring';
-
-/** A pod's name is cut to 63 characters, and past this too little is left of its template's hash. */
-const LONGEST_DEPLOYMENT_NAME = 52;
-
-export function nameWarning({ kind, metadata: { name } }: WorkloadManifest): string | undefined {
-  if (kind !== 'Deployment' || name.length <= LONGEST_DEPLOYMENT_NAME) return undefined;
-  return (
-    `its name has ${name.length} characters, so the sharder cannot tell a rollout by its pods' names, and may evict ` +
-    `during one: use at most ${LONGEST_DEPLOYMENT_NAME}`
-  );
-}
 
 export function evictionWarning(scope: IConstruct, workload: WorkloadManifest): string | undefined {
   const budgets = disruptionBudgetsOf(scope, workload);
@@ -31,8 +20,8 @@ export function evictionWarning(scope: IConstruct, workload: WorkloadManifest): 
   }
   if (budget.spec?.unhealthyPodEvictionPolicy === 'AlwaysAllow') return undefined;
   return (
-    `PodDisruptionBudget ${names} protects pods that are not ready, so if several sidecars stop at once, the sharder ` +
-    'cannot replace their pods: give it unhealthyPodEvictionPolicy AlwaysAllow'
+    `PodDisruptionBudget ${names} protects pods that are not ready, so if several shards are not at work, the ` +
+    'sharder cannot replace their pods: give it unhealthyPodEvictionPolicy AlwaysAllow'
   );
 }
 

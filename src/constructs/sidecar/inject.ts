@@ -2,6 +2,7 @@
 import type { k8s } from 'cdk8s-plus-28';
 import { SHARD_ENV } from '../../api/labels';
 import { SIDECAR_CONTAINER, SIDECAR_ENV, SIDECAR_PATHS, type SidecarConfig } from '../../api/config/sidecar';
+import { SIDECAR_RING } from '../../api/shares/leases';
 import { fieldEnv } from '../workload/container';
 import type { ContainerManifest, PodManifest, PodTemplate } from '../workload/manifest';
 import type { Program } from '../workload/spec';
@@ -70,7 +71,12 @@ export function withSidecar(
   return {
     metadata: {
       ...metadata,
-      annotations: { ...metadata?.annotations, ...safeToEvict(metadata?.annotations, [account, state]) },
+      annotations: {
+        ...metadata?.annotations,
+        ...safeToEvict(metadata?.annotations, [account, state]),
+        // A pod without it counts as an unsharded replica, which one that only observes is.
+        ...(!settings.config.sidecar.observe && { [SIDECAR_RING]: settings.ring }),
+      },
     },
     spec: {
       ...pod,
@@ -122,10 +128,11 @@ function sidecarContainer(pod: PodManifest, settings: SidecarSettings, program: 
       ...(program.env ?? []),
     ],
     ports: [{ name: SIDECAR_PORT_NAME, containerPort: config.healthPort }],
-    // This holds the controller back until its service account folder is filled.
-    startupProbe: probe('/healthz', 1, 300),
+    // This holds the controller back until the pod has a shard, which may take as long as a rollout.
+    startupProbe: probe('/startupz', 1, 3600),
     livenessProbe: probe('/healthz', 10, 6),
-    readinessProbe: probe('/readyz', 2, 3),
+    // In a rollout, a pod turns unready to make the Deployment delete it and no other, so that has to show at once.
+    readinessProbe: probe('/readyz', 1, 1),
     resources,
     volumeMounts: program.volumeMounts,
     terminationMessagePolicy: 'FallbackToLogsOnError',

@@ -60,6 +60,17 @@ export interface SidecarOptions extends SidecarPodOptions {
    */
   readonly leaderElectionLease?: LeaseRef;
   /**
+   * Whether the controller does nothing until it leads. In a rollout, a new pod of such a controller starts beside the
+   * old one and takes its shard over warm. Any other controller is rolled one pod at a time, with no extra pod.
+   * @default - true with `leaderElectionLease`, and otherwise false
+   */
+  readonly electsLeader?: boolean;
+  /**
+   * How many shards there are, in a ring whose pods join only through `grantMembership`.
+   * @default - one for each replica of each member
+   */
+  readonly shards?: number;
+  /**
    * Namespaces in which every shard sees the controlled resources, such as the Secrets of cluster-wide issuers.
    * @default - none
    */

@@ -3,7 +3,7 @@ import { ApiObject, Size, resolve } from 'cdk8s';
 import { Cpu, k8s } from 'cdk8s-plus-28';
 import { Construct } from 'constructs';
 import * as z from 'zod';
-import type { RingSpec } from '../../api/ring/schema';
+import type { MemberWorkload, RingSpec } from '../../api/ring/schema';
 import type { SidecarSpec } from '../../api/ring/sidecar';
 import { sidecarConfig } from '../../api/config/sidecar';
 import { quote } from '../../api/validation';
@@ -21,10 +21,13 @@ import { NON_ROOT } from '../workload/security-context';
 import type { Program } from '../workload/spec';
 import { checkHasToken } from '../workload/token';
 import { checkController, checkPod } from './checks';
-import { evictionWarning, nameWarning } from './evictions';
+import { evictionWarning } from './evictions';
 import { SIDECAR_PORT_NAME, type SidecarSettings, withSidecar } from './inject';
 import type { SidecarPodOptions } from './props';
+import { identityOf, workloadConfig } from './rollout';
 
+/** What is the same for every member. */
+const ringConfig = sidecarConfig.omit({ container: true, workload: true });
 const { logLevel, port, healthPort } = sidecarConfig.shape;
 const LEASE_RULE = 'use a whole number from 3 to 300 s';
 const leaseDurationSeconds = z.int(LEASE_RULE).min(3, LEASE_RULE).max(300, LEASE_RULE);
@@ -53,7 +56,9 @@ const DEFAULT_RESOURCES = {
 
 export class Sidecar {
   readonly spec: SidecarSpec;
-  private readonly settings: Omit<SidecarSettings, 'securityContext'>;
+  private readonly settings: Pick<SidecarSettings, 'ring' | 'resources'>;
+  private readonly config: z.output<typeof ringConfig>;
+  private readonly members: (() => MemberWorkload)[] = [];
   private readonly securityContext: k8s.SecurityContext | undefined;
   private readonly code: Code;
   private readonly monitoring: ScrapeOptions | undefined;
@@ -78,37 +83,41 @@ export class Sidecar {
     this.spec = sidecar;
     this.securityContext = options.securityContext;
     this.monitoring = options.monitoring;
-    this.settings = {
-      ring: name,
-      config: sidecarConfig.parse({
-        version: 1,
-        logLevel: options.logLevel,
-        port: options.port,
-        healthPort: options.healthPort,
-        leaseDurationSeconds: seconds(ring, 'sidecar.leaseDuration', leaseDurationSeconds, given.leaseDuration),
-        resources,
-        sidecar,
-      }),
-      resources: k8s.toJson_ResourceRequirements(requirements) ?? {},
-    };
+    this.settings = { ring: name, resources: k8s.toJson_ResourceRequirements(requirements) ?? {} };
+    this.config = ringConfig.parse({
+      version: 2,
+      logLevel: options.logLevel,
+      port: options.port,
+      healthPort: options.healthPort,
+      leaseDurationSeconds: seconds(ring, 'sidecar.leaseDuration', leaseDurationSeconds, given.leaseDuration),
+      resources,
+      sidecar,
+    });
   }
 
   /**
    * The pod is edited as it is rendered, so that the user's patches are judged too, and no generated class can drop a
    * field. `parent` gets the new objects, and errors name `owner`.
    */
-  addTo(workload: ApiObject, { owner, parent, container, platformAssignsUser, ...member }: Member): void {
+  addTo(workload: ApiObject, given: Member): void {
+    const { owner, parent, container, platformAssignsUser, scaledBySharder, ...member } = given;
     const scope = new Construct(parent, 'Sidecar');
     const { program, objects } = (this.bound ??= this.bind(scope, member.namespace));
     for (const object of objects) applyAfter(workload, () => object);
 
     const user = platformAssignsUser ? {} : { runAsUser: NON_ROOT, runAsGroup: NON_ROOT };
-    const settings = { ...this.settings, securityContext: this.securityContext ?? user };
+    const securityContext = this.securityContext ?? user;
+    let replicasInRing: number | undefined;
     afterRender(workload, (rendered) => {
       const manifest = checkedManifest(owner, rendered);
       const { template } = manifest.spec;
       const controller = findContainer(owner, template.spec, container);
-      checkPod(owner, template.spec, this.settings.config);
+      const config = {
+        ...this.config,
+        container: controller.name,
+        workload: workloadConfig(owner, this.spec, manifest),
+      };
+      checkPod(owner, template.spec, config);
       checkController(owner, template.spec, controller);
       checkHasToken(owner, manifest, [controller]);
 
@@ -120,13 +129,25 @@ export class Sidecar {
           `HorizontalPodAutoscaler ${name} scales it, but sidecar.observe needs one replica: turn it off`,
         );
       }
-      const warnings = this.spec.observe ? [] : [evictionWarning(owner, manifest), nameWarning(manifest)];
-      for (const warning of warnings) if (warning) warnOnce(owner, warning);
+      const warning = this.spec.observe ? undefined : evictionWarning(owner, manifest);
+      if (warning) warnOnce(owner, warning);
 
+      const { replicas = 0 } = manifest.spec;
+      replicasInRing = scaledBySharder && replicas > 1 ? replicas : undefined;
+      // A GitOps tool would undo the sharder's scaling, if the manifest had a count of its own.
+      if (replicasInRing) delete manifest.spec.replicas;
+
+      const settings = { ...this.settings, config, securityContext };
       // The copy has no undefined fields, and shares nothing with another member, which YAML would write as an alias.
       const edited = withSidecar(template, controller, settings, resolve([], program, workload) as Program);
       manifest.spec.template = JSON.parse(JSON.stringify(edited)) as typeof edited;
       quoteAmbiguousStrings(workload, manifest);
+    });
+
+    this.members.push(() => {
+      // Rendering it sets replicasInRing.
+      const identity = identityOf(checkedManifest(owner, workload.toJson()));
+      return { ...identity, ...(replicasInRing && { replicas: replicasInRing }) };
     });
 
     if (this.monitoring === undefined) return;
@@ -134,8 +155,13 @@ export class Sidecar {
     addSidecarMonitor(scope, { ...member, selector, port: SIDECAR_PORT_NAME }, this.monitoring);
   }
 
+  /** The members as the ring names them, with the user's patches. A ring that observes names none. */
+  renderWorkloads(): MemberWorkload[] {
+    return this.spec.observe ? [] : this.members.map((render) => render());
+  }
+
   get healthPort(): number {
-    return this.settings.config.healthPort;
+    return this.config.healthPort;
   }
 
   private bind(scope: Construct, namespace: string) {
@@ -149,4 +175,6 @@ interface Member extends NamespacedName {
   readonly parent: Construct;
   readonly container?: string;
   readonly platformAssignsUser?: boolean;
+  /** A count above 1 goes into the ring, in place of the workload. */
+  readonly scaledBySharder?: boolean;
 }

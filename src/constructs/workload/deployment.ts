@@ -39,10 +39,12 @@ export function addDeployment(scope: Construct, spec: WorkloadSpec, props: Workl
     spec: {
       replicas: spec.replicas,
       minReadySeconds: spec.minReadySeconds,
-      // A new pod is ready before an old one stops, so that namespaces move once and admission never pauses.
       strategy: {
         type: 'RollingUpdate',
-        rollingUpdate: { maxSurge: k8s.IntOrString.fromNumber(1), maxUnavailable: k8s.IntOrString.fromNumber(0) },
+        rollingUpdate: {
+          maxSurge: k8s.IntOrString.fromNumber(spec.rollingUpdate.maxSurge),
+          maxUnavailable: k8s.IntOrString.fromNumber(spec.rollingUpdate.maxUnavailable),
+        },
       },
       selector: { matchLabels: selector },
       template: {

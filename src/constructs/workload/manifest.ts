@@ -26,14 +26,19 @@ export interface PodTemplate {
   readonly spec: PodManifest;
 }
 
+export interface StrategyManifest<Amount = number | string> {
+  readonly type?: string;
+  readonly rollingUpdate?: { readonly maxSurge?: Amount; readonly maxUnavailable?: Amount };
+}
+
 export interface WorkloadManifest {
   readonly kind: string;
   readonly metadata: { readonly name: string; readonly namespace?: string };
   readonly spec: {
-    readonly replicas?: number;
+    replicas?: number;
     readonly minReadySeconds?: number;
     readonly selector?: LabelSelector;
-    readonly strategy?: { readonly type?: string; readonly rollingUpdate?: { readonly maxSurge?: unknown } };
+    readonly strategy?: StrategyManifest;
     template: PodTemplate;
   };
 }

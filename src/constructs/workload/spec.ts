@@ -1,5 +1,6 @@
 import type { ContainerResources, k8s } from 'cdk8s-plus-28';
 import type { NamespacedName } from '../internal/objects';
+import type { RollingUpdate } from './rolling-update';
 
 /** What `Code` contributes to a pod. */
 export interface Program {
@@ -20,6 +21,7 @@ export interface WorkloadSpec extends NamespacedName {
   readonly podAnnotations?: Record<string, string>;
   readonly replicas: number | undefined;
   readonly minReadySeconds?: number;
+  readonly rollingUpdate: RollingUpdate;
   readonly program: Program;
   /** With the user's. */
   readonly resources: ContainerResources;

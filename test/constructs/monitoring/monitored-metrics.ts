@@ -9,7 +9,8 @@ export const MONITORED_METRICS = [
 ].sort();
 
 export const isOfSidecarRing = (series: string) =>
-  [...Object.values(SIDECAR_METRICS), SHARDER_METRICS.evictions].some(({ name }) => series.startsWith(name)) &&
-  series !== SHARD_METRICS.workRate.name;
+  [...Object.values(SIDECAR_METRICS), SHARDER_METRICS.evictions, SHARDER_METRICS.shardAtWork].some(({ name }) =>
+    series.startsWith(name),
+  ) && series !== SHARD_METRICS.workRate.name;
 
 export const MONITORED_LABEL_RING_METRICS = MONITORED_METRICS.filter((series) => !isOfSidecarRing(series));

@@ -1,5 +1,6 @@
 import { App, Chart, Include, Testing, Yaml } from 'cdk8s';
 import { Code, ControllerRing, Sharder, Workload } from '../../../src';
+import { sidecarConfig } from '../../../src/api/config/sidecar';
 import { APPS } from '../paas';
 
 export const ACCOUNT_PATH = '/var/run/secrets/kubernetes.io/serviceaccount';
@@ -65,6 +66,10 @@ export function sharded(parts: Parts = {}) {
   built.ring.addMember(Workload.find(built.include, parts.name ?? 'operator'), parts.member);
   return built;
 }
+
+/** As the sidecar of a pod template reads it. */
+export const configOf = ({ spec }: any) =>
+  sidecarConfig.parse(JSON.parse(envOf(spec.initContainers.at(-1)).SHARD_SIDECAR_CONFIG!));
 
 export const envOf = ({ env }: { env: { name: string; value?: string }[] }) =>
   Object.fromEntries(env.map(({ name, value }) => [name, value]));

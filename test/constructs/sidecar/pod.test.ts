@@ -18,9 +18,9 @@ test('the controller is pointed at a native sidecar, and shares a folder with it
   expect(sidecar).toMatchObject({
     name: 'shard-sidecar',
     restartPolicy: 'Always',
-    startupProbe: { httpGet: { path: '/healthz', port: 18_081 } },
+    startupProbe: { httpGet: { path: '/startupz', port: 18_081 }, periodSeconds: 1, failureThreshold: 3600 },
     livenessProbe: { httpGet: { path: '/healthz', port: 18_081 } },
-    readinessProbe: { httpGet: { path: '/readyz', port: 18_081 } },
+    readinessProbe: { httpGet: { path: '/readyz', port: 18_081 }, periodSeconds: 1, failureThreshold: 1 },
   });
   expect(envOf(controller)).toEqual({ KUBERNETES_SERVICE_HOST: '127.0.0.1', KUBERNETES_SERVICE_PORT: '18443' });
 
@@ -48,7 +48,7 @@ test('the options reach the sidecar', () => {
     },
   });
   expect(sidecarConfig.parse(JSON.parse(envOf(sidecar()).SHARD_SIDECAR_CONFIG!))).toEqual({
-    version: 1,
+    version: 2,
     address: '127.0.0.1',
     port: 7443,
     healthPort: 7081,
@@ -56,6 +56,8 @@ test('the options reach the sidecar', () => {
     logLevel: 'debug',
     resources: [{ group: 'paas.example.com', resource: 'apps' }],
     sidecar: { crossNamespaceWrites: true },
+    container: 'manager',
+    workload: { kind: 'Deployment', name: 'operator', selector: 'app=operator', follows: false, minReadySeconds: 0 },
   });
   expect(sidecar().readinessProbe.httpGet.port).toBe(7081);
   expect(sidecar().resources).toEqual({ requests: { cpu: '100m', memory: '64Mi' } });
@@ -151,7 +153,10 @@ test("the cluster autoscaler may discard the sidecar's volumes, and those that i
   Workload.find(include).apiObject.addJsonPatch(patch);
   expect(workload().spec.template.metadata).toEqual({
     labels: LABELS,
-    annotations: { [key]: 'cache,shard-sidecar-account,shard-sidecar-state' },
+    annotations: {
+      [key]: 'cache,shard-sidecar-account,shard-sidecar-state',
+      'alpha.sharding.timebertt.dev/sidecar-ring': 'apps',
+    },
   });
 });
 

@@ -50,7 +50,9 @@ test.each<Case>([
   ['replicas is 3', 'leave replicas out', { sidecar: { observe: true }, member: { replicas: 3 } }],
   ['options.replicas is 1.5', 'use a whole number', { member: { replicas: 1.5 } }],
   ['options.replica', 'not a known field', { member: { replica: 3 } }],
-  ['minReady is 20 s', 'settleTime', { spec: { minReadySeconds: 20 } }],
+  ['minReady is 20 s', 'settleTime', { spec: { minReadySeconds: 20 }, sidecar: null }],
+  ['spec.selector is empty', 'select its pods', { spec: { selector: undefined } }],
+  ['sidecar.shards 3', 'leave it out', { sidecar: { shards: 3 } }],
   ['containers[0].args[1] is 8080', 'put it in quotes', args('--port', 8080)],
   ['hostNetwork is "true"', 'without quotes', { pod: { hostNetwork: 'true' } }],
   ['spec.template', 'is missing', { spec: { template: undefined } }],
@@ -61,6 +63,7 @@ test.each<Case>([
 test.each<[string, Parts]>([
   ['an empty --kubeconfig', args('--kubeconfig=', '--v=2')],
   ['flags that only look alike', args('--authentication-kubeconfig=/a', '--master-count=3', '--insecure-kubeconfig')],
+  ["a minReady above the ring's settleTime", { spec: { minReadySeconds: 20 } }],
   ['an empty KUBECONFIG', env('KUBECONFIG', '')],
   ["another host's port, and a longer one", args('--upstream=https://example.com:18443', '--port=184431')],
   ['a UDP port', { container: { ports: [{ containerPort: 18_443, protocol: 'UDP' }] } }],
@@ -83,6 +86,13 @@ const writes = (resource: object) => ({ sidecar: { clusterScopedWrites: [resourc
 test.each<Case>([
   ['sidecar is true', 'use an object', { sidecar: true }],
   ['sidecar.sharedNamespace', 'not a known field', { sidecar: { sharedNamespace: ['a'] } }],
+  [
+    'sidecar.electsLeader is false',
+    'leave one out',
+    { sidecar: { electsLeader: false, leaderElectionLease: { namespace: 'a', name: 'b' } } },
+  ],
+  ['sidecar.shards is 0', '1', { sidecar: { shards: 0 } }],
+  ['sidecar.shards is 2', 'leave it out', { sidecar: { shards: 2, observe: true } }],
   ['key is "Object"', 'leave the key out', { ring: { key: ShardingKey.OBJECT } }],
   ['drainTimeout is 90 s', 'leave it out', { ring: { drainTimeout: Duration.seconds(90) } }],
   ['quietPeriod is 5 s', 'leave it out', { ring: { quietPeriod: Duration.seconds(5) } }],
@@ -120,6 +130,8 @@ describe('warnings', () => {
       spec: { scaleTargetRef: { kind: 'Deployment', name: 'operator' }, minReplicas },
     });
   const three = (...others: object[]) => ({ member: { replicas: 3 }, others });
+  const ELECTS = { electsLeader: true };
+  const NO_SURGE = { spec: { strategy: { rollingUpdate: { maxSurge: '0%' } } } };
   const BLOCKED = /lets none of \d pods go.*maxUnavailable 1$/;
 
   test.each<[string, Parts, RegExp?]>([
@@ -133,12 +145,13 @@ describe('warnings', () => {
       /AlwaysAllow$/,
     ],
     ['two budgets', three(budget({ maxUnavailable: 1 }), budget({ minAvailable: 1 }, 'b')), /same pods.*keep one$/],
-    ['an autoscaler beside replicas', three(autoscaler()), /replicas is 3.*leave one out$/],
+    ['an autoscaler beside replicas', three(autoscaler()), /replicas is 3.*the sharder would undo: leave one out$/],
+    ['an autoscaler beside replicas that elect', { ...three(autoscaler()), sidecar: ELECTS }, /each apply would undo/],
     ['an autoscaler while observing', { others: [autoscaler()], sidecar: { observe: true } }, /needs one replica/],
-    ['Recreate without an election', { spec: { strategy: { type: 'Recreate' } } }, /stays Recreate.*leaderElection/],
-    ['a strategy without a surge', { spec: { strategy: { rollingUpdate: { maxSurge: '0%' } } } }, /gets maxSurge 1/],
-    ['a name that crowds out the hash', { name: 'a'.repeat(53) }, /53 characters.*at most 52$/],
-    ['a long name of a StatefulSet', { name: 'a'.repeat(53), kind: 'StatefulSet' }],
+    ['Recreate without an election', { spec: { strategy: { type: 'Recreate' } } }],
+    ['no surge, with an election', { ...NO_SURGE, sidecar: ELECTS }, /gets maxSurge 1/],
+    ['no surge, without an election', NO_SURGE],
+    ['a long name', { name: 'a'.repeat(53) }],
     ['a budget that lets one go', three(budget({ minAvailable: '66%' }))],
     ['a small percentage', three(budget({ maxUnavailable: '1%' }))],
     ["other pods' budget", three(budget({ maxUnavailable: 0, selector: { matchLabels: { app: 'webhook' } } }))],

@@ -2,13 +2,13 @@ import { join } from 'node:path';
 import { App, Chart, Testing } from 'cdk8s';
 import * as plus28 from 'cdk8s-plus-28';
 import * as plus33 from 'cdk8s-plus-33';
-import { Code, ControllerRing, Presets, Sharder } from '../../../src';
+import { Code, ControllerRing, Presets, Sharder, Workload } from '../../../src';
 import { ringSpec } from '../../../src/api/ring/schema';
 import { ROOT } from '../../support/build-runtime';
 import { scratchFile } from '../../support/scratch';
 import { APPS, bundleOf, paas } from '../paas';
-import { expectRefusal } from '../refusal';
-import { envOf, object, sharded, vendor } from './fixtures';
+import { expectRefusal, warningsOf } from '../refusal';
+import { configOf, envOf, object, sharded, vendor, workloadOf } from './fixtures';
 
 const { ApiResource } = plus28;
 const resource = (apiGroup: string, resourceType: string) => ApiResource.custom({ apiGroup, resourceType });
@@ -30,6 +30,13 @@ function permissionsOf(manifests: any[], account: string): string[] {
     .sort();
 }
 
+const SIDECAR_PERMISSIONS = [
+  'get,list,watch configmaps/apps-shard-map in vendor',
+  'get,list,watch namespaces',
+  'get,list,watch pods in vendor',
+  'get,list,watch,create,update leases in vendor',
+];
+
 test('the spec has what the sidecars may do, and nothing about their pods', () => {
   const clusterScopedWrites = [resource('cert-manager.io', 'clusterissuers'), resource('*', '*')];
   const namespaceSelector = { matchLabels: { 'kubernetes.io/metadata.name': 'kube-system' } };
@@ -40,7 +47,11 @@ test('the spec has what the sidecars may do, and nothing about their pods', () =
   expect(all('ControllerRing')[0].spec).toEqual({
     resources: [{ group: 'paas.example.com', resource: 'apps' }],
     namespaceSelector,
-    members: { namespace: 'vendor', serviceAccountNames: ['operator'] },
+    members: {
+      namespace: 'vendor',
+      serviceAccountNames: ['operator'],
+      workloads: [{ kind: 'Deployment', name: 'operator' }],
+    },
     sharding: { key: 'Namespace', placement: 'Balanced' },
     sidecar: {
       leaderElectionLease,
@@ -55,16 +66,68 @@ test('the spec has what the sidecars may do, and nothing about their pods', () =
 
 test('an empty sidecar is written too', () => expect(sharded().all('ControllerRing')[0].spec.sidecar).toEqual({}));
 
-test("the sharder can count and evict, and a member's account gets only what its sidecar needs", () => {
+test("the sharder gets what it needs for the ring, and a member's account gets only what its sidecar needs", () => {
   const resources = [{ resource: APPS, controls: [ApiResource.SECRETS] }];
   const manifests = sharded({ ring: { resources }, sidecar: { leaderElectionLease } }).all();
-  expect(permissionsOf(manifests, 'sharder')).toEqual(['create pods/eviction in vendor', 'list apps']);
+  expect(permissionsOf(manifests, 'sharder')).toEqual([
+    'create configmaps in vendor',
+    'create pods/eviction in vendor',
+    'get,list,watch,update configmaps/apps-shard-map in vendor',
+    'list apps',
+    'list,watch deployments/operator in vendor',
+    'list,watch,delete pods in vendor',
+  ]);
   expect(permissionsOf(manifests, 'operator')).toEqual([
     'create leases in kube-system',
-    'get,create,update leases in vendor',
-    'get,list,watch namespaces',
+    ...SIDECAR_PERMISSIONS,
     'get,update leases/operator-leader in kube-system',
   ]);
+});
+
+test('the ring names each member, and the sharder may scale only those whose count the ring has', () => {
+  const { ring, include, all } = sharded({ others: [workloadOf({ kind: 'StatefulSet' }, 'second')] });
+  ring.addMember(Workload.find(include, 'second'), { replicas: 3 });
+  const { members, sharding } = all('ControllerRing')[0].spec;
+  expect(members.workloads).toEqual([
+    { kind: 'Deployment', name: 'operator' },
+    { kind: 'StatefulSet', name: 'second', replicas: 3 },
+  ]);
+  expect(sharding).not.toHaveProperty('rejoinSeconds');
+  expect(permissionsOf(all(), 'sharder').filter((each) => /deployments|statefulsets/.test(each))).toEqual([
+    'list,watch deployments/operator in vendor',
+    'list,watch statefulsets/second in vendor',
+    'patch statefulsets/scale/second in vendor',
+  ]);
+});
+
+test('two members of one name are refused', () => {
+  const { ring, chart, all } = sharded();
+  const metadata = { name: 'operator', namespace: 'vendor' };
+  ring.addMember(new plus28.StatefulSet(chart, 'Own', { metadata, containers: [{ image: 'a', portNumber: 80 }] }));
+  expect(all).toThrow(/^vendor\/Ring: two members are called "operator".*rename one/);
+});
+
+describe('a ring whose pods join through grantMembership', () => {
+  const account = { namespace: 'vendor', name: 'operator' };
+
+  test('has the number of shards that it is given', () => {
+    const { ring, all } = vendor({ sidecar: { shards: 3 } });
+    ring.grantMembership(account);
+    expect(warningsOf(all)).toEqual([]);
+    const { members, sidecar } = all('ControllerRing')[0].spec;
+    expect(members).toEqual({ namespace: 'vendor', serviceAccountNames: ['operator'], shards: 3 });
+    expect(sidecar).toEqual({});
+  });
+
+  test('is warned without that number', () => {
+    const { ring, all } = vendor();
+    ring.grantMembership(account);
+    expect(warningsOf(all)).toEqual([expect.stringMatching(/names no workload.*sidecar\.shards/)]);
+  });
+
+  test('is warned without an account', () => {
+    expect(warningsOf(vendor({ sidecar: { shards: 3 } }).all)).toEqual([expect.stringMatching(/to grantMembership$/)]);
+  });
 });
 
 test('permissions are applied before the ring, and the ring before a member that comes first in the chart', () => {
@@ -81,6 +144,14 @@ test('observe runs one replica, needs no resources, and gives the sharder nothin
   expect(workload().spec).toMatchObject({ ...spec, replicas: 1 });
   expect(ringSpec.parse(all('ControllerRing')[0].spec)).toMatchObject({ resources: [], sidecar: { observe: true } });
   expect(permissionsOf(all(), 'sharder')).toEqual([]);
+});
+
+test('an observing pod counts as an unsharded replica, and its ring names no workload', () => {
+  const { all, workload } = sharded({ sidecar: { observe: true } });
+  const { template } = workload().spec;
+  expect(template.metadata.annotations).not.toHaveProperty(['alpha.sharding.timebertt.dev/sidecar-ring']);
+  expect(configOf(template).workload).toBeUndefined();
+  expect(all('ControllerRing')[0].spec.members).toEqual({ namespace: 'vendor', serviceAccountNames: ['operator'] });
 });
 
 describe('a ShardedController', () => {
@@ -129,8 +200,9 @@ describe.each([
   test.each(['Deployment', 'StatefulSet'] as const)('gets the sidecar, a token and an account: %s', (kind) => {
     const { chart, ring, all, workload } = vendor({ kind });
     ring.addMember(new plus[kind](chart, 'Own', own), { replicas: 4 });
-    expect(workload('own').spec.replicas).toBe(4);
-    expect(workload('own').spec.strategy?.rollingUpdate.maxUnavailable).toBe(kind === 'Deployment' ? 0 : undefined);
+    expect(workload('own').spec.replicas).toBeUndefined();
+    expect(all('ControllerRing')[0].spec.members.workloads).toEqual([{ kind, name: 'own', replicas: 4 }]);
+    expect(workload('own').spec.strategy?.rollingUpdate.maxUnavailable).toBe(kind === 'Deployment' ? 1 : undefined);
     expect(workload('own').spec.template.spec).toMatchObject({
       serviceAccountName: 'own',
       automountServiceAccountToken: true,
@@ -150,7 +222,7 @@ describe.each([
     const { chart, ring, all } = vendor();
     const serviceAccount = plus.ServiceAccount.fromServiceAccountName(chart, 'Account', 'mine');
     ring.addMember(new plus.Deployment(chart, 'Own', { ...own, serviceAccount }));
-    expect(permissionsOf(all(), 'mine')).toEqual(['get,create,update leases in vendor', 'get,list,watch namespaces']);
+    expect(permissionsOf(all(), 'mine')).toEqual(SIDECAR_PERMISSIONS);
   });
 });
 
@@ -170,13 +242,27 @@ describe('fromManifest', () => {
   }
 
   test('writes the key, and grants what members need', () => {
-    const members = { namespace: 'vendor', serviceAccountNames: ['operator'] };
+    const members = { namespace: 'vendor', serviceAccountNames: ['operator'], shards: 2 };
     const { spec, all } = read({ sidecar: { crossNamespaceWrites: true }, members });
     const sharding = { key: 'Namespace' };
     expect(spec()).toEqual({ resources, members, sharding, sidecar: { crossNamespaceWrites: true } });
     expect(read(spec()).spec()).toEqual(spec());
     expect(permissionsOf(all(), 'sharder')).toContain('create pods/eviction in vendor');
     expect(permissionsOf(all(), 'operator')).toContain('get,list,watch namespaces');
+  });
+
+  test('keeps its workloads and their counts, and gains those that are added', () => {
+    const workloads = [
+      { kind: 'StatefulSet', name: 'elsewhere' },
+      { kind: 'Deployment', name: 'known', replicas: 4 },
+    ];
+    const { chart, ring, spec } = read({ sidecar: {}, members: { namespace: 'vendor', workloads } });
+    expect(spec().members).toEqual({ namespace: 'vendor', workloads });
+    for (const name of ['new', 'known']) {
+      const metadata = { name, namespace: 'vendor' };
+      ring.addMember(new plus28.Deployment(chart, name, { metadata, containers: [{ image: 'a' }] }));
+    }
+    expect(spec().members.workloads).toEqual([...workloads, { kind: 'Deployment', name: 'new' }]);
   });
 
   test("takes the options for the sidecar's pods", () => {
@@ -188,6 +274,7 @@ describe('fromManifest', () => {
   test.each<[string, string, object, object?]>([
     ['key is "Object"', 'leave it out', { sidecar: {}, sharding: { key: 'Object' } }],
     ['spec.sharding.quietSeconds is 5 s', 'leave it out', { sidecar: {}, sharding: { quietSeconds: 5 } }],
+    ['spec.sidecar.electsLeader is false', 'leave one out', { sidecar: { electsLeader: false, leaderElectionLease } }],
     ['"spec.sidecar.observ"', 'use observe', { sidecar: { observ: true } }],
     ['"spec.sidecar" is empty', 'write "sidecar: {}"', { sidecar: null }],
     ['has a label ring', 'add "sidecar: {}"', {}, {}],
