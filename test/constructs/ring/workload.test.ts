@@ -8,10 +8,9 @@ import { LABELS, envOf, object, sharded, vendor, workloadOf } from '../sidecar/f
 const SURGE = { type: 'RollingUpdate', rollingUpdate: { maxSurge: 1, maxUnavailable: 0 } };
 const leaderElectionLease = { namespace: 'vendor', name: 'leader' };
 
-describe.each([
-  ['label', null],
-  ['sidecar', { leaderElectionLease }],
-])('in a %s ring', (_, sidecar) => {
+describe('in a label ring', () => {
+  const sidecar = null;
+
   test('a Deployment gets its replicas, and a rollout that moves each namespace once', () => {
     const { workload, all } = sharded({ sidecar, spec: { strategy: { type: 'Recreate' } }, member: { replicas: 3 } });
     expect(workload().spec.replicas).toBe(3);
@@ -20,24 +19,36 @@ describe.each([
     expect(all('ServiceAccount')).toHaveLength(1);
   });
 
+  test('a maxUnavailable that the Deployment states is replaced', () => {
+    const spec = { strategy: { rollingUpdate: { maxUnavailable: 1 } } };
+    expect(sharded({ sidecar, spec }).workload().spec.strategy).toEqual(SURGE);
+  });
+
   test('a StatefulSet keeps its replicas, and its pods keep their namespaces while they are replaced', () => {
     const { workload, all } = sharded({ sidecar, kind: 'StatefulSet', spec: { replicas: 2 } });
     expect(workload().spec.replicas).toBe(2);
     expect(workload().spec).not.toHaveProperty('strategy');
     expect(all('ControllerRing')[0].spec.sharding.rejoinSeconds).toBe(60);
   });
+});
 
-  test("the user's patches win", () => {
-    const { include, ring, workload, all } = vendor({ sidecar, spec: { strategy: { rollingUpdate: {} } } });
-    const member = Workload.find(include);
-    member.apiObject.addJsonPatch(
-      JsonPatch.add('/spec/strategy/rollingUpdate/maxSurge', 2),
-      JsonPatch.replace('/metadata/namespace', 'patched'),
-      JsonPatch.replace('/spec/template/spec/serviceAccountName', 'mine'),
-    );
-    ring.addMember(member);
-    expect(workload().spec.strategy.rollingUpdate).toEqual({ maxSurge: 2, maxUnavailable: 0 });
-    expect(all('ControllerRing')[0].spec.members).toEqual({ namespace: 'patched', serviceAccountNames: ['mine'] });
+test.each([
+  ['label', null, undefined],
+  ['sidecar', { leaderElectionLease }, [{ kind: 'Deployment', name: 'operator' }]],
+])("in a %s ring the user's patches win", (_, sidecar, workloads) => {
+  const { include, ring, workload, all } = vendor({ sidecar, spec: { strategy: { rollingUpdate: {} } } });
+  const member = Workload.find(include);
+  member.apiObject.addJsonPatch(
+    JsonPatch.add('/spec/strategy/rollingUpdate/maxSurge', 2),
+    JsonPatch.replace('/metadata/namespace', 'patched'),
+    JsonPatch.replace('/spec/template/spec/serviceAccountName', 'mine'),
+  );
+  ring.addMember(member);
+  expect(workload().spec.strategy.rollingUpdate).toEqual({ maxSurge: 2, maxUnavailable: 0 });
+  expect(all('ControllerRing')[0].spec.members).toEqual({
+    namespace: 'patched',
+    serviceAccountNames: ['mine'],
+    workloads,
   });
 });
 
@@ -72,7 +83,7 @@ test("the sidecar's fields survive a generated class", () => {
   const { spec } = workloadOf({}) as any;
   const metadata = { name: 'typed', namespace: 'vendor' };
   ring.addMember(Workload.fromApiObject(new k8s.KubeDeployment(chart, 'Typed', { metadata, spec })));
-  expect(workload('typed').spec.strategy).toEqual(SURGE);
+  expect(workload('typed').spec.strategy.rollingUpdate).toEqual({ maxSurge: 0, maxUnavailable: 1 });
   expect(pod('typed').initContainers).toMatchObject([{ restartPolicy: 'Always', startupProbe: { periodSeconds: 1 } }]);
 });
 

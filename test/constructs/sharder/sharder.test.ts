@@ -88,6 +88,10 @@ describe('the admission policy', () => {
     name: 'the-sharder',
     expression: 'request.userInfo.username == "system:serviceaccount:infra:sharder"',
   };
+  const notAMap = {
+    name: 'not-a-shard-map',
+    expression: expect.stringMatching(/^!\(.*== "configmaps" && request.name.endsWith\("-shard-map"\)\)$/),
+  };
 
   test("is bound, and covers the sharder's updates of everything except the objects that it owns", () => {
     const [policy, binding] = policyOf({});
@@ -101,13 +105,14 @@ describe('the admission policy', () => {
     ]);
     expect(policy.spec.matchConditions).toMatchObject([
       theSharder,
+      notAMap,
       { expression: expect.stringMatching(/^!\(.*== "infra" && request.name == "sharder-webhook-tls"\)$/) },
     ]);
   });
 
   test('makes no exception for a Secret that the user provides', () => {
     const [policy] = policyOf({ certificate: WebhookCertificate.fromSecret('mine') });
-    expect(policy.spec.matchConditions).toEqual([theSharder]);
+    expect(policy.spec.matchConditions).toEqual([theSharder, notAMap]);
   });
 });
 
