@@ -58,9 +58,10 @@ const LAYOUT = {
     ['main'],
   ),
   'src/sidecar': layered(
-    ['settings', 'request', 'presence', 'wire', 'in-cluster'],
+    ['settings', 'request', 'journal', 'health', 'readiness', 'wire', 'in-cluster'],
     ['context', 'fence'],
-    ['view', 'leases', 'observer', 'writes'],
+    ['live-map', 'recording'],
+    ['view', 'claim', 'leases', 'observer', 'writes'],
     ['sidecar'],
     ['proxy', 'pod-files'],
     ['main'],

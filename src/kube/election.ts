@@ -18,12 +18,8 @@ export interface ElectionOptions {
   readonly durationSeconds: number;
   /** What the Lease tells others to wait for, if that is to be longer. The holder gives it up by `durationSeconds`. */
   readonly statedSeconds?: number;
-  /** For a Lease that has this identity: whether a process of the same name holds it, and not this one. */
-  readonly isNamesakes?: (lease: Lease) => boolean;
   /** For information: requests are retried. */
   readonly onError: (error: unknown) => void;
-  /** Told of the Lease as it is before each attempt to take it. If it aborts the signal, none is made. */
-  readonly onRead?: (lease: Lease | undefined) => void;
 }
 
 /** One that is undefined is removed. */
@@ -34,10 +30,9 @@ export function leaseTiming(durationSeconds: number): { retryMs: number; renewDe
   return { retryMs: (durationSeconds * 2000) / 15, renewDeadlineMs: (durationSeconds * 2000) / 3 };
 }
 
-const isOwn = (lease: Lease, { identity, isNamesakes }: ElectionOptions): boolean =>
-  lease.spec?.holderIdentity === identity && !isNamesakes?.(lease);
+const isOwn = (lease: Lease, { identity }: ElectionOptions): boolean => lease.spec?.holderIdentity === identity;
 
-/** The sharder writes a shard's Lease before and after an eviction, which is just when the shard releases it. */
+/** The sharder labels a shard's Lease, and an operator cordons it. */
 const MAX_WRITE_ATTEMPTS = 5;
 
 export class LeaseLostError extends Error {}
@@ -58,7 +53,6 @@ export async function acquireLease(
   while (!stopped()) {
     try {
       const lease = await unlessNotFound(client.scoped({ signal }).get(leases, options));
-      options.onRead?.(lease);
       if (stopped()) break;
       const now = clock.now();
       // A deleted Lease leaves `holder` as it is: it may not have noticed.
@@ -68,15 +62,23 @@ export async function acquireLease(
         if (!holderIdentity || isOwn(lease, options)) holder = undefined;
         else if (spec !== holder?.spec) holder = { spec, expiresAt: now + leaseDurationSeconds * 1000 };
       }
-      if (!holder || now >= holder.expiresAt) {
-        return new HeldLease(client, options, await hold(client, options, lease), now);
-      }
+      if (!holder || now >= holder.expiresAt) return await takeLease(client, lease, options);
     } catch (error) {
       if (!isConflict(error) && !stopped()) options.onError(error);
     }
     await clock.sleep((retryMs * (1 + clock.random())) / 2, signal);
   }
   return undefined;
+}
+
+/** Takes the Lease whoever holds it, on the condition that it is still as it was read. */
+export async function takeLease(
+  client: KubeClient,
+  read: Lease | undefined,
+  options: ElectionOptions,
+): Promise<HeldLease> {
+  const sentAt = options.clock.now();
+  return new HeldLease(client, options, await hold(client, options, read), sentAt);
 }
 
 function hold(

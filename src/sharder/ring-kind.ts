@@ -50,7 +50,8 @@ export interface ShardingOptions {
 export interface Sharding extends Runnable {
   /** Lists what a dead shard still has, and moves it. The watches should have found it, but can stall or be forbidden. */
   searchFor(shard: string): Promise<void>;
-  progress(): Progress;
+  /** Undefined until it has read what it needs. */
+  progress(): Progress | undefined;
   /** Undefined until the first sweep has ended. */
   loads(): Loads | undefined;
 }

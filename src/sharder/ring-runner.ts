@@ -103,9 +103,10 @@ export class RingRunner implements Runnable {
     const failure = this.context.clock.now() - this.startedAt < RECOVERY_MS ? this.lastFailure : undefined;
     const fault = failure ?? ring.fault ?? this.access.current?.fault ?? webhook?.fault;
     // Ready must not turn True before all that it stands for is known.
-    if (!fault && !(webhook && sharding)) return;
+    const progress = sharding?.progress();
+    if (!fault && !(webhook && progress)) return;
     const { isThrottled } = this.term.throttle;
-    await this.status.write({ fault, isThrottled, membership: this.leases.membership, progress: sharding?.progress() });
+    await this.status.write({ fault, isThrottled, membership: this.leases.membership, progress });
   }
 
   private setGauges(): void {

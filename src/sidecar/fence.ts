@@ -1,4 +1,4 @@
-/** Which writes a sidecar lets through. A write is refused and never held: it may have been decided on a partial cache. */
+/** Which writes a sidecar lets through. */
 import { resourceId } from '../api/ring/schema';
 import { ANY, type SidecarSpec } from '../api/ring/sidecar';
 import type { RefusalReason } from '../api/reports/sidecar';
@@ -6,16 +6,11 @@ import { type ResourceRequest, isWrite } from './request';
 
 export type Write = Pick<ResourceRequest, 'verb' | 'group' | 'resource' | 'namespace'>;
 
-/** `Unconfirmed`: the controller has the namespace, but the Namespace no longer names this shard. */
-export type Ownership = 'Served' | 'Gaining' | 'Unconfirmed' | 'NotOwned';
-
 export interface FenceFacts {
   readonly holdsLease: boolean;
   /** The controller's real leader-election Lease is the ring's, or the ring names none. */
   readonly ringLeads: boolean;
-  /** A gain has no other resource that the controller must read first. */
-  readonly hasOneResource: boolean;
-  readonly ownershipOf: (namespace: string) => Ownership;
+  readonly owns: (namespace: string) => boolean;
 }
 
 const EVENTS = ['events', 'events.events.k8s.io'];
@@ -42,18 +37,7 @@ export function refusalOf(write: Write, spec: SidecarSpec, facts: FenceFacts): R
     );
     return isListed ? undefined : 'ClusterScoped';
   }
-  switch (facts.ownershipOf(write.namespace)) {
-    case 'Served':
-      return undefined;
-    case 'Gaining':
-      // It could write there before the gain too. A refusal would only cost a retry, which in Flux can be hours away.
-      if (spec.crossNamespaceWrites && facts.hasOneResource) return undefined;
-      return 'NamespaceGaining';
-    case 'Unconfirmed':
-      return 'NamespaceNotOwned';
-    case 'NotOwned':
-      return spec.crossNamespaceWrites ? undefined : 'NamespaceNotOwned';
-  }
+  return spec.crossNamespaceWrites || facts.owns(write.namespace) ? undefined : 'NamespaceNotOwned';
 }
 
 /** Such as "create pods in shop". */
@@ -61,9 +45,8 @@ export const describeWrite = (write: Write): string =>
   `${write.verb} ${resourceId(write)}${write.namespace === undefined ? '' : ` in ${write.namespace}`}`;
 
 export const EXPLANATIONS: Readonly<Record<RefusalReason, string>> = {
-  NoLease: 'the shard does not hold its Lease',
+  NoLease: 'this pod does not hold its shard',
   NotLeading: "the ring does not hold the controller's leader-election Lease",
-  NamespaceGaining: 'the controller has not yet read all of the namespace, which is new to this shard',
   NamespaceNotOwned: "the namespace is not this shard's",
   ClusterScoped: "the resource is cluster-scoped, and not in the ring's sidecar.clusterScopedWrites",
 };

@@ -4,6 +4,7 @@ import { KubeClient } from '../kube/client';
 import { Connections } from '../kube/connections';
 import { messageOf } from '../kube/errors';
 import { Transport } from '../kube/transport';
+import { loadHash } from '../placement/hash-ring';
 import { issueCertificate } from '../runtime/certificate';
 import { systemClock } from '../runtime/clock';
 import { healthServer } from '../runtime/health';
@@ -13,7 +14,9 @@ import { runGroup } from '../runtime/runnable';
 import { anySignal, terminationSignal } from '../runtime/signals';
 import type { Context } from './context';
 import { inCluster } from './in-cluster';
-import { podCertificate, restartMarker, writeControllerAccount } from './pod-files';
+import { Observer } from './observer';
+import { podCertificate, podJournal, writeControllerAccount } from './pod-files';
+import type { Role } from './proxy/exchange';
 import { proxyServer } from './proxy/server';
 import { Upstream } from './proxy/upstream';
 import { readSettings } from './settings';
@@ -30,7 +33,7 @@ async function main(): Promise<void> {
     settings,
     client: new KubeClient(new Transport(inCluster(process.env, 'WithToken'), USER_AGENT)),
     clock: systemClock,
-    log: jsonLogger(settings.logLevel).child({ ring: settings.ring, shard: settings.shard }),
+    log: jsonLogger(settings.logLevel).child({ ring: settings.ring, pod: settings.podName }),
     metrics: createMetrics(SIDECAR_METRICS),
   };
   const { ca, ...certificate } = await podCertificate(() =>
@@ -38,16 +41,30 @@ async function main(): Promise<void> {
   );
   writeControllerAccount(settings, ca);
 
-  const sidecar = new Sidecar(context, restartMarker());
   const upstream = new Upstream(new Connections(inCluster(process.env, 'WithoutToken'), USER_AGENT));
+  const hash = await loadHash();
   await runGroup([], async ({ signal, start }) => {
-    // The kubelet starts the controller when the health server answers, so that comes last.
+    // The kubelet starts the controller when the startup probe passes.
+    let isListening = false;
     const onListening = () => {
       context.log.info({ address: settings.address, port: settings.port }, 'serving the controller');
-      start(healthServer(settings.healthPort, () => sidecar.isServing, context.metrics.scrape));
+      isListening = true;
     };
-    start(proxyServer(context, { sidecar, upstream, certificate, onListening }));
-    await sidecar.run(anySignal(stop, signal));
+    const serve = (role: Role) => start(proxyServer(context, { role, upstream, certificate, onListening }));
+    const core = settings.sidecar.observe
+      ? new Observer(context)
+      : new Sidecar(context, { journal: podJournal(), hash, onStart: serve });
+    if (core instanceof Observer) serve({ observer: core });
+    start(
+      healthServer(
+        settings.healthPort,
+        () => core.isReady,
+        context.metrics.scrape,
+        undefined,
+        () => isListening,
+      ),
+    );
+    await core.run(anySignal(stop, signal));
   });
   context.log.info({}, 'stopped');
 }

@@ -1,65 +1,58 @@
-import { resourceId } from '../api/ring/schema';
-import { OBSERVED_LIMITS, type Observed, type ObservedAccess } from '../api/reports/sidecar';
-import { keyOf, leases } from '../kube/resource';
-import { isFenced } from './fence';
-import { type ResourceRequest, namespaceOf } from './request';
+import { RING_LABEL, SIDECAR_REPORT_ANNOTATION } from '../api/labels';
+import type { SidecarReport } from '../api/reports/sidecar';
+import { type HeldLease, acquireLease } from '../kube/election';
+import type { Runnable } from '../runtime/runnable';
+import { anySignal, whenAborted } from '../runtime/signals';
+import { type Context, warnOnError } from './context';
+import { Recording } from './recording';
+import type { ResourceRequest } from './request';
 
-/** No name in the API is longer. The report has to fit in an annotation, whatever is requested. */
-const LONGEST_NAME = 253;
-const LONGEST_REPORT = 100_000;
+/** The sidecar in observe mode. It has no shard, and publishes its recording on a Lease that is named after the pod. */
+export class Observer implements Runnable {
+  private readonly recording = new Recording();
+  private readonly firstRequest = new AbortController();
+  private held: HeldLease | undefined;
 
-/** Records what a controller lists, watches and writes, for `shardctl suggest`. */
-export class Observer {
-  private readonly reads = new Map<string, ObservedAccess>();
-  private readonly writes = new Map<string, ObservedAccess>();
-  private readonly leases = new Map<string, Observed['leases'][number]>();
-  private truncated = false;
-  private size = 0;
+  constructor(private readonly context: Context) {}
 
-  record(request: ResourceRequest): void {
-    const { verb, group, resource, name } = request;
-    const namespace = namespaceOf(request);
-    if ([group, resource, namespace].some((text = '') => text.length > LONGEST_NAME)) return;
-    if (verb === 'list' || verb === 'watch') this.recordAccess(this.reads, request, namespace);
-    else if (!isFenced(request)) return;
-    else if (resourceId(request) !== resourceId(leases)) this.recordAccess(this.writes, request, namespace);
-    else if (namespace && name && name.length <= LONGEST_NAME && verb !== 'delete') {
-      this.entry(this.leases, keyOf({ namespace, name }), { namespace, name });
-    }
+  get isReady(): boolean {
+    return this.held?.isHeld() === true;
   }
 
-  get observed(): Observed {
-    const { reads, writes, truncated } = this;
-    return { reads: [...reads.values()], writes: [...writes.values()], leases: [...this.leases.values()], truncated };
+  record(request: ResourceRequest | undefined): void {
+    if (!this.firstRequest.signal.aborted) this.firstRequest.abort();
+    if (request) this.recording.record(request);
   }
 
-  private recordAccess(all: Map<string, ObservedAccess>, request: ResourceRequest, namespace?: string): void {
-    const { verb, group, resource } = request;
-    const access = this.entry(all, resourceId(request), {
-      group,
-      resource,
-      clusterWide: false,
-      namespaces: [],
-      verbs: [],
-    });
-    if (!access) return;
-    const { verbs, namespaces } = access;
-    if (!verbs.includes(verb)) verbs.push(verb);
-    if (namespace === undefined) access.clusterWide = true;
-    else if (!namespaces.includes(namespace) && namespaces.length < OBSERVED_LIMITS.namespaces) {
-      namespaces.push(namespace);
-      this.size += namespace.length;
+  async run(stop: AbortSignal): Promise<void> {
+    const { client, clock, settings } = this.context;
+    const { namespace, podName: name, ring, leaseDurationSeconds: durationSeconds } = settings;
+    const annotations = () => {
+      const report: SidecarReport = {
+        pod: name,
+        podUid: settings.podUid,
+        controller: 'AtWork',
+        refused: {},
+        observed: this.recording.observed,
+      };
+      return { [SIDECAR_REPORT_ANNOTATION]: JSON.stringify(report) };
+    };
+    const onError = warnOnError(this.context, "a request for the pod's Lease failed");
+    const election = {
+      clock,
+      namespace,
+      name,
+      identity: name,
+      labels: { [RING_LABEL]: ring },
+      durationSeconds,
+      onError,
+    };
+    await whenAborted(anySignal(stop, this.firstRequest.signal));
+    while (!stop.aborted) {
+      this.held = await acquireLease(client, { ...election, annotations: annotations() }, stop);
+      this.held?.annotate(annotations);
+      await this.held?.run(stop);
     }
-  }
-
-  private entry<T>(all: Map<string, T>, key: string, initial: T): T | undefined {
-    if (all.has(key)) return all.get(key);
-    if (all.size >= OBSERVED_LIMITS.resources || this.size > LONGEST_REPORT) {
-      this.truncated = true;
-      return undefined;
-    }
-    this.size += JSON.stringify(initial).length;
-    all.set(key, initial);
-    return initial;
+    await this.held?.release();
   }
 }

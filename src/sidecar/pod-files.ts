@@ -1,16 +1,22 @@
 /** The sidecar's two emptyDirs. They outlast a restart of its container, and end with the pod. */
-import { existsSync, readFileSync, renameSync, rmSync, symlinkSync, writeFileSync } from 'node:fs';
+import { appendFileSync, existsSync, readFileSync, renameSync, rmSync, symlinkSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { SIDECAR_PATHS } from '../api/config/sidecar';
 import type { Issued } from '../runtime/certificate';
+import type { Entry, Journal } from './journal';
 import type { Settings } from './settings';
-import type { RestartMarker } from './sidecar';
 
 const { state, controllerAccount, serviceAccount, token } = SIDECAR_PATHS;
 
-export function restartMarker(): RestartMarker {
-  const file = join(state, 'served');
-  return { isSet: existsSync(file), set: () => writeFileSync(file, '') };
+/** An entry is a line. One that a crash cut short was never acted on. */
+export function podJournal(): Journal {
+  const file = join(state, 'journal');
+  const lines = existsSync(file) ? readFileSync(file, 'utf8').split('\n').slice(0, -1) : [];
+  replace(file, lines.map((line) => `${line}\n`).join(''), 0o600);
+  return {
+    earlier: lines.map((line) => JSON.parse(line) as Entry),
+    append: (entry) => appendFileSync(file, `${JSON.stringify(entry)}\n`),
+  };
 }
 
 /** The same for the pod's whole life, as a controller reads `ca.crt` once. */

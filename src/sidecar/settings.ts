@@ -8,9 +8,8 @@ import { parseJson } from '../kube/errors';
 
 export interface Settings extends SidecarConfig {
   readonly ring: string;
-  /** The pod's name. */
-  readonly shard: string;
-  /** The pod's namespace, where the shard's Lease is. */
+  readonly podName: string;
+  /** The pod's namespace, where the map and the shards' Leases are. */
   readonly namespace: string;
   readonly podUid: string;
 }
@@ -21,7 +20,7 @@ export function readSettings(env: NodeJS.ProcessEnv): Settings {
   return {
     ...validate(sidecarConfig, config, SIDECAR_ENV.config),
     ring: read(SHARD_ENV.ring, ringName),
-    shard: read(SHARD_ENV.name, shardName),
+    podName: read(SHARD_ENV.name, shardName),
     namespace: read(SHARD_ENV.leaseNamespace, dnsLabel),
     podUid: read(SIDECAR_ENV.podUid, z.string().min(1)),
   };

@@ -1,149 +1,144 @@
 /**
- * One shard's state, apart from HTTP.
+ * One pod's part in a sidecar ring, apart from HTTP.
  *
- *     Waiting → Acquiring → Verifying → Serving → Stopping
- *                   ↑______ the Lease lapses __│
- *     from any of them → Obsolete → Stopping
- *
- * - Waiting: for the controller's first request, so that a controller that cannot start gets no namespaces.
- * - Acquiring: the shard's Lease.
- * - Verifying: that no namespace in the view has gone to another shard meanwhile.
- * - Serving: it gains namespaces, and the controller may lead and write.
- * - Obsolete: the controller's cache may hold what is no longer this shard's. It is served nothing more, and the report
- *   asks the sharder to replace the pod.
- * - Stopping: forwarded writes end, and then the Lease is released.
+ * The pod takes its view before the controller starts, and keeps it for life (view/). The controller may lead and write
+ * while the pod holds its shard (claim/). If another pod takes the shard, or the controller hangs, the sidecar serves
+ * nothing more, and the sharder replaces the pod.
  */
-import { LOAD_PERIOD_MS } from '../api/reports/load';
-import { ringHolder } from '../api/ring/sidecar';
-import type { RefusalReason, ReplaceReason, SidecarReport } from '../api/reports/sidecar';
-import { type HeldLease, leaseTiming } from '../kube/election';
-import { messageOf } from '../kube/errors';
+import { SIDECAR_REPORT_ANNOTATION } from '../api/labels';
+import { LOAD_PERIOD_MS, loadAnnotation } from '../api/reports/load';
+import { type RefusalReason, type SidecarReport, reportOf } from '../api/reports/sidecar';
+import { electsLeader, ringHolder } from '../api/ring/sidecar';
+import { reservationName } from '../api/shares/leases';
+import type { Hash } from '../api/shares/map';
+import { Informer } from '../kube/informer';
+import { pods, trimPod } from '../kube/pods';
 import type { Lease, ObjectRef } from '../kube/resource';
+import { leaseTiming } from '../kube/election';
 import { RateMeter } from '../runtime/rate-meter';
-import { type Runnable, listen, periodically, runGroup } from '../runtime/runnable';
+import { type Group, type Runnable, listen, periodically, runGroup } from '../runtime/runnable';
 import { whenAborted } from '../runtime/signals';
-import type { Context } from './context';
-import { type Ownership, type Write, refusalOf } from './fence';
+import { Claim, watchLease } from './claim/claim';
+import { type Context, warnOnError } from './context';
+import { type Write, refusalOf } from './fence';
+import { ControllerHealth } from './health';
+import type { Journal, TakenView } from './journal';
 import { type LeaseWrite, LocalElection } from './leases/election';
 import { RingLease } from './leases/ring-lease';
-import { ShardLease } from './leases/shard-lease';
-import { Observer } from './observer';
-import { Presence } from './presence';
-import { Barrier } from './view/barrier';
-import { OwnedNamespaces } from './view/owned-namespaces';
-import { Subscriptions } from './view/subscriptions';
+import { LiveMap } from './live-map';
+import { isReady } from './readiness';
 import { View } from './view/view';
 import { Writes } from './writes';
-
-/** What outlasts a restart of the sidecar's container. */
-export interface RestartMarker {
-  /** An earlier sidecar of this pod served the controller. */
-  readonly isSet: boolean;
-  set(): void;
-}
 
 /** The answer to a request for the controller's leader-election Lease. */
 export type ElectionAnswer = Lease | 'Conflict' | Extract<RefusalReason, 'NoLease' | 'NotLeading'>;
 
-const TICK_MS = 500;
+export interface SidecarOptions {
+  readonly journal: Journal;
+  readonly hash: Hash;
+  /** Called once, when the controller may start. */
+  readonly onStart: (started: { readonly sidecar: Sidecar; readonly view: View }) => void;
+}
+
+const TICK_MS = 250;
 /** At shutdown, for the controller's connections to close. */
 const DISCONNECT_MS = 2000;
 
 export class Sidecar implements Runnable {
-  readonly view: View;
-  readonly subscriptions: Subscriptions;
   readonly election: LocalElection;
-  readonly presence = new Presence();
+  readonly health: ControllerHealth;
   readonly writes: Writes;
-  /** Set in observe mode, where nothing is filtered or refused. */
-  readonly observer: Observer | undefined;
+  private view: View | undefined;
+  private readonly map: LiveMap;
+  private readonly claim: Claim;
   private readonly load: RateMeter;
-  private readonly barrier: Barrier;
-  private readonly namespaces: OwnedNamespaces;
-  private readonly shardLease: ShardLease;
   private readonly ringLease: RingLease | undefined;
-  private readonly obsolete = new AbortController();
-  /** Set while Serving. */
-  private held: HeldLease | undefined;
+  private readonly retired = new AbortController();
+  private group: Group | undefined;
   private controllerSeconds: number;
+  private takingOverSince: number | undefined;
+  private follower: { readonly uid: string; readonly askedAt: number } | undefined;
+  private published = '';
 
   constructor(
     private readonly context: Context,
-    private readonly marker: RestartMarker,
+    private readonly options: SidecarOptions,
   ) {
     const { clock, settings } = context;
-    const { observe, leaderElectionLease } = settings.sidecar;
+    const { leaderElectionLease } = settings.sidecar;
     this.controllerSeconds = settings.leaseDurationSeconds;
-    this.view = new View(clock, settings);
-    this.subscriptions = new Subscriptions(clock, this.view);
-    this.barrier = new Barrier(context, this.view, this.subscriptions);
-    this.namespaces = new OwnedNamespaces(context, {
-      view: this.view,
-      mayGain: () => this.isServing,
-      onLost: (namespace) => this.becomeObsolete('NamespaceLost', { namespace }),
-    });
     this.election = new LocalElection(clock, settings);
+    this.health = new ControllerHealth(clock);
     this.writes = new Writes(context);
-    this.observer = observe ? new Observer() : undefined;
     this.load = new RateMeter(clock, LOAD_PERIOD_MS);
-    this.shardLease = new ShardLease(context, () => this.report(), this.load);
-    if (leaderElectionLease && !observe) {
-      this.ringLease = new RingLease(context, leaderElectionLease, () => this.controllerSeconds);
-    }
+    this.map = new LiveMap(context);
+    this.ringLease = leaderElectionLease && new RingLease(context, leaderElectionLease, () => this.controllerSeconds);
+    this.claim = new Claim(context, {
+      journal: options.journal,
+      map: this.map,
+      mayStartEarly: electsLeader(settings.sidecar),
+      annotations: () => ({
+        [SIDECAR_REPORT_ANNOTATION]: JSON.stringify(this.report()),
+        ...loadAnnotation(this.load.lastPeriod()),
+      }),
+      controller: () => this.health.state,
+      onView: (view) => this.start(view),
+      onLapse: () => this.writes.cancelAll(),
+    });
   }
 
-  /** The pod's readiness. It does not wait for the ring to lead, as an unsharded leader goes only when shards are ready. */
-  get isServing(): boolean {
-    return !this.obsolete.signal.aborted && this.held?.isHeld() === true;
+  /** Aborts when the controller is to be served nothing more. */
+  get retiredSignal(): AbortSignal {
+    return this.retired.signal;
   }
 
-  /** Aborts, with a `ReplaceReason`, when the controller is to be served nothing more. */
-  get obsoleteSignal(): AbortSignal {
-    return this.obsolete.signal;
+  get holdsShard(): boolean {
+    return !this.retired.signal.aborted && this.claim.held?.isHeld() === true;
+  }
+
+  get isReady(): boolean {
+    const { clock, settings } = this.context;
+    const since = (moment: number | undefined) => (moment === undefined ? undefined : clock.now() - moment);
+    if (this.retired.signal.aborted) return false;
+    return isReady({
+      controller: this.health.state,
+      holdsShard: this.holdsShard,
+      isOriginalLeading: this.ringLease?.otherHolder !== undefined,
+      takingOverMs: since(this.takingOverSince),
+      askedToYieldMs: since(this.follower?.askedAt),
+      minReadyMs: (settings.workload?.minReadySeconds ?? 0) * 1000,
+    });
   }
 
   async run(stop: AbortSignal): Promise<void> {
-    const { clock, metrics } = this.context;
-    if (this.marker.isSet && !this.observer) this.becomeObsolete('SidecarRestarted');
-    await runGroup([stop, this.obsolete.signal], async ({ signal, start }) => {
-      start(listen(metrics.events, 'scrape', () => this.setGauges()));
-      while (!this.presence.wasSeen && !signal.aborted) await this.presence.changes.next(signal);
-      if (signal.aborted) return;
-      if (!this.observer)
-        start(
-          this.namespaces,
-          this.barrier,
-          periodically(clock, TICK_MS, () => this.tick()),
-        );
-      await this.holdLease(signal);
+    const { clock, metrics, log } = this.context;
+    await runGroup([stop, this.retired.signal], async (group) => {
+      this.group = group;
+      group.start(
+        listen(metrics.events, 'scrape', () => this.setGauges()),
+        this.map,
+        ...this.watchOwnPod(),
+        periodically(clock, TICK_MS, () => this.tick()),
+      );
+      await this.claim.run(group.signal);
+      if (!group.signal.aborted) this.retire('another pod or the sharder has taken its shard');
     });
-    if (this.obsolete.signal.aborted) await this.askForReplacement(stop);
-    await this.stop();
-  }
-
-  /** Call it before serving any request. */
-  onRequest(): void {
-    if (this.presence.wasSeen) return;
-    this.marker.set();
-    this.presence.onFirstRequest();
+    const haveEnded = this.retired.signal.aborted ? await this.writes.finish() : await this.finish();
+    // Also for a controller that hangs: it has stopped leading, and its shard need not wait for the pod's end.
+    if (haveEnded) await this.claim.release();
+    else log.warn({}, 'the controller may be at work, so the Lease is left to run out');
+    await whenAborted(stop);
   }
 
   onConnections(count: number): void {
-    if (count === 0) {
-      this.election.releaseAll();
-      this.subscriptions.onDisconnected();
-    }
-    this.presence.onConnections(count);
+    if (count === 0) this.election.releaseAll();
+    this.health.onConnections(count);
   }
 
   /** Why the write may not be forwarded, if it may not. If it may, run it with `writes.forward`. */
   refusalOf(write: Write): RefusalReason | undefined {
-    const facts = {
-      holdsLease: this.isServing,
-      ringLeads: this.ringLeads,
-      hasOneResource: this.view.resources.size === 1,
-      ownershipOf: this.ownershipOf,
-    };
+    const owns = (namespace: string) => this.view?.owns(namespace) ?? false;
+    const facts = { holdsLease: this.holdsShard, ringLeads: this.ringLeads, owns };
     const reason = refusalOf(write, this.context.settings.sidecar, facts);
     if (reason) this.writes.noteRefused(write, reason);
     else this.countWork(write.namespace ?? '');
@@ -152,15 +147,15 @@ export class Sidecar implements Runnable {
 
   /** One write or event. Work in a namespace that is not this shard's would not move with it. */
   countWork(namespace: string): void {
-    if (this.view.all.has(namespace)) this.load.add(namespace);
+    if (this.view?.owns(namespace)) this.load.add(namespace);
   }
 
   readElection(ref: ObjectRef): ElectionAnswer {
+    this.health.onElectionRequest();
     const denial = this.electionDenial;
     if (!denial) return this.election.read(ref);
     // A leader rides out an error until its renew deadline. A candidate expects to find another holder.
     if (this.election.leadsForSeconds !== undefined) return denial;
-    if (this.ringLease) this.presence.onToldToWait();
     return this.election.readAsHeldBy(ref, this.ringLease?.otherHolder ?? ringHolder(this.context.settings.ring));
   }
 
@@ -168,16 +163,17 @@ export class Sidecar implements Runnable {
     if (write.spec.holderIdentity) {
       const { leaseDurationSeconds } = this.context.settings;
       this.controllerSeconds = write.spec.leaseDurationSeconds ?? leaseDurationSeconds;
-      // The sharder waits two durations. By then we must have stopped granting, and the controller have noticed.
+      // Others wait two durations. By then we must have stopped granting, and the controller have noticed.
       const stopsAfter = leaseTiming(leaseDurationSeconds).renewDeadlineMs / 1000 + this.controllerSeconds;
+      const { held } = this.claim;
       try {
-        await this.held?.lengthen(Math.ceil(stopsAfter / 2));
+        await held?.lengthen(Math.ceil(stopsAfter / 2));
       } catch {
         return 'NoLease';
       }
-      const denial = this.electionDenial;
+      const denial = held === this.claim.held ? this.electionDenial : 'NoLease';
       if (denial) return denial;
-      this.presence.onRenewal();
+      this.health.onElectionRequest();
     }
     return this.election.write(ref, write) ?? 'Conflict';
   }
@@ -187,121 +183,109 @@ export class Sidecar implements Runnable {
   }
 
   private get electionDenial(): 'NoLease' | 'NotLeading' | undefined {
-    if (!this.isServing) return 'NoLease';
+    if (!this.holdsShard) return 'NoLease';
     return this.ringLeads ? undefined : 'NotLeading';
   }
 
-  private readonly ownershipOf = (namespace: string, readUpTo = this.barrier.readUpTo): Ownership => {
-    const gained = this.view.all.get(namespace);
-    if (!gained) return 'NotOwned';
-    if (!this.namespaces.isConfirmed(namespace)) return 'Unconfirmed';
-    return gained.number <= readUpTo ? 'Served' : 'Gaining';
-  };
-
-  private async holdLease(stop: AbortSignal): Promise<void> {
-    const { log } = this.context;
-    const onTaken = () => {
-      if (this.view.all.size > 0) this.becomeObsolete('LeaseTaken');
+  private start(taken: TakenView): void {
+    const { context, options, group, ringLease } = this;
+    const view = (this.view = new View(context, { ...options, taken, map: this.map }));
+    const announce = async (signal: AbortSignal) => {
+      await view.whenSynced(signal);
+      // After a restart of the sidecar the controller leads already, and none of its writes is to be refused.
+      await ringLease?.whenRead(signal);
+      options.onStart({ sidecar: this, view });
     };
-    for (let lease; (lease = await this.shardLease.acquire(stop, onTaken));) {
-      const held = lease;
-      await runGroup([stop, held.signal], async ({ signal, start }) => {
-        start(held, ...(this.ringLease ? [this.ringLease] : []));
-        if (!this.observer) await this.verify(signal);
-        this.held = held;
-        log.info({}, "holding the shard's Lease");
-        if (!this.observer) this.namespaces.gainAll();
-        await whenAborted(signal);
-      });
-      this.held = undefined;
-      if (held.isHeld()) return;
-      log.warn({ error: messageOf(held.signal.reason) }, 'refusing writes until the Lease is back');
-      this.writes.cancelAll();
-    }
+    group?.start(view, ...this.watchFollower(taken.shard), ...(ringLease ? [ringLease] : []), { run: announce });
   }
 
-  private async verify(signal: AbortSignal): Promise<void> {
-    for (;;) {
-      try {
-        await this.namespaces.verify(signal);
-        return;
-      } catch (error) {
-        signal.throwIfAborted();
-        this.context.log.warn({ error: messageOf(error) }, "cannot verify the shard's namespaces");
-        await this.context.clock.sleep(TICK_MS, signal);
-      }
-    }
+  private watchOwnPod(): Runnable[] {
+    const { client, clock, settings } = this.context;
+    const { namespace, podName, podUid, container } = settings;
+    const onError = warnOnError(this.context, 'the watch of this pod failed');
+    const own = new Informer(client, pods, {
+      clock,
+      namespace,
+      fieldSelector: `metadata.name=${podName}`,
+      trim: trimPod,
+      onError,
+    });
+    const onChange = listen(own.events, 'change', (_, pod) => {
+      if (pod?.metadata.uid === podUid) this.health.onPod(pod, container);
+    });
+    return [onChange, own];
+  }
+
+  private watchFollower(shard: string): Runnable[] {
+    const { clock, settings } = this.context;
+    if (!settings.workload?.follows) return [];
+    const reservation = watchLease(this.context, reservationName(shard));
+    const onChange = listen(reservation.events, 'change', (_, lease) => {
+      const uid = lease?.spec?.holderIdentity;
+      const asks = uid && uid !== settings.podUid && reportOf(lease.metadata.annotations)?.isReadyToTakeOver;
+      if (!asks) this.follower = undefined;
+      else if (this.follower?.uid !== uid) this.follower = { uid, askedAt: clock.now() };
+    });
+    return [onChange, reservation];
   }
 
   private tick(): void {
-    if (this.electionDenial) {
-      this.presence.excuse();
-      if (!this.ringLeads) this.writes.cancelAll();
-    } else if (this.presence.isUnresponsiveAfter(TICK_MS, this.election.leadsForSeconds)) {
-      this.becomeObsolete('ControllerUnresponsive');
-    }
-  }
-
-  private becomeObsolete(reason: ReplaceReason, fields: object = {}): void {
-    if (this.obsolete.signal.aborted) return;
-    this.context.log.error({ ...fields, reason }, 'serving nothing more: the sharder will replace this pod');
-    this.obsolete.abort(reason);
-    // Its new shard may be writing already.
-    if (reason === 'NamespaceLost') this.writes.cancelAll();
-  }
-
-  private async askForReplacement(stop: AbortSignal): Promise<void> {
     const { clock, settings } = this.context;
-    await this.writes.finish();
-    // In any other case the controller may still believe that it leads, so the Lease is left to expire.
-    const hasStoppedWorking = this.obsolete.signal.reason === 'ControllerUnresponsive';
-    await periodically(clock, leaseTiming(settings.leaseDurationSeconds).retryMs, async () => {
-      if (hasStoppedWorking) await this.shardLease.release();
-      await this.shardLease.writeReport();
-    }).run(stop);
+    const { claim, health, election } = this;
+    const mayLead = !this.electionDenial;
+    if (claim.held && !mayLead) health.excuse();
+    if (!this.ringLeads) this.writes.cancelAll();
+    health.update(TICK_MS, {
+      elects: electsLeader(settings.sidecar),
+      leadsForSeconds: election.leadsForSeconds,
+      mayLead,
+    });
+    if (health.state === 'Unresponsive') this.retire('the controller has stopped taking part in its election');
+
+    if (claim.held && health.state === 'AtWork') claim.takeOver = undefined;
+    if (claim.takeOver !== 'Granted') this.takingOverSince = undefined;
+    else if (!claim.held || this.takingOverSince === undefined) this.takingOverSince = clock.now();
+
+    const { controller, outdated, waitingForLeader, view } = this.report();
+    const news = JSON.stringify([controller, outdated, waitingForLeader, view]);
+    if (news !== this.published) claim.publish();
+    this.published = news;
   }
 
-  private async stop(): Promise<void> {
-    const { clock, log } = this.context;
-    const { presence } = this;
-    const deadline = new AbortController();
-    const cancel = clock.after(DISCONNECT_MS, () => deadline.abort());
-    while (presence.isConnected && !deadline.signal.aborted) await presence.changes.next(deadline.signal);
-    cancel();
-    const haveEnded = await this.writes.finish();
+  private retire(why: string): void {
+    this.context.log.error({ why }, 'serving nothing more: the sharder will replace this pod');
+    this.retired.abort();
+  }
+
+  /** Resolves with whether the controller has gone, and its writes have ended. */
+  private async finish(): Promise<boolean> {
+    const { clock } = this.context;
+    const deadline = clock.now() + DISCONNECT_MS;
+    while (this.health.isConnected && clock.now() < deadline) await clock.sleep(10);
     // The kubelet also stops a sidecar whose liveness probe fails, and leaves the controller running.
-    if (presence.isConnected || !haveEnded)
-      log.warn({}, 'the controller may be at work, so the Lease is left to expire');
-    else if (presence.wasSeen || this.marker.isSet) await this.shardLease.release();
-  }
-
-  private counts(): { served: number; gaining: number } {
-    const { readUpTo } = this.barrier;
-    const served = [...this.view.all.keys()].filter((name) => this.ownershipOf(name, readUpTo) === 'Served').length;
-    return { served, gaining: this.view.all.size - served };
+    return (await this.writes.finish()) && !this.health.isConnected;
   }
 
   private report(): SidecarReport {
-    const { served, gaining } = this.counts();
+    const { claim, view } = this;
     return {
+      pod: this.context.settings.podName,
       podUid: this.context.settings.podUid,
-      replace: this.obsolete.signal.reason as ReplaceReason | undefined,
-      namespaces: served,
-      gaining,
-      waitingForWatch: this.barrier.waitingFor,
+      controller: this.health.state,
+      view: claim.view,
+      isReadyToTakeOver: !claim.held && claim.takeOver !== undefined ? true : undefined,
+      outdated: view?.outdated.length ? view.outdated : undefined,
       waitingForLeader: this.ringLease?.otherHolder?.slice(0, 253),
       otherLease: this.election.otherLease?.slice(0, 400),
       refused: this.writes.refused,
-      observed: this.observer?.observed,
     };
   }
 
   private setGauges(): void {
     const { metrics, settings } = this.context;
     const controllerring = settings.ring;
-    for (const [state, count] of Object.entries(this.counts()))
-      metrics.namespaces.set({ controllerring, state }, count);
     metrics.workRate.set({ controllerring }, this.load.lastPeriod().total);
     metrics.leading.set({ controllerring }, this.electionDenial ? 0 : 1);
+    metrics.atWork.set({ controllerring }, Number(this.holdsShard && this.health.state === 'AtWork'));
   }
 }

@@ -64,6 +64,8 @@ const observed = z.object({
 
 export const sidecarReport = z.object({
   pod: text,
+  /** A StatefulSet's next pod has the same name. */
+  podUid: text,
   /** A `ControllerState`. Any text, so that a newer sidecar's report can be read. */
   controller: text,
   /** The uid of the map's ConfigMap, and the revision of the shard's share. Absent before the pod has taken its view. */

@@ -94,6 +94,8 @@ const shardMap = z.object({
   round: round.optional(),
   /** The ring's `namespaceSelector`. */
   selector: labelSelector.optional(),
+  /** A view of an earlier revision may have another. */
+  selectorSince: z.int().optional(),
   /** Views of this revision or a later one go by records. */
   recordsSince: z.int().optional(),
   /** What a new record is made from. */

@@ -1,5 +1,5 @@
 import { EventEmitter } from 'node:events';
-import type { Labels } from '../../api/labels';
+import { LOAD_ANNOTATION } from '../../api/labels';
 import type { ResolvedRing } from '../../api/ring/resolved';
 import { hasCode } from '../../kube/errors';
 import { keyOf } from '../../kube/resource';
@@ -56,17 +56,15 @@ export class ShardLeases implements Runnable {
     return this.current;
   }
 
-  annotationsOf(lease: ObservedLease): Labels | undefined {
-    return this.tracker.stored(lease)?.metadata.annotations;
-  }
-
-  /** Starts one attempt, unless the Lease is being written. The caller repeats it until it sees the value. */
-  annotate(shard: string, key: string, value: string | undefined): void {
-    const { writer } = this;
-    const lease = this.current.leaseOf(shard);
-    const stored = lease && this.tracker.stored(lease);
-    if (!stored || writer.underWay(shard)) return;
-    writer.exclusively(shard, () => writer.annotate(stored, key, value)).catch(this.warnOfFailed('annotate', lease));
+  /** What `MeasuredLoad` reads. */
+  reporters() {
+    const { leases, healthOf } = this.current;
+    return leases.map((lease) => ({
+      name: lease.name,
+      isReady: healthOf(lease.name) === 'ready',
+      durationMs: lease.durationMs,
+      text: this.tracker.stored(lease)?.metadata.annotations?.[LOAD_ANNOTATION],
+    }));
   }
 
   private warnOfFailed(action: string, lease: ObservedLease): (error: unknown) => void {

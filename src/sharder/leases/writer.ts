@@ -46,12 +46,6 @@ export class LeaseWriter {
     return this.label({ ...stored, spec: releasedSpec(stored.spec, this.context.clock.date()) }, 'dead');
   }
 
-  /** An annotation that is undefined is removed. */
-  annotate(lease: Lease, key: string, value: string | undefined): Promise<void> {
-    const metadata = { ...lease.metadata, annotations: { ...lease.metadata.annotations, [key]: value } };
-    return this.tracker.write({ ...lease, metadata });
-  }
-
   async label(lease: Lease, state: LeaseState): Promise<void> {
     const { name, labels } = lease.metadata;
     const labelled = { ...lease, metadata: { ...lease.metadata, labels: { ...labels, [STATE_LABEL]: state } } };

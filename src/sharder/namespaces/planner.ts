@@ -61,7 +61,12 @@ export class Planner implements Runnable {
       // A wait that the ring states is kept in full.
       isConfirmedSince: ring.spec.sharding?.settleSeconds === undefined ? (at) => this.isConfirmedSince(at) : undefined,
     });
-    this.load = new MeasuredLoad(clock, options, this.namespaces, () => this.reviseSoon());
+    this.load = new MeasuredLoad(
+      clock,
+      { ...options, reporters: () => options.leases.reporters() },
+      this.namespaces,
+      () => this.reviseSoon(),
+    );
     this.queue = new WorkQueue({
       clock,
       concurrency: 1,

@@ -1,4 +1,4 @@
-import { assignmentOf } from '../../api/labels';
+import { type Assignment, assignmentOf } from '../../api/labels';
 import type { ResolvedRing } from '../../api/ring/resolved';
 import { matchesSelector } from '../../api/selector';
 import { type ObjectMeta, newerOf, versionOf } from '../../kube/resource';
@@ -22,6 +22,8 @@ export interface CoveredNamespace extends PlannedNamespace, Steering {
   readonly aheadOfCache: { readonly version: bigint; readonly since: number } | undefined;
 }
 
+export type Location = Assignment & Pick<Steering, 'pool'>;
+
 /** A watch that has not delivered a version after this long is not going to: etcd was restored. */
 const LONGEST_LAG_MS = 120_000;
 const NEW_FOR_MS = 60_000;
@@ -34,12 +36,16 @@ export class CoveredNamespaces {
   private readonly entries = new Map<string, CoveredNamespace>();
   private sweptAt: number | undefined;
 
-  /** @param onChange - told whether only the namespace's record has changed, or something else that placement reads */
+  /**
+   * @param onChange - told whether only the namespace's record has changed, or something else that placement reads
+   * @param locate - where a namespace is, if its labels do not say
+   */
   constructor(
     private readonly clock: Clock,
     private readonly ring: ResolvedRing,
     private readonly cache: NamespaceCache,
     private readonly onChange: (name: string, what: 'record' | 'other') => void,
+    private readonly locate = ({ labels }: ObjectMeta): Location => assignmentOf(ring.name, labels),
   ) {}
 
   get all(): ReadonlyMap<string, CoveredNamespace> {
@@ -90,14 +96,14 @@ export class CoveredNamespaces {
   }
 
   private set(namespace: ObjectMeta, aheadOfCache: CoveredNamespace['aheadOfCache']): void {
-    const { name, labels } = namespace;
+    const { name } = namespace;
     const before = this.entries.get(name);
     const now = this.clock.now();
-    const record = assignmentOf(this.ring.name, labels);
+    const record = this.locate(namespace);
     const { newUntil = this.hasCounts ? now + NEW_FOR_MS : 0, counted, total = 0, load = 0 } = before ?? {};
     const movedAt = before && before.shard !== record.shard ? now : (before?.movedAt ?? -Infinity);
     const kept = { name, counted, total, load, newUntil, movedAt };
-    this.update({ ...kept, aheadOfCache, ...record, ...steeringIn(this.ring, namespace) });
+    this.update({ ...kept, aheadOfCache, ...steeringIn(this.ring, namespace), ...record });
   }
 
   private update(facts: Omit<CoveredNamespace, 'weight' | 'objects'>): void {

@@ -1,12 +1,9 @@
-import { LOAD_ANNOTATION } from '../../api/labels';
 import { LOAD_PERIOD_MS, type LoadReport, parseLoadReport, ratesOf, weightOfRate } from '../../api/reports/load';
 import { listSome } from '../../api/validation';
 import { messageOf } from '../../kube/errors';
-import type { ObservedLease } from '../../membership/lease-state';
 import { LoadHistory, PASSED_OVER } from '../../placement/load-history';
 import type { Clock } from '../../runtime/clock';
 import { type Runnable, periodically } from '../../runtime/runnable';
-import type { ShardLeases } from '../leases/shard-leases';
 import type { RingEvents } from '../rings/events';
 import type { ServedRing } from '../rings/served-ring';
 import type { CoveredNamespace, CoveredNamespaces } from './covered-namespaces';
@@ -17,9 +14,18 @@ const REPORT_MS = LOAD_PERIOD_MS + 2 * POLL_MS;
 const WARM_UP_MS = PASSED_OVER * REPORT_MS;
 const STALE_MS = 4 * LOAD_PERIOD_MS;
 
+export interface Reporter {
+  readonly name: string;
+  readonly isReady: boolean;
+  /** Of its Lease. */
+  readonly durationMs: number;
+  /** Its load annotation. */
+  readonly text: string | undefined;
+}
+
 interface Sources {
   readonly ring: ServedRing;
-  readonly leases: Pick<ShardLeases, 'membership' | 'annotationsOf'>;
+  readonly reporters: () => readonly Reporter[];
   readonly events: RingEvents;
 }
 
@@ -45,9 +51,7 @@ export class MeasuredLoad implements Runnable {
 
   /** This leader has seen too few reports to tell a burst from a steady load, so nothing may move for balance yet. */
   get isWarmingUp(): boolean {
-    const { leases } = this.sources;
-    const reports = (lease: ObservedLease) => leases.annotationsOf(lease)?.[LOAD_ANNOTATION] !== undefined;
-    return this.isWanted && !this.isWarm && leases.membership.leases.some(reports);
+    return this.isWanted && !this.isWarm && this.sources.reporters().some(({ text }) => text !== undefined);
   }
 
   async run(signal: AbortSignal): Promise<void> {
@@ -62,13 +66,13 @@ export class MeasuredLoad implements Runnable {
   private poll(): void {
     if (!this.namespaces.hasCounts) return;
     this.startedAt = Math.min(this.startedAt, this.clock.now());
-    const { ring, leases } = this.sources;
-    const { membership } = leases;
-    for (const shard of this.seen.keys()) if (!membership.leaseOf(shard)) this.seen.delete(shard);
+    const { ring } = this.sources;
+    const reporters = this.sources.reporters();
+    for (const shard of this.seen.keys()) if (!reporters.some(({ name }) => name === shard)) this.seen.delete(shard);
     const reports = new Map<string, LoadReport>();
-    for (const lease of membership.leases.filter(({ name }) => membership.healthOf(name) === 'ready')) {
-      const report = this.newReportOf(lease);
-      if (report?.until) reports.set(lease.name, report);
+    for (const reporter of reporters.filter(({ isReady }) => isReady)) {
+      const report = this.newReportOf(reporter);
+      if (report?.until) reports.set(reporter.name, report);
     }
     if (reports.size > 0) {
       this.record(reports);
@@ -81,9 +85,7 @@ export class MeasuredLoad implements Runnable {
     this.onReady();
   }
 
-  private newReportOf(lease: ObservedLease): LoadReport | undefined {
-    const { name, durationMs } = lease;
-    const text = this.sources.leases.annotationsOf(lease)?.[LOAD_ANNOTATION];
+  private newReportOf({ name, durationMs, text }: Reporter): LoadReport | undefined {
     const [before, now] = [this.seen.get(name), this.clock.now()];
     if (text === undefined) {
       if (now - this.startedAt > STALE_MS) this.warn(name, 'It reports no load, which only ./shard and the sidecar do');

@@ -1,7 +1,7 @@
 import { pinAnnotation, weightAnnotation } from '../../api/labels';
 import { listSome, quote } from '../../api/validation';
-import { type Membership, isLive } from '../../membership/membership';
 import { loadsOf } from '../../placement/loads';
+import type { Fleet } from '../../placement/pools';
 import type { RingEvents } from '../rings/events';
 import type { ServedRing } from '../rings/served-ring';
 import type { CoveredNamespace, CoveredNamespaces } from './covered-namespaces';
@@ -10,13 +10,13 @@ import type { CoveredNamespace, CoveredNamespaces } from './covered-namespaces';
 export function warnOfWhatCannotBeHonoured(
   events: RingEvents,
   ring: ServedRing,
-  membership: Membership,
+  membership: Fleet,
   namespaces: CoveredNamespaces,
 ): void {
   if (membership.ready.length === 0) return;
   const all = [...namespaces.all.values()];
   for (const { name, pin, badWeight } of all) {
-    if (pin !== undefined && !(membership.leaseOf(pin) && isLive(membership.healthOf(pin)))) {
+    if (pin !== undefined && !membership.live.includes(pin)) {
       const advice = `correct or remove ${pinAnnotation(ring.name)}`;
       events.warn(ring, 'PinIgnored', `Namespace ${name} is pinned to ${quote(pin)}, which is no shard: ${advice}.`);
     }

@@ -6,7 +6,7 @@ import type { Membership } from '../../membership/membership';
 import { poolOfShard } from '../../membership/pod-names';
 import type { SharderMetrics } from '../context';
 import type { ServedRing } from './served-ring';
-import type { Progress } from './status';
+import { type Progress, shardCounts } from './status';
 
 export interface RingState {
   readonly ring: ServedRing;
@@ -24,13 +24,20 @@ export function setRingGauges(metrics: SharderMetrics, state: RingState): void {
   const identity = { ...labels, uid: ring.uid };
   metrics.generation.set(identity, ring.generation);
   metrics.observedGeneration.set(identity, status?.observedGeneration ?? 0);
-  metrics.shards.set(identity, membership.leases.length);
-  metrics.availableShards.set(identity, membership.available);
+  const { shards, availableShards } = shardCounts(state);
+  metrics.shards.set(identity, shards);
+  metrics.availableShards.set(identity, availableShards);
   for (const { type, reason, status: truth } of status?.conditions ?? []) {
     metrics.condition.set({ ...labels, type, reason }, Number(truth === 'True'));
   }
 
-  for (const lease of membership.leases) {
+  const { members } = progress?.sidecars ?? {};
+  for (const { name: shard, state, cordon, pool = DEFAULT_POOL } of members ?? []) {
+    metrics.shardAtWork.set({ ...labels, shard }, Number(state === 'AtWork'));
+    if (cordon) metrics.cordoned.set({ ...labels, shard }, 1);
+    if (ring.pools.length > 0) metrics.shardPool.set({ ...labels, pool, shard }, 1);
+  }
+  for (const lease of members ? [] : membership.leases) {
     const shard = { ...labels, namespace: lease.namespace, shard: lease.name };
     metrics.shardInfo.set({ ...shard, uid: lease.uid }, 1);
     const actual = membership.stateOf(lease);
@@ -58,7 +65,7 @@ export function setRingGauges(metrics: SharderMetrics, state: RingState): void {
   metrics.oversized.set(labels, loads.oversized.length);
   for (const [shard, { load, namespaces }] of loads.shards) {
     // Any other name comes from labels, which anybody may have written.
-    if (!membership.leaseOf(shard)) continue;
+    if (!members && !membership.leaseOf(shard)) continue;
     metrics.load.set({ ...labels, shard }, load);
     metrics.namespaces.set({ ...labels, shard }, namespaces);
   }

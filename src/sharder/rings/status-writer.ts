@@ -41,7 +41,9 @@ export class StatusWriter {
       this.events.warn(ring, reason, message);
     if (isDeepStrictEqual(status, current)) return;
     try {
-      await context.client.patch(controllerRings, ring, { status }, 'status');
+      // A merge patch keeps what it does not name.
+      const removed = { ...(current?.members && { members: null }), ...(current?.round && { round: null }) };
+      await context.client.patch(controllerRings, ring, { status: { ...removed, ...status } }, 'status');
       this.written = { status, over: stored };
     } catch (error) {
       if (!isNotFound(error)) warnOnError(context, 'cannot write the status')(error);

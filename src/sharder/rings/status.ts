@@ -1,6 +1,7 @@
 import { CONDITIONS, type Condition, type ConditionType, type Fault } from '../../api/ring/conditions';
 import { DEFAULT_POOL } from '../../api/ring/pools';
 import type { RingStatus } from '../../api/ring/schema';
+import type { RoundStatus, ShardStatus } from '../../api/ring/shard-status';
 import type { SidecarSpec } from '../../api/ring/sidecar';
 import { listSome } from '../../api/validation';
 import { LONGEST_LEASE_MS } from '../../membership/lease-state';
@@ -40,6 +41,13 @@ export interface Progress {
   readonly isMeasuring?: boolean;
   /** What a sidecar ring is waiting for. */
   readonly waiting?: Fault<'Converged'> | undefined;
+  /** In a sidecar ring, whose shards are not those of `membership`. */
+  readonly sidecars?: {
+    readonly members: readonly ShardStatus[];
+    readonly round?: RoundStatus | undefined;
+    readonly membersFault?: Fault<'Ready'> | undefined;
+    readonly shardsFault?: Fault<'ShardsAvailable'> | undefined;
+  };
 }
 
 export interface RingFacts {
@@ -79,7 +87,8 @@ const ALL_WELL = {
   observing: { converged: 'The ring only observes, so nothing is placed.', watched: NO_STRAYS },
 };
 
-function readyFault({ fault, membership: { clashes } }: RingFacts): Fault<'Ready'> | undefined {
+function readyFault({ fault, membership: { clashes }, progress }: RingFacts): Fault<'Ready'> | undefined {
+  if (progress?.sidecars) return fault ?? progress.sidecars.membersFault;
   // These two let namespaces move, and a clash does not.
   const isLesser = !fault || fault.reason === 'WebhookUnreachable' || fault.reason === 'WebhookContested';
   if (!isLesser || clashes.length === 0) return fault;
@@ -132,7 +141,10 @@ function ignoredLeases({ ignored, namespace: home }: Membership): string {
 }
 
 function shardsFault({ membership, progress }: RingFacts): Fault<'ShardsAvailable'> | undefined {
-  if (membership.ready.length === 0) return { reason: 'NoShards', message: 'No shard holds a current Lease.' };
+  const { shardsFault: ofSidecars, members } = progress?.sidecars ?? {};
+  if (ofSidecars) return ofSidecars;
+  if ((members ?? membership.ready).length === 0)
+    return { reason: 'NoShards', message: 'No shard holds a current Lease.' };
   const sentences = (progress?.pools ?? [])
     .filter(({ unserved }) => unserved > 0)
     .map(({ name, unserved }) => {
@@ -180,6 +192,12 @@ function chainFault({ splitAt }: RingFacts): Fault<'ChainsTogether'> | undefined
   };
 }
 
+export function shardCounts({ membership, progress }: Pick<RingFacts, 'membership' | 'progress'>) {
+  const { members } = progress?.sidecars ?? {};
+  if (!members) return { shards: membership.leases.length, availableShards: membership.available };
+  return { shards: members.length, availableShards: members.filter(({ state }) => state === 'AtWork').length };
+}
+
 /** The status of a ring. A condition keeps its transition time for as long as it keeps its status. */
 export function ringStatus(facts: RingFacts, previous: RingStatus | undefined, timestamp: string): RingStatus {
   const { generation, membership, progress } = facts;
@@ -196,13 +214,15 @@ export function ringStatus(facts: RingFacts, previous: RingStatus | undefined, t
     };
   };
 
+  const { members, round } = progress?.sidecars ?? {};
   const ignored = ignoredLeases(membership);
   const noShards = shardsFault(facts);
   const allWell = !facts.sidecar ? ALL_WELL.labels : facts.sidecar.observe ? ALL_WELL.observing : ALL_WELL.sidecars;
   return {
     observedGeneration: generation,
-    shards: membership.leases.length,
-    availableShards: membership.available,
+    ...shardCounts(facts),
+    ...(members && { members: [...members] }),
+    ...(round && { round }),
     unassignedObjects: progress?.unassignedObjects ?? 0,
     conditions: [
       condition('Ready', readyFault(facts), 'The sharder serves this ring.'),

@@ -1,43 +1,55 @@
-import type { EvictionReason } from '../../api/reports/sharder-note';
-import { ApiError, hasCode } from '../../kube/errors';
-import { type Resource, pathOf } from '../../kube/resource';
+import { ApiError } from '../../kube/errors';
+import { pods } from '../../kube/pods';
+import { pathOf } from '../../kube/resource';
 import { WorkQueue } from '../../runtime/queue';
 import type { Runnable } from '../../runtime/runnable';
 import { type Context, warnOnError } from '../context';
 import type { ShardingOptions } from '../ring-kind';
-import type { Eviction, EvictionAnswer, SeenShard } from './state';
+import type { Eviction, EvictionReason } from './evictions';
 
-const pods: Resource = { group: '', version: 'v1', resource: 'pods', kind: 'Pod' };
 /** As `kubectl drain` does. */
 const ASK_AGAIN_MS = 5000;
+/** How long a budget may keep namespaces unserved. */
+const INSIST_AFTER_MS = 60_000;
 
 const PURPOSES: Record<EvictionReason, string> = {
-  Rebalance: 'to give some of its namespaces to other shards',
-  Steering: 'to move a namespace to its pin or its group',
+  Unserved: 'as its shard gives up its share',
+  Drain: 'as its shard is being drained',
+  Pin: 'to move a namespace to its pin',
   Pool: 'to move namespaces to their pool',
-  Drain: 'as it is being drained',
-  NamespaceLeft: "to give up a namespace that has left the ring's selector",
-  SidecarStopped: 'as its sidecar serves nothing more',
+  Labels: "as a Namespace's labels have changed",
+  Rules: "as the ring's rules on labels have changed",
+  Rebalance: 'to give some of its namespaces to other shards',
+  NewShare: "to restart it with its shard's new share",
+  NoShard: 'as it holds no shard',
 };
 
-/** Asks the Eviction API for the evictions that the step wants, until it has an answer that is final. */
+export interface Refusal {
+  readonly shard: string | undefined;
+  readonly pod: string;
+  readonly why: string;
+  readonly since: number;
+}
+
+/** Asks the Eviction API for each eviction that is wanted, until the pod is ending or it is no longer wanted. */
 export class Evictor implements Runnable {
   /** By the pod's uid. */
-  readonly answers = new Map<string, EvictionAnswer>();
+  readonly refusals = new Map<string, Refusal>();
   private wanted: ReadonlyMap<string, Eviction> = new Map();
+  /** The cache may not yet show that these are ending. */
+  private readonly evicted = new Set<string>();
   private readonly queue: WorkQueue;
 
   constructor(
     private readonly context: Context,
-    private readonly options: ShardingOptions,
-    private readonly onAnswer: () => void,
+    private readonly options: Pick<ShardingOptions, 'ring' | 'events' | 'onError'>,
   ) {
     this.queue = new WorkQueue({
       clock: context.clock,
       concurrency: 4,
       backoff: { initialMs: 200, maxMs: ASK_AGAIN_MS },
-      process: (shard) => this.evict(shard),
-      onError: (shard, error) => warnOnError(context, 'cannot evict a pod', { shard })(error),
+      process: (uid) => this.evict(uid),
+      onError: (uid, error) => warnOnError(context, 'cannot evict a pod', { uid })(error),
     });
   }
 
@@ -45,69 +57,62 @@ export class Evictor implements Runnable {
     return this.queue.run(signal);
   }
 
-  /** Replaces all that are wanted, and forgets the answers for pods that no Lease reports. */
-  want(
-    evictions: ReadonlyMap<string, Eviction>,
-    shards: ReadonlyMap<string, SeenShard>,
-    ongoing: Iterable<Eviction>,
-  ): void {
-    this.wanted = evictions;
-    for (const shard of evictions.keys()) if (!this.queue.has(shard)) this.queue.add(shard);
-    const reported = new Set([...shards.values()].map(({ report }) => report?.podUid));
-    const evicting = new Set([...ongoing].map(({ podUid }) => podUid));
-    for (const [podUid, { kind }] of this.answers) {
-      if (!evicting.has(podUid) && (kind === 'Refused' || !reported.has(podUid))) this.answers.delete(podUid);
-    }
+  /** Replaces all that are wanted. */
+  want(evictions: readonly Eviction[]): void {
+    this.wanted = new Map(evictions.map((eviction) => [eviction.pod.metadata.uid, eviction]));
+    for (const known of [this.refusals, this.evicted])
+      for (const uid of known.keys()) if (!this.wanted.has(uid)) known.delete(uid);
+    for (const uid of this.wanted.keys()) if (!this.evicted.has(uid) && !this.queue.has(uid)) this.queue.add(uid);
   }
 
-  private async evict(shard: string): Promise<number | undefined> {
-    const { ring, leases, events } = this.options;
-    const eviction = this.wanted.get(shard);
-    const namespace = leases.membership.namespaceOf(shard);
-    if (!eviction || namespace === undefined) return undefined;
-    const { podUid, reason } = eviction;
-    if ((this.answers.get(podUid)?.kind ?? 'Refused') !== 'Refused') return undefined;
-
-    const answer = await this.request(namespace, shard, podUid);
-    this.answers.set(podUid, answer);
-    this.onAnswer();
-    if (answer.kind === 'Accepted') {
-      this.context.metrics.evictions.inc({ controllerring: ring.name, reason });
-      events.inform(ring, 'ShardEvicted', `Evicted pod ${namespace}/${shard} (uid ${podUid}) ${PURPOSES[reason]}.`);
+  private async evict(uid: string): Promise<number | undefined> {
+    const { clock, metrics } = this.context;
+    const { ring, events, onError } = this.options;
+    const eviction = this.wanted.get(uid);
+    if (!eviction) return undefined;
+    const { pod, shard, reason, manner } = eviction;
+    const { namespace, name } = pod.metadata;
+    const since = this.refusals.get(uid)?.since ?? clock.now();
+    const isDeletion = manner === 'Insist' && clock.now() - since >= INSIST_AFTER_MS;
+    try {
+      await this.request(eviction, isDeletion);
+    } catch (error) {
+      if (!(error instanceof ApiError) || error.code > 500) throw error;
+      onError(error);
+      // A budget or a webhook can also answer 404 or 409. If the pod has really gone, it is soon no longer wanted.
+      const hint = error.code === 500 ? ' (is it in more than one PodDisruptionBudget?)' : '';
+      this.refusals.set(uid, {
+        shard,
+        pod: name,
+        since,
+        why: `${error.code} ${error.summary}`.trim().replace(/\.$/, '') + hint,
+      });
+      return ASK_AGAIN_MS;
     }
-    return answer.kind === 'Refused' ? ASK_AGAIN_MS : undefined;
+    this.refusals.delete(uid);
+    if (manner === 'Try') return undefined;
+    this.evicted.add(uid);
+    metrics.evictions.inc({ controllerring: ring.name, reason });
+    events.inform(
+      ring,
+      'ShardEvicted',
+      `${isDeletion ? 'Deleted' : 'Evicted'} pod ${namespace}/${name} (uid ${uid}) ${PURPOSES[reason]}.`,
+    );
+    return undefined;
   }
 
-  /** Rejects if the outcome is unknown. */
-  private async request(namespace: string, name: string, uid: string): Promise<EvictionAnswer> {
-    const path = pathOf(pods, { namespace, name }, 'eviction');
-    const body = {
-      apiVersion: 'policy/v1',
-      kind: 'Eviction',
-      metadata: { namespace, name },
-      deleteOptions: { preconditions: { uid } },
-    };
+  private request({ pod, manner }: Eviction, isDeletion: boolean): Promise<unknown> {
+    const { namespace, name, uid } = pod.metadata;
     // The client repeats a request that a PodDisruptionBudget refuses, and the plan can change meanwhile.
     const beforeWrite = () => {
-      if (this.wanted.get(name)?.podUid !== uid) throw new Error('the eviction is no longer wanted');
+      if (this.wanted.get(uid)?.manner !== manner) throw new Error('the eviction is no longer wanted');
     };
-    try {
-      await this.context.client.scoped({ beforeWrite }).request({ method: 'POST', path, body });
-      return { kind: 'Accepted' };
-    } catch (error) {
-      if (hasCode(error, 404, 409)) return { kind: 'Gone' };
-      if (!(error instanceof ApiError) || error.code > 500) {
-        // An earlier refusal no longer shows that the pod is still there.
-        this.answers.delete(uid);
-        throw error;
-      }
-      this.options.onError(error);
-      const why = error.message.slice(`POST ${path}: `.length).replace(/\.$/, '');
-      // That is the answer for a pod with two PodDisruptionBudgets, and our errors quote no message of that kind.
-      return {
-        kind: 'Refused',
-        why: error.code === 500 ? `${why} (is it in more than one PodDisruptionBudget?)` : why,
-      };
-    }
+    const client = this.context.client.scoped({ beforeWrite });
+    // A StatefulSet's next pod has the same name.
+    const deleteOptions = { preconditions: { uid } };
+    if (isDeletion) return client.request({ method: 'DELETE', path: pathOf(pods, pod.metadata), body: deleteOptions });
+    const body = { apiVersion: 'policy/v1', kind: 'Eviction', metadata: { namespace, name }, deleteOptions };
+    const query = { dryRun: manner === 'Try' ? 'All' : undefined };
+    return client.request({ method: 'POST', path: pathOf(pods, pod.metadata, 'eviction'), query, body });
   }
 }

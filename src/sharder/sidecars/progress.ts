@@ -1,100 +1,98 @@
-/** Says what keeps a sidecar ring from being converged. */
+/** What a sidecar ring's status says. The ring is green only while every shard is at work. */
 import type { Fault } from '../../api/ring/conditions';
-import { listSome, quote } from '../../api/validation';
-import { donorsOf, isServing, stoppedPods } from './evictions';
-import type { EvictionPhase } from './state';
-import type { Phase, Step } from './step';
-import { isOnLiveShard } from './view';
+import type { ShardStatus } from '../../api/ring/shard-status';
+import { listSome } from '../../api/validation';
+import type { Refusal } from './evictor';
+import type { Members } from './members';
+import { type Shard, whyNotAtWork } from './shards';
+import type { MapStep } from './step';
 
-const PHASES: Partial<Record<Phase, string>> = {
-  StillObserving: 'Nothing is placed until the pods that only observe have been replaced',
-  WaitingForShards: 'Waiting for more shards to start before the first placement',
-  Counting: "Counting the ring's objects",
-  Measuring: "Measuring the shards' load",
-  Settling: 'Waiting for settleSeconds to pass',
-  RollingUpdate: 'Waiting for a rolling update to end',
-  ReplacementsTooSlow:
-    'Evicted pods were not replaced in time, so none is evicted for a day: raise rejoinSeconds to wait longer',
-  Pausing: 'Pausing between evictions',
-};
+/** A restart takes less than this, so a longer wait is a fault and not progress. */
+const SLOW_MS = 60_000;
 
-const EVICTION_PHASES: Record<EvictionPhase, string> = {
-  Requesting: 'Evicting pod',
-  Blocked: 'Cannot evict pod',
-  Terminating: 'Waiting for the end of evicted pod',
-  Replacing: 'Waiting for the replacement of pod',
-  Overdue: 'Still waiting for the replacement of pod',
-};
+export function shardStatusOf(shard: Shard, namespaces: number): ShardStatus {
+  const { name, state, message, claim, reservation, pool, cordon, buckets } = shard;
+  const [pod, follower] = [claim, reservation].flatMap((holder) => holder?.report?.pod ?? []);
+  // As JSON has it, to be compared with what is stored.
+  const fields = Object.entries({ message, pod, follower, pool, cordon }).filter(([, value]) => value !== undefined);
+  return { name, state, ...Object.fromEntries(fields), buckets, namespaces };
+}
 
-/** An evicted pod that holds its Lease for this long is reported. The usual grace period is 30 s. */
-const LONGEST_TERMINATION_MS = 300_000;
+const describe = (shards: readonly Shard[]): string =>
+  `${listSome(
+    shards.map(
+      ({ name, pool, message }) => `Shard ${name}${pool ? ` of pool ${pool}` : ''} is not at work: ${message}`,
+    ),
+    '; ',
+  )}.`;
 
-/** How many namespaces have no live shard, or are to leave theirs. */
-export function namespacesToMove({ state, view, labels, deferred }: Step): number {
-  const moving = [...view.namespaces.values()].filter(({ name, shard, label, isCovered, isStuck }) => {
-    // One that is stuck is reported with its cause, or skipped.
-    if (isStuck) return false;
-    if (labels.has(name)) return true;
-    // Somebody else may have removed the label of one that left the ring, and then nothing is left to write.
-    return isOnLiveShard(view, shard) ? state.moves.has(name) : isCovered || label !== undefined;
+const notAtWork = (shards: readonly Shard[]) =>
+  shards.filter(({ state, isRetiring }) => state !== 'AtWork' && !isRetiring);
+
+export function membersFault({ missing }: Members): Fault<'Ready'> | undefined {
+  if (missing.length === 0) return undefined;
+  return { reason: 'MembersUnknown', message: `Cannot find ${listSome(missing)}, which spec.members.workloads names.` };
+}
+
+export function shardsFault(shards: readonly Shard[]): Fault<'ShardsAvailable'> | undefined {
+  const idle = notAtWork(shards);
+  if (!shards.some(({ state }) => state === 'AtWork')) {
+    return { reason: 'NoShards', message: idle.length > 0 ? describe(idle) : 'The ring has no shard.' };
+  }
+  const failing = idle.filter(({ state, forMs }) => state === 'Crashing' || forMs >= SLOW_MS);
+  return failing.length > 0 ? { reason: 'ShardNotAtWork', message: describe(failing) } : undefined;
+}
+
+interface Facts {
+  readonly shards: readonly Shard[];
+  readonly members: Members;
+  readonly step: MapStep;
+  readonly refusals: readonly Refusal[];
+}
+
+export function convergenceFault({
+  shards,
+  members,
+  step: { round, moving = 0 },
+  refusals,
+}: Facts): Fault<'Converged'> | undefined {
+  const waiting = shards.filter(({ state }) => state === 'WaitingForLeader');
+  if (waiting.length > 0) return { reason: 'WaitingForLeader', message: describe(waiting) };
+  if (members.originals.length > 0) {
+    const message = `These run without this ring's sidecar, and have to be rolled: ${listSome(members.originals)}.`;
+    return { reason: 'OriginalRunning', message };
+  }
+  if (refusals.length > 0) {
+    return {
+      reason: 'EvictionBlocked',
+      message: `${listSome(
+        refusals.map(({ pod, why }) => `Cannot evict pod ${pod}: ${why}`),
+        '; ',
+      )}.`,
+    };
+  }
+  const stalled = shards.flatMap(({ name, reservation, followedMs = 0 }) => {
+    const { pod, controller } = reservation?.report ?? {};
+    const isStalled = controller === 'Crashing' || (followedMs >= SLOW_MS && controller !== 'StandingBy');
+    return isStalled
+      ? `Pod ${pod} does not take over shard ${name}: its controller ${whyNotAtWork(reservation?.report)}`
+      : [];
   });
-  return moving.length + deferred;
-}
+  if (stalled.length > 0) return { reason: 'RolloutStalled', message: `${listSome(stalled, '; ')}.` };
 
-/** @param isSlowToWatch - whether a shard has been waiting for a watch for longer than any gain does */
-export function convergenceFault(
-  step: Step,
-  isSlowToWatch: (shard: string) => boolean,
-): Fault<'Converged'> | undefined {
-  const reports = step.view.ready.map((shard) => ({ shard, ...step.view.shards.get(shard)?.report }));
-  const faults: [Fault<'Converged'>['reason'], string[]][] = [
-    ['EvictionBlocked', blockedEvictions(step)],
-    [
-      'WaitingForLeader',
-      reports.flatMap(({ shard, waitingForLeader: holder }) =>
-        holder === undefined ? [] : `Shard ${shard} waits for ${quote(holder)} to give up the controller's own Lease`,
-      ),
-    ],
-    [
-      'WaitingForWatch',
-      reports.flatMap(({ shard, waitingForWatch: resource }) =>
-        resource === undefined || !isSlowToWatch(shard)
-          ? []
-          : `Shard ${shard} cannot take on namespaces until its controller watches ${quote(resource)} again`,
-      ),
-    ],
-  ];
-  const [reason, sentences] = faults.find(([, found]) => found.length > 0) ?? [];
-  if (reason && sentences) return { reason, message: `${listSome(sentences, '; ')}.` };
-  const work = workInProgress(step);
-  return work.length > 0 ? { reason: 'Moving', message: `${work.join('. ')}.` } : undefined;
-}
-
-function blockedEvictions({ state, view }: Step): string[] {
-  const blocked = [...state.evictions].flatMap(([shard, { phase, podUid, since }]) => {
-    const answer = view.answers.get(podUid);
-    if (phase === 'Blocked' && answer?.kind === 'Refused') return `Cannot evict pod ${shard}: ${answer.why}`;
-    if (phase !== 'Terminating' || view.now - since < LONGEST_TERMINATION_MS) return [];
-    return `Pod ${shard} was evicted or is gone, but its Lease is still being renewed`;
-  });
-  const unreported = [...donorsOf(state, view).keys()].filter((shard) => !view.shards.get(shard)?.report);
-  return [...blocked, ...unreported.map((shard) => `Cannot evict pod ${shard}: its Lease has no sidecar's report`)];
-}
-
-function workInProgress(step: Step): string[] {
-  const { state, view, phase } = step;
-  const toMove = namespacesToMove(step);
-  const evicting = [...state.evictions]
-    // A replacement with nothing to inherit may never come, as after a scale-in.
-    .filter(([, { phase, replacement }]) => toMove > 0 || phase !== 'Overdue' || replacement !== undefined)
-    .map(([shard, eviction]) => `${EVICTION_PHASES[eviction.phase]} ${shard}`);
-  const stopped = stoppedPods(state, view).map(({ shard }) => shard);
-  const behind = view.ready.filter((shard) => view.placedOn(shard).length > 0 && !isServing(view, shard));
-  return [
-    toMove > 0 && `Namespaces to move: ${toMove}`,
-    PHASES[phase],
-    evicting.length > 0 && listSome(evicting, '. '),
-    stopped.length > 0 && `Pausing before evicting the pods of stopped sidecars: ${listSome(stopped)}`,
-    behind.length > 0 && `Shards that do not serve all their namespaces yet: ${listSome(behind)}`,
-  ].filter((sentence) => typeof sentence === 'string');
+  const idle = notAtWork(shards);
+  const followed = shards.filter(({ followedMs }) => followedMs !== undefined).map(({ name }) => name);
+  const retiring = shards.filter(({ isRetiring }) => isRetiring).map(({ name }) => name);
+  const settling = shards.filter(
+    ({ state, role, buckets, cordon }) => state === 'AtWork' && role === 'Keeps' && buckets === 0 && !cordon,
+  );
+  const sentences = [
+    round && `Namespaces to move: ${moving}.`,
+    idle.length > 0 && describe(idle),
+    followed.length > 0 && `New pods are taking over ${listSome(followed)}.`,
+    retiring.length > 0 && `Retiring: ${listSome(retiring)}.`,
+    settling.length > 0 &&
+      `Waiting to see that these new shards stay at work: ${listSome(settling.map(({ name }) => name))}.`,
+  ].filter(Boolean);
+  return sentences.length > 0 ? { reason: 'Moving', message: sentences.join(' ') } : undefined;
 }

@@ -1,244 +1,362 @@
-import { SHARDER_NOTE_ANNOTATION, SIDECAR_REPORT_ANNOTATION } from '../../api/labels';
+import { LOAD_ANNOTATION } from '../../api/labels';
 import type { ShardedResource } from '../../api/ring/resolved';
-import { noteText } from '../../api/reports/sharder-note';
+import type { RingMembers } from '../../api/ring/schema';
+import { claimName, reservationName, shardOfLease } from '../../api/shares/leases';
+import { EMPTY_MAP, type ShardMap } from '../../api/shares/map';
+import { namespaceOfRecord } from '../../api/shares/records';
+import { isConflict, messageOf } from '../../kube/errors';
+import { DURATIONS_UNTIL_FREE, LeaseAges } from '../../kube/lease-ages';
+import { DEFAULT_LEASE_MS } from '../../membership/lease-state';
 import { type Loads, loadsOf } from '../../placement/loads';
 import { blockedDrainsOf, poolStatesOf } from '../../placement/pool-states';
-import { WorkQueue } from '../../runtime/queue';
-import { listen, periodically, runAll } from '../../runtime/runnable';
-import type { Context } from '../context';
-import type { RefusalError } from '../labels/refusal';
+import type { Fleet } from '../../placement/pools';
+import { listen, runAll } from '../../runtime/runnable';
+import { anySignal } from '../../runtime/signals';
+import { type Context, warnOnError } from '../context';
 import { type SweepResult, Sweeper } from '../labels/sweeper';
 import { CoveredNamespaces } from '../planning/covered-namespaces';
 import { MeasuredLoad } from '../planning/measured-load';
 import { ObjectCounts } from '../planning/object-counts';
-import { noteSkipped, warnOfWhatCannotBeHonoured } from '../planning/warnings';
+import { warnOfWhatCannotBeHonoured } from '../planning/warnings';
 import type { Sharding, ShardingOptions } from '../ring-kind';
 import type { Progress } from '../rings/status';
+import { evictionsOf } from './evictions';
 import { Evictor } from './evictor';
-import { Labeller } from './labeller';
-import { seenNamespaces, seenShards } from './observe';
-import { convergenceFault, namespacesToMove } from './progress';
-import { NamespaceRecords } from './records';
-import { type Observation, recoverState } from './state';
-import { type Phase, type Step, nextStep } from './step';
-import { isOnLiveShard } from './view';
+import { type Members, hasSidecarOf, membersOf } from './members';
+import { Locator } from './namespaces';
+import { Originals } from './originals';
+import { convergenceFault, membersFault, shardStatusOf, shardsFault } from './progress';
+import { type Shard, type ShardFacts, shardsOf } from './shards';
+import { Sources } from './sources';
+import { type Facts, type MapStep, nextStep, recordsToMend } from './step';
+import { Pauses, Timers } from './timers';
+import { RingWriter, type StoredMap, haveDonorsGone, isClaim } from './writer';
 
 const TICK_MS = 250;
-/** Between steps while nothing changes, in the phases that can last for hours. */
-const RESYNC_MS: Partial<Record<Phase, number>> = {
-  Steady: 10_000,
-  Pausing: 2000,
-  ReplacementsTooSlow: 10_000,
-  RollingUpdate: 2000,
-  Placing: 2000,
-  StillObserving: 2000,
-  LeaseNameClash: 2000,
-};
+/** Between plans while no shard and no namespace changes. A plan goes through every bucket. */
+const REPLAN_MS = 5000;
 /** Deciding takes at most a tenth of the time, as admission shares its thread. */
 const REST_PER_WORK = 9;
-/** How long an evicted pod's namespaces wait for its replacement, unless `rejoinSeconds` is longer. */
-const REPLACEMENT_MS = 60_000;
-/** Every gain waits for a watch, so that is a fault only after this long. */
-const SLOW_WATCH_MS = 10_000;
+/** Longer than a step and its rest take. */
+const LONGEST_GAP_MS = 5000;
 
-/** Shards one sidecar ring: gathers what is known, asks `nextStep`, and hands the writes on. */
+/** Shards one sidecar ring: gathers what is known, asks `nextStep` and `evictionsOf`, and writes what they say. */
 export class SidecarSharding implements Sharding {
+  private readonly sources: Sources;
+  private readonly writer: RingWriter;
+  private readonly evictor: Evictor;
+  private readonly originals: Originals;
   private readonly covered: CoveredNamespaces;
-  private readonly records: NamespaceRecords;
   private readonly counts: ObjectCounts;
   private readonly load: MeasuredLoad;
   private readonly sweeper: Sweeper;
-  private readonly labeller: Labeller;
-  private readonly evictor: Evictor;
-  private readonly queue: WorkQueue;
-  private readonly waitingForWatchSince = new Map<string, number>();
-  private sweeps: Pick<Observation, 'wasSwept' | 'countedAt'> = { wasSwept: false, countedAt: undefined };
-  private last?: { readonly step: Step; readonly annotations: string; readonly tookMs: number };
-  /** Something that the last step saw has changed, and another is queued. */
-  private isOutdated = false;
+  private readonly ages = new LeaseAges(LONGEST_GAP_MS);
+  private readonly timers = { shards: new Timers(), plans: new Timers() };
+  private readonly pauses = new Pauses();
+  private locator: Locator;
+  private sweptAt = -Infinity;
+  private seen?: { readonly shards: readonly Shard[]; readonly members: Members };
+  private planned?: { readonly step: MapStep; readonly inputs: string; readonly at: number; readonly tookMs: number };
+  private hasNews = true;
+  private failure: string | undefined;
 
   constructor(
     private readonly context: Context,
     private readonly options: ShardingOptions,
+    private readonly members: RingMembers,
   ) {
     const { clock, client } = context;
-    const { ring, namespaces, leases, onError } = options;
-    const stepSoon = () => this.stepSoon();
+    const { ring, namespaces, events, hash, onError } = options;
+    const onNews = () => void (this.hasNews = true);
     const main = ring.resources.filter((resource) => resource.main);
-    this.covered = new CoveredNamespaces(clock, ring, namespaces, stepSoon);
-    this.records = new NamespaceRecords(clock, ring.name, namespaces, (shard) =>
-      leases.membership.live.includes(shard),
+    this.sources = new Sources(context, ring.name, members, onError);
+    this.writer = new RingWriter(context, ring, members.namespace);
+    this.evictor = new Evictor(context, options);
+    this.originals = new Originals(context, ring.name, ring.spec.sidecar ?? {});
+    this.locator = new Locator(ring, hash, EMPTY_MAP, this.sources);
+    this.covered = new CoveredNamespaces(clock, ring, namespaces, onNews, (namespace) =>
+      this.locator.locate(namespace),
     );
     this.counts = new ObjectCounts(client, main, this.covered);
-    this.load = new MeasuredLoad(clock, options, this.covered, stepSoon);
+    this.load = new MeasuredLoad(clock, { ring, events, reporters: () => this.reporters() }, this.covered, onNews);
     this.sweeper = new Sweeper(context, { resources: main, sweep: (some) => this.sweep(some), onError });
-    this.labeller = new Labeller(context, options, this.records, stepSoon);
-    this.evictor = new Evictor(context, options, stepSoon);
-    this.queue = new WorkQueue({
-      clock,
-      concurrency: 1,
-      backoff: { initialMs: 0, maxMs: 0 },
-      process: () => {
-        this.currentStep();
-        return Promise.resolve(undefined);
-      },
-      // A step waits for no request, so no retry would help.
-      onError: (_, error) => {
-        throw error;
-      },
-    });
   }
 
   run(signal: AbortSignal): Promise<void> {
-    const { namespaces, leases } = this.options;
-    for (const { metadata } of namespaces.values()) this.sync(metadata.name);
+    const { namespaces } = this.options;
+    this.syncAll();
     return runAll(signal, [
       listen(namespaces.events, 'change', (name) => {
         const wasCovered = this.covered.all.has(name);
-        this.sync(name);
+        this.covered.sync(name);
+        this.hasNews = true;
         if (!wasCovered && this.covered.all.has(name)) this.sweeper.sweepRepeatedly();
       }),
-      listen(leases.events, 'change', () => this.stepSoon()),
-      periodically(this.context.clock, TICK_MS, () => this.tick()),
-      this.queue,
-      this.labeller,
+      listen(this.sources.records.events, 'change', (_, now, before) => {
+        this.covered.sync(namespaceOfRecord((now ?? before)?.metadata.name ?? ''));
+        this.hasNews = true;
+      }),
+      this.sources,
       this.evictor,
       this.sweeper,
       this.load,
+      { run: () => this.keepStepping(signal) },
     ]);
   }
 
-  /** A dead shard has nothing but Namespaces, and those are all known. */
+  /** No object has a label. */
   searchFor(): Promise<void> {
     return Promise.resolve();
   }
 
-  progress(): Progress {
-    const step = this.currentStep();
-    const { view } = step;
-    const unserved = [...this.covered.all.values()].filter(
-      ({ name }) => !isOnLiveShard(view, view.namespaces.get(name)?.shard),
-    );
-    const isSlowToWatch = (shard: string) =>
-      view.now - (this.waitingForWatchSince.get(shard) ?? view.now) >= SLOW_WATCH_MS;
+  progress(): Progress | undefined {
+    const { seen, planned, covered, failure } = this;
+    if (!seen || !planned) return undefined;
+    const { shards, members } = seen;
+    const { step } = planned;
+    const all = [...covered.all.values()];
+    const fleet = this.fleet();
+    const loads = loadsOf(all, fleet.ready, fleet);
+    const unserved = all.filter(({ shard = '', draining }) => draining || !fleet.ready.includes(shard));
     return {
-      moving: namespacesToMove(step),
+      moving: step.moving ?? 0,
       unassignedObjects: unserved.reduce((sum, { objects }) => sum + objects, 0),
-      swept: this.covered.hasCounts,
+      swept: covered.hasCounts,
       stuck: [],
-      refused: this.refusalsThatMatter(),
-      failing: [...this.labeller.failing(), ...this.sweeper.failures()],
+      refused: [],
+      failing: [...(failure === undefined ? [] : [failure]), ...this.sweeper.failures()],
       unwatched: [],
-      blockedDrains: blockedDrainsOf(this.covered.all.values(), this.options.leases.membership),
-      pools: poolStatesOf(this.covered.all.values(), this.options.leases.membership),
-      waiting: convergenceFault(step, isSlowToWatch),
+      blockedDrains: blockedDrainsOf(all, fleet),
+      pools: poolStatesOf(all, fleet),
+      waiting: convergenceFault({ shards, members, step, refusals: [...this.evictor.refusals.values()] }),
+      sidecars: {
+        members: shards.map((shard) => shardStatusOf(shard, loads.shards.get(shard.name)?.namespaces ?? 0)),
+        round: step.round,
+        membersFault: membersFault(members),
+        shardsFault: shardsFault(shards),
+      },
     };
   }
 
   loads(): Loads | undefined {
-    const { hasCounts, all } = this.covered;
-    const { membership } = this.options.leases;
-    return hasCounts ? loadsOf([...all.values()], membership.ready, membership) : undefined;
+    const fleet = this.fleet();
+    return this.covered.hasCounts ? loadsOf([...this.covered.all.values()], fleet.live, fleet) : undefined;
   }
 
-  private refusalsThatMatter(): RefusalError[] {
-    const { ring, events } = this.options;
-    return [...this.labeller.refusals()].flatMap(([name, refusal]) => {
-      const { shard, objects } = this.covered.all.get(name) ?? {};
-      if (shard !== undefined || objects !== 0) return refusal;
-      noteSkipped(events, ring, refusal);
-      return [];
+  private async keepStepping(signal: AbortSignal): Promise<void> {
+    const { clock } = this.context;
+    await this.sources.whenSynced(signal);
+    while (!signal.aborted) {
+      const pause = new AbortController();
+      const changed = this.sources.changes.next(anySignal(signal, pause.signal));
+      let hasWritten = false;
+      try {
+        hasWritten = await this.step();
+        this.failure = undefined;
+      } catch (error) {
+        // Some cache is behind, and its watch may have stalled.
+        if (isConflict(error)) this.sources.leases.relist();
+        else this.failure = `Cannot keep the shard map: ${messageOf(error)}`;
+        warnOnError(this.context, 'a step failed')(error);
+        this.options.onError(error);
+        this.hasNews = true;
+        await clock.sleep(TICK_MS, signal);
+      }
+      if (!hasWritten) await Promise.race([changed, clock.sleep(TICK_MS, signal)]);
+      pause.abort();
+    }
+  }
+
+  /** Resolves with whether it wrote the map. */
+  private async step(): Promise<boolean> {
+    const { sources, writer } = this;
+    const stored = await writer.map([...sources.map.values()][0]);
+    if (stored.map !== this.locator.map) {
+      this.locator = new Locator(this.options.ring, this.options.hash, stored.map, sources);
+      this.syncAll();
+    }
+    const facts = this.observe(stored);
+    const { members } = facts;
+    const shards = shardsOf(facts);
+    const mayInstall = await this.originals.mayInstall(members.originals.length > 0);
+    const { step, isNew } = this.plan(stored, members, shards, mayInstall);
+    this.seen = { shards, members };
+    // Where a round is called off, the refusal has to outlast it.
+    const waitsToEvict = step.waitsToEvict ?? (step.map ? [...this.blocked()] : []);
+    this.evictor.want(evictionsOf(facts, shards, waitsToEvict));
+    await this.freeLeases(facts);
+    if (step.needsCount) this.sweeper.sweepSoon();
+    if (!isNew) return false;
+
+    const map = step.map ?? (await this.scale(stored.map, members));
+    if (!map) await this.keepRecords(stored.map);
+    if (!map || (step.gives && !(await writer.confirmDonorsGone(stored)))) return false;
+    if (step.gives)
+      for (const [name, at] of Object.entries(stored.map.round?.records ?? {})) await writer.writeRecord(name, at);
+    await writer.write(stored, map);
+    for (const [key, ms] of step.pauses ?? []) this.pauses.start(key, this.context.clock.now(), ms);
+    return true;
+  }
+
+  private observe({ map, mapUid }: StoredMap): ShardFacts {
+    const { sources, ages, timers } = this;
+    const { ring } = this.options;
+    const now = this.context.clock.now();
+    const lease = (name: string) => sources.lease(name);
+    const shards = Object.keys(map.shards);
+    const names = [
+      ...shards.map(claimName),
+      ...shards.map(reservationName),
+      ...this.claims().map(({ metadata }) => metadata.name),
+    ];
+    if (sources.leases.connected) ages.observe(now, names, lease);
+    else ages.interrupt();
+    timers.shards.advance(now);
+    const pods = [...sources.pods.values()];
+    const members = membersOf({
+      ring: ring.name,
+      spec: this.members,
+      map,
+      pods,
+      stored: (name) => sources.workload(name),
+    });
+    const ageOf = (name: string) => ages.durationsSince(name, DEFAULT_LEASE_MS / 1000);
+    return { ring, map, mapUid, members, pods, lease, ageOf, timers: timers.shards };
+  }
+
+  private plan(stored: StoredMap, members: Members, shards: readonly Shard[], mayInstall: boolean | undefined) {
+    const { clock, metrics } = this.context;
+    const { ring, hash, events, isPaused } = this.options;
+    const now = clock.now();
+    const known = { members, mayInstall, isPaused: isPaused(), haveDonorsGone: haveDonorsGone(this.claims(), stored) };
+    const blocked = this.blocked();
+    const states = shards.map((one) => [
+      one.state,
+      one.role,
+      one.cordon,
+      one.canRestart,
+      one.reservation?.pod?.metadata.uid,
+      one.claim?.report?.outdated,
+    ]);
+    const inputs = JSON.stringify([stored.object.metadata.resourceVersion, known, states, [...blocked]]);
+    const { planned } = this;
+    const restMs = this.hasNews
+      ? REST_PER_WORK * (planned?.tookMs ?? 0)
+      : planned?.step.round
+        ? TICK_MS * 4
+        : REPLAN_MS;
+    if (planned?.inputs === inputs && now - planned.at < restMs) return { step: planned.step, isNew: false };
+
+    this.hasNews = false;
+    this.timers.plans.advance(now);
+    const facts: Facts = {
+      ...known,
+      now,
+      ring,
+      hash,
+      shards,
+      blocked,
+      map: stored.map,
+      namespaces: this.ringNamespaces(),
+      countAgeMs: now - this.sweptAt,
+      isMeasuring: this.load.isWarmingUp,
+      timers: this.timers.plans,
+      pauses: this.pauses,
+    };
+    const step = nextStep(facts);
+    metrics.calculations.inc({ controllerring: ring.name });
+    const isAtRest = !step.map && !step.round && shards.every(({ state }) => state === 'AtWork');
+    if (isAtRest && this.covered.hasCounts) warnOfWhatCannotBeHonoured(events, ring, this.fleet(shards), this.covered);
+    this.planned = { step, inputs, at: now, tookMs: clock.now() - now };
+    return { step, isNew: true };
+  }
+
+  private async freeLeases({ map, ageOf }: ShardFacts): Promise<void> {
+    const hasRunOut = (name: string) => ageOf(name) >= DURATIONS_UNTIL_FREE;
+    for (const lease of this.claims().filter(
+      ({ metadata, spec }) => spec?.holderIdentity && hasRunOut(metadata.name),
+    )) {
+      await this.writer.release(lease);
+      this.context.log.info({ shard: shardOfLease(lease.metadata.name) }, 'released a Lease that had run out');
+    }
+    const deleted = Object.keys(map.shards).filter((shard) => !this.sources.lease(claimName(shard)));
+    for (const shard of deleted.filter((one) => hasRunOut(claimName(one)))) await this.writer.createClaim(shard);
+  }
+
+  /** Resolves with the map to write, once a workload is seen to have its count. */
+  private async scale(map: ShardMap, members: Members): Promise<ShardMap | undefined> {
+    const { toScale } = members.all.find((member) => member.toScale) ?? {};
+    if (toScale?.replicas === undefined) return undefined;
+    if (this.sources.workload(toScale.name)?.spec.replicas === toScale.replicas) {
+      return { ...map, revision: map.revision + 1, scaled: { ...map.scaled, [toScale.name]: toScale.replicas } };
+    }
+    await this.writer.scale(toScale);
+    this.hasNews = true;
+    return undefined;
+  }
+
+  private async keepRecords(map: ShardMap): Promise<void> {
+    const { sources, writer } = this;
+    const { ring, hash, namespaces } = this.options;
+    if (map.recordsSince === undefined) return;
+    const records = new Map(
+      [...sources.records.values()].map((record) => [namespaceOfRecord(record.metadata.name), record]),
+    );
+    for (const [name, at] of recordsToMend({ map, hash, namespaces: this.ringNamespaces() })) {
+      await writer.writeRecord(name, at, records.get(name));
+    }
+    // A pod decides a namespace by its first object, so one that came after the Namespace had gone never has.
+    const { plans } = this.timers;
+    const pods = [...sources.pods.values()].filter(({ metadata }) => hasSidecarOf(ring.name, metadata));
+    const oldestMs = Math.max(0, ...pods.map(({ metadata }) => plans.elapsed(`pod ${metadata.uid}`)));
+    for (const [name, record] of records) {
+      if (!namespaces.get(name) && plans.elapsed(`gone ${name}`) > oldestMs + REPLAN_MS)
+        await writer.deleteRecord(name, record);
+    }
+  }
+
+  private ringNamespaces(): Facts['namespaces'] {
+    return [...this.covered.all.values()].flatMap(({ name, weight, pin }) => {
+      const metadata = this.options.namespaces.get(name)?.metadata;
+      return metadata ? { name, weight, pin, ...this.locator.positionsOf(metadata) } : [];
     });
   }
 
-  private sync(name: string): void {
-    const before = this.records.all.get(name);
-    this.covered.sync(name);
-    this.records.sync(name);
-    if (before?.metadata.resourceVersion !== this.records.all.get(name)?.metadata.resourceVersion) this.stepSoon();
+  private claims() {
+    return [...this.sources.leases.values()].filter(isClaim);
   }
 
-  /** No event tells of a new report, of a pause, or of time that has passed. */
-  private tick(): void {
-    const { step, annotations } = this.last ?? {};
-    const isAtRest =
-      step?.notes.size === 0 && step.view.isPaused === this.options.isPaused() && annotations === this.annotations();
-    if (isAtRest && this.context.clock.now() - step.view.now < (RESYNC_MS[step.phase] ?? 0)) return;
-    for (const [name, { aheadSince }] of this.records.all) if (aheadSince !== undefined) this.records.sync(name);
-    this.stepSoon();
+  private blocked(): Set<string> {
+    return new Set([...this.evictor.refusals.values()].flatMap(({ shard }) => shard ?? []));
   }
 
-  private annotations(): string {
-    const { leases } = this.options;
-    const all = leases.membership.leases.map((lease) => leases.annotationsOf(lease));
-    return all.map((some) => [some?.[SIDECAR_REPORT_ANNOTATION], some?.[SHARDER_NOTE_ANNOTATION]]).join();
+  private fleet(shards = this.seen?.shards ?? []): Fleet {
+    const namesOf = (some: readonly Shard[]) => some.map(({ name }) => name);
+    const ready = namesOf(shards.filter(({ state }) => state === 'AtWork'));
+    const live = namesOf(shards.filter(({ role }) => role !== 'GivesUp'));
+    const cordons = new Map(shards.flatMap(({ name, cordon }) => (cordon ? [[name, cordon] as const] : [])));
+    const healthOf = (name: string) => (ready.includes(name) ? 'ready' : live.includes(name) ? 'unsure' : 'dead');
+    return { ready, live, healthOf, cordons, pools: this.options.ring.pools };
   }
 
-  /** A burst of changes makes one step. */
-  private stepSoon(): void {
-    if (!this.isOutdated) this.queue.addAfter(this.options.ring.name, REST_PER_WORK * (this.last?.tookMs ?? 0));
-    this.isOutdated = true;
+  private reporters() {
+    return (this.seen?.shards ?? []).map(({ name, state }) => {
+      const { metadata, spec } = this.sources.lease(claimName(name)) ?? {};
+      const durationMs = (spec?.leaseDurationSeconds ?? 0) * 1000;
+      return { name, durationMs, isReady: state === 'AtWork', text: metadata?.annotations?.[LOAD_ANNOTATION] };
+    });
   }
 
-  private currentStep(): Step {
-    if (this.last && !this.isOutdated) return this.last.step;
-    this.isOutdated = false;
-    const { clock, log, metrics } = this.context;
-    const { ring, leases, events } = this.options;
-    const seen = this.observe();
-    const step = nextStep(this.last?.step.state ?? recoverState(seen), seen);
-    metrics.calculations.inc({ controllerring: ring.name });
-    if (step.phase !== this.last?.step.phase) log.debug({ phase: step.phase }, 'a new phase');
-
-    this.labeller.want(step.labels);
-    for (const [shard, note] of step.notes) leases.annotate(shard, SHARDER_NOTE_ANNOTATION, noteText(note));
-    this.evictor.want(step.evict, seen.shards, step.state.evictions.values());
-    if (step.phase === 'Counting') this.sweeper.sweepSoon();
-    if (step.phase === 'Steady' && this.covered.hasCounts) {
-      warnOfWhatCannotBeHonoured(events, ring, leases.membership, this.covered);
-    }
-    this.timeWaitsForWatches(seen);
-    this.last = { step, annotations: this.annotations(), tookMs: clock.now() - seen.now };
-    return step;
-  }
-
-  private observe(): Observation {
-    const { ring, leases, hash } = this.options;
-    const { ready, live, healthOf, pools, cordons, clashes } = leases.membership;
-    const { placement, weightBy, settleSeconds, rejoinSeconds } = ring.sharding;
-    return {
-      ...this.sweeps,
-      now: this.context.clock.now(),
-      namespaces: seenNamespaces(this.records, this.covered, this.labeller),
-      shards: seenShards(leases),
-      ready,
-      live,
-      healthOf,
-      pools,
-      cordons,
-      hasNameClash: clashes.length > 0,
-      isPaused: this.options.isPaused(),
-      load: weightBy === 'Load' ? (this.load.isWarmingUp ? 'Measuring' : 'Smoothed') : undefined,
-      answers: new Map(this.evictor.answers),
-      settleMs: settleSeconds * 1000,
-      replacementMs: Math.max(REPLACEMENT_MS, rejoinSeconds * 1000),
-      hash: placement === 'Hash' ? hash : undefined,
-    };
-  }
-
-  private timeWaitsForWatches({ shards, now }: Observation): void {
-    const since = this.waitingForWatchSince;
-    for (const shard of new Set([...since.keys(), ...shards.keys()])) {
-      if (shards.get(shard)?.report?.waitingForWatch === undefined) since.delete(shard);
-      else if (!since.has(shard)) since.set(shard, now);
-    }
+  private syncAll(): void {
+    for (const { metadata } of this.options.namespaces.values()) this.covered.sync(metadata.name);
   }
 
   private async sweep(resources: readonly ShardedResource[]): Promise<SweepResult> {
     const startedAt = this.context.clock.now();
     const failures = await this.counts.sweep(resources, startedAt);
-    this.sweeps = { wasSwept: true, countedAt: failures.size === 0 ? startedAt : this.sweeps.countedAt };
-    this.stepSoon();
+    // Also after a failure: shards without weights are better than no shards.
+    this.sweptAt = startedAt;
+    this.hasNews = true;
     return { failures };
   }
 }

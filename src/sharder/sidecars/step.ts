@@ -1,191 +1,256 @@
-/** The one decision about a sidecar ring: from its state and what is seen now, to its next state and the writes. */
-import { type SharderNote, noteText } from '../../api/reports/sharder-note';
-import { haveSameShards, isLive } from '../../membership/membership';
-import { dropUnwanted, evictNextDonor, evictStopped, followEvictions, isRequested } from './evictions';
-import { type Deferral, planHandovers } from './handovers';
-import { type PlacingWait, chooseSuccessor, placeUnserved } from './placing';
-import { isRollingUpdate } from '../../membership/pod-names';
-import type { Draft, Eviction, Move, Observation, SeenNamespace, State } from './state';
-import { type View, isOnLiveShard, suits, viewOf } from './view';
+/** What to write to a sidecar ring's map next. rounds.ts has the two steps of a move, and evictions.ts the pods' part. */
+import { isDeepStrictEqual } from 'node:util';
+import type { ResolvedRing } from '../../api/ring/resolved';
+import type { RoundStatus } from '../../api/ring/shard-status';
+import { type Hash, type Position, type ShardMap, positionId, shardAt } from '../../api/shares/map';
+import { type Imbalance, targetsOf } from '../../placement/shares/targets';
+import { type PlacedNamespace, type Unit, spacesOf, unitsOf } from '../../placement/shares/units';
+import { type Members, shardsToAdd } from './members';
+import { type Change, type PlannedRound, begin, callOff, emptied, finish, planRound } from './rounds';
+import type { Shard } from './shards';
+import type { Pauses, Timers } from './timers';
 
-/** A shard that comes this soon after one has gone replaces a deleted pod, and is no scale-out. */
-const REFILL_MS = 60_000;
-
-/** What the ring is doing, or waiting for. The earliest that applies. */
-export type Phase =
-  /** Two Leases share a name, so that labels are ambiguous. */
-  | 'LeaseNameClash'
-  /** A pod from before `observe` was turned off still runs. It works in every namespace. */
-  | 'StillObserving'
-  /** Before the first placement: more shards may be starting, or the weights are being counted. */
-  | PlacingWait
-  /** A pod is being evicted or replaced. */
-  | 'Evicting'
-  /** Namespaces have no live shard. They are being given one, unless none is ready. */
-  | 'Placing'
-  /** A shard may be dead, or be about to return. No other is evicted meanwhile. */
-  | 'ShardUnsure'
-  /** Handovers are wanted, but not planned yet. */
-  | Deferral['why']
-  | 'Steady';
-
-/** The two labels that a Namespace is to get. */
-export interface LabelWrite {
-  readonly shard: string | undefined;
-  readonly movingTo: string | undefined;
-  /** The dead shards whose Leases the sharder must hold for it. */
-  readonly leasesToHold: readonly string[];
+export interface RingNamespace extends PlacedNamespace {
+  /** Where its labels put it, if its record says otherwise. */
+  readonly wanted: Position | undefined;
 }
 
-export interface Step {
-  readonly state: State;
-  readonly phase: Phase;
-  readonly view: View;
-  /** How many namespaces wait for a handover to be planned. */
-  readonly deferred: number;
-  /** By namespace. They are independent of each other. */
-  readonly labels: ReadonlyMap<string, LabelWrite>;
-  /** By shard, the notes that differ from those on the Leases. */
-  readonly notes: ReadonlyMap<string, SharderNote>;
-  /** By shard. */
-  readonly evict: ReadonlyMap<string, Eviction>;
+export interface Facts {
+  readonly now: number;
+  readonly ring: ResolvedRing;
+  readonly hash: Hash;
+  readonly map: ShardMap;
+  readonly members: Members;
+  readonly shards: readonly Shard[];
+  readonly namespaces: readonly RingNamespace[];
+  /** No held Lease has a view that may show what the round moves. */
+  readonly haveDonorsGone: boolean;
+  /** Whether no unsharded replica can work beside the shards. Undefined while the sharder is finding out. */
+  readonly mayInstall: boolean | undefined;
+  /** For how long the weights have been those of the last count. Infinity before the first. */
+  readonly countAgeMs: number;
+  readonly isMeasuring: boolean;
+  readonly isPaused: boolean;
+  /** The shards whose pods the Eviction API has refused to evict. */
+  readonly blocked: ReadonlySet<string>;
+  readonly timers: Timers;
+  readonly pauses: Pauses;
 }
 
-export function nextStep(before: State, seen: Observation): Step {
-  const { moves, evictions, established } = before;
-  const state = { ...before, moves: new Map(moves), evictions: new Map(evictions), established: new Map(established) };
-  if (seen.hasNameClash) {
-    const nothing = { deferred: 0, labels: new Map(), notes: new Map(), evict: new Map() };
-    return { state: before, phase: 'LeaseNameClash', view: viewOf(seen, before), ...nothing };
+export interface MapStep {
+  /** Undefined if it stays as it is. */
+  readonly map?: ShardMap;
+  /** The write gives buckets away, so the Leases have to be read again first, past the cache. */
+  readonly gives?: boolean;
+  readonly round?: RoundStatus;
+  /** Their eviction is to be tried without effect, until it is allowed. */
+  readonly waitsToEvict?: readonly string[];
+  /** The namespaces that have yet to move, in this round and in later ones. */
+  readonly moving?: number;
+  readonly needsCount?: boolean;
+  /** To start once the round has. */
+  readonly pauses?: ReadonlyMap<string, number>;
+}
+
+/** How long a round waits for the shards of the last one, for a new shard, or for a rollout. */
+const CALM_MS = 120_000;
+/** For how long each imbalance has to last, and the first pause before it may be mended again. */
+const BALANCING: Record<Imbalance, { readonly afterMs: number; readonly pauseMs: number }> = {
+  NewShard: { afterMs: 0, pauseMs: 0 },
+  IdleShard: { afterMs: 60_000, pauseMs: 120_000 },
+  Drift: { afterMs: 600_000, pauseMs: 3_600_000 },
+};
+/** Reported load is smoothed already. */
+const LOAD_DRIFT_MS = 45_000;
+/** The first pause between two moves of one namespace for the same reason. */
+const NAMESPACE_PAUSE_MS = 30_000;
+
+export function nextStep(facts: Facts): MapStep {
+  const { map, shards } = facts;
+  const next = { ...map, revision: map.revision + 1 };
+  if (map.round) {
+    const { reason, receivers } = map.round;
+    const donors = Object.keys(map.round.donors);
+    const moving = facts.namespaces.filter((one) => isMoving(facts, one)).length;
+    const round = { reason, state: 'Restarting', donors, receivers, namespaces: moving } as const;
+    if (facts.haveDonorsGone) return { map: finish(next), gives: true, round, moving };
+    const isRefused = reason !== 'Unserved' && donors.some((name) => facts.blocked.has(name));
+    return { map: isRefused ? callOff(next) : undefined, round, moving };
+  }
+  if (facts.members.missing.length > 0 && facts.members.all.length === 0) return {};
+
+  const isEmpty = map.shares.buckets.size === 0;
+  if (isEmpty && (facts.mayInstall === undefined || facts.countAgeMs === Infinity)) return {};
+  if (!isEmpty && facts.mayInstall === false && shards.every(({ claim }) => !claim)) return { map: emptied(next) };
+  const kept = withMembers(withRules(next, facts.ring), facts);
+  const hasChanged = !isDeepStrictEqual(kept, next);
+  if (!isEmpty) return hasChanged ? { map: kept } : nextRound(next, facts);
+
+  // In one write, so that no pod starts with an empty view.
+  const added = Object.entries(kept.shards).flatMap(([name, { workload }]) => {
+    const pool = facts.ring.pools.find((one) => one.name === workload)?.name;
+    return name in map.shards ? [] : ({ name, pool, cordon: undefined, role: 'Keeps' } as const);
+  });
+  const { units, changes } = changesOf({ ...facts, map: kept }, [...shards, ...added]);
+  const first = facts.mayInstall ? planRound(changes, shards) : undefined;
+  if (!first) return { map: hasChanged ? kept : undefined };
+  const installed = finish(begin(kept, units, first));
+  return {
+    map: { ...installed, rules: kept.recordsSince === undefined ? undefined : rulesOf(facts.ring, installed) },
+    gives: true,
+  };
+}
+
+function isMoving({ map, hash }: Facts, { name, at }: RingNamespace): boolean {
+  const { round } = map;
+  return (
+    !!round && (Object.hasOwn(round.records, name) || shardAt(round.next, hash, at) !== shardAt(map.shares, hash, at))
+  );
+}
+
+/** A space counts once shards have its buckets, unless its namespaces are to wait for their own pool. */
+function rulesOf({ pools, sharding }: ResolvedRing, map: ShardMap): ShardMap['rules'] {
+  const waits = (name: string) => pools.some((pool) => pool.name === name && pool.fallback === false);
+  const spaces = spacesOf(pools).filter(({ name }) => map.shares.buckets.has(name) || waits(name));
+  const { groupByLabel, placement } = sharding;
+  return { spaces, ...(groupByLabel !== undefined && placement === 'Balanced' && { groupByLabel }) };
+}
+
+/** Rules apply once every shard goes by records. Until then a record says what a shard without them would. */
+function withRules(map: ShardMap, ring: ResolvedRing): ShardMap {
+  const { namespaceSelector: selector } = ring.spec;
+  if (!isDeepStrictEqual(selector, map.selector))
+    return withRules({ ...map, selector, selectorSince: map.revision }, ring);
+  const needsRecords = spacesOf(ring.pools).length > 0 || ring.sharding.groupByLabel !== undefined;
+  const { recordsSince } = map;
+  if (recordsSince === undefined) return needsRecords ? { ...map, recordsSince: map.revision } : map;
+  const goByRecords = Object.values(map.shards).every(({ revision }) => revision >= recordsSince);
+  return goByRecords ? { ...map, rules: rulesOf(ring, map) } : map;
+}
+
+function withMembers(map: ShardMap, { members, shards }: Facts): ShardMap {
+  const named = new Set(map.shares.named.values());
+  const retired = shards.filter(({ name, isRetiring, buckets }) => isRetiring && buckets === 0 && !named.has(name));
+  const staying = Object.entries(map.shards).filter(([name]) => !retired.some((shard) => shard.name === name));
+  const added = members.all.flatMap((member) =>
+    shardsToAdd(member, map).map((name) => [name, { workload: member.name, revision: map.revision }] as const),
+  );
+  return { ...map, shards: Object.fromEntries([...staying, ...added]) };
+}
+
+function changesOf(facts: Facts, candidates: Parameters<typeof targetsOf>[0]['shards']) {
+  const { ring, map, hash, namespaces } = facts;
+  const { pools } = ring;
+  const units: Unit[] = unitsOf({ shares: map.shares, pools, namespaces, shards: candidates, hash });
+  const byHash = ring.sharding.placement === 'Hash' ? hash : undefined;
+  const { moves, imbalance } = targetsOf({ units, shards: candidates, pools, hash: byHash });
+  const changes = [...moves].map(([unit, { to, reason }]): Change => ({
+    reason,
+    from: unit.shard,
+    to,
+    unit,
+    namespaces: unit.namespaces,
+  }));
+  return { units, changes, imbalance };
+}
+
+/** What labels and rules call for: a namespace whose record no longer fits its labels, or a view that has to be taken again. */
+function relabellings({ map, hash, shards, namespaces }: Facts): Change[] {
+  const receives = (name: string | undefined) =>
+    shards.some((shard) => shard.name === name && shard.role === 'Receives');
+  const rulesSince = Math.max(map.recordsSince ?? 0, map.selectorSince ?? 0);
+  return [
+    ...namespaces.flatMap(({ name, at, wanted }): Change[] => {
+      const [from, to] = [at, wanted].map((position) => position && shardAt(map.shares, hash, position));
+      if (!wanted || from === to || !receives(to)) return [];
+      return [{ reason: 'Labels', from, to, record: { namespace: name, at: wanted }, namespaces: [name] }];
+    }),
+    ...shards.flatMap(({ name: from, claim }): Change[] => [
+      ...((claim?.isCurrent && claim.report?.outdated) || []).map(
+        (name) => ({ reason: 'Labels', from, namespaces: [name] }) as const,
+      ),
+      ...((map.shards[from]?.revision ?? 0) < rulesSince ? [{ reason: 'Rules', from, namespaces: [] } as const] : []),
+    ]),
+  ];
+}
+
+/** A tenant can change its Namespace at will, so its moves back off. Nobody else's wait for them. */
+const pauseKeys = ({ reason, namespaces }: Change): string[] =>
+  reason === 'Pin' || reason === 'Labels' ? namespaces.map((name) => `${reason} ${name}`) : [];
+
+function nextRound(map: ShardMap, facts: Facts): MapStep {
+  const { now, shards, timers, pauses, ring } = facts;
+  const { units, changes, imbalance } = changesOf(facts, shards);
+  const isBusy = (shard: Shard) =>
+    (shard.role === 'Keeps' && shard.state !== 'Crashing' && shard.forMs < CALM_MS) ||
+    (shard.followedMs ?? Infinity) < CALM_MS;
+  const isCalm = !shards.some(isBusy);
+
+  // Each shard gives once in a rebalancing, however the weights change meanwhile.
+  const balancing = changes.filter(
+    ({ reason, from = '' }) => reason === 'Rebalance' && !map.rebalanced?.includes(from),
+  );
+  if (map.rebalanced && balancing.length === 0 && isCalm) return { map: { ...map, rebalanced: undefined } };
+  const lastedMs = imbalance ? timers.elapsed(imbalance) : 0;
+  const { afterMs, pauseMs } = BALANCING[imbalance ?? 'NewShard'];
+  const waitMs = Math.min(afterMs, ring.sharding.weightBy === 'Load' ? LOAD_DRIFT_MS : Infinity);
+  const isDue = imbalance !== undefined && lastedMs >= waitMs && pauses.isOver(imbalance, now);
+  // One plan, on weights that are newer than the imbalance. A count that keeps failing is not waited for.
+  const needsCount = isDue && !map.rebalanced && facts.countAgeMs > lastedMs && lastedMs < waitMs + CALM_MS;
+
+  const wanted = [
+    ...changes.filter(({ reason }) => reason !== 'Rebalance'),
+    ...relabellings(facts),
+    ...(isDue || map.rebalanced ? balancing : []),
+  ];
+  const moving = new Set(wanted.flatMap(({ namespaces }) => namespaces)).size;
+  const canRestart = ({ reason, from }: Change) =>
+    reason === 'Unserved' || shards.every((one) => one.name !== from || one.canRestart);
+  const due = wanted.filter(
+    (change) =>
+      canRestart(change) &&
+      pauseKeys(change).every((key) => pauses.isOver(key, now)) &&
+      !(change.reason === 'Rebalance' && (needsCount || facts.isMeasuring)),
+  );
+  const allowed = due.filter(({ reason, from = '' }) => reason === 'Unserved' || !facts.blocked.has(from));
+  const planned = planRound(allowed, shards);
+  const waiting = planned ?? planRound(due, shards) ?? planRound(wanted, shards);
+  if (!waiting) return {};
+
+  const statusOf = (
+    state: RoundStatus['state'],
+    { reason, donors, receivers, changes: own }: PlannedRound,
+  ): RoundStatus => {
+    const namespaces = new Set(own.flatMap((change) => change.namespaces)).size;
+    return { reason, state, donors: [...donors], receivers: [...receivers], namespaces };
+  };
+  const isUrgent = planned?.reason === 'Unserved';
+  if (facts.isPaused && !isUrgent) return { round: statusOf('Paused', waiting), moving };
+  const waitsToEvict = [...facts.blocked].filter((name) => due.some(({ from }) => from === name));
+  if (!planned || !(isCalm || isUrgent)) {
+    const state = !planned && waitsToEvict.length > 0 ? 'EvictionBlocked' : 'Waiting';
+    return { round: statusOf(state, waiting), moving, needsCount, waitsToEvict };
   }
 
-  followEvictions(state, viewOf(seen, state));
-  evictStopped(state, viewOf(seen, state));
-  const view = viewOf(seen, state);
-  followShards(state, view, before);
-  dropOutdatedMoves(state, view);
-  const { phase, deferred = 0 } = decide(state, view);
-  dropUnwanted(state, view);
-
-  const labels = labelWrites(state, view);
-  const notes = noteWrites(state, view);
-  // What the next leader needs is written first.
-  const isFlagged = [...labels].every(([name, { movingTo }]) => !movingTo || isSetAside(view.namespaces.get(name)));
-  const isRecorded = (shard: string, { reason }: Eviction) =>
-    reason === 'SidecarStopped' ? !notes.has(shard) : notes.size === 0 && isFlagged;
-  const evict = [...state.evictions].filter(([shard, one]) => isRequested(one) && isRecorded(shard, one));
-  return { state, phase, view, deferred, labels, notes, evict: new Map(evict) };
+  const begun = begin(map, units, planned);
+  const started = new Map(planned.changes.flatMap(pauseKeys).map((key) => [key, NAMESPACE_PAUSE_MS]));
+  if (planned.reason === 'Rebalance' && imbalance && !map.rebalanced) started.set(imbalance, pauseMs);
+  const step = { round: statusOf('Restarting', planned), moving, waitsToEvict, pauses: started };
+  return planned.donors.length > 0 ? { ...step, map: begun } : { ...step, map: finish(begun), gives: true };
 }
 
-const isSetAside = (namespace: SeenNamespace | undefined): boolean => !!(namespace?.isStuck || namespace?.isSlow);
-
-function decide(state: Draft, view: View): { phase: Phase; deferred?: number } {
-  if (view.live.some((shard) => view.shards.get(shard)?.report?.observed)) return { phase: 'StillObserving' };
-  const wait = placeUnserved(state, view);
-  if (wait) return { phase: wait };
-
-  const isEvicting = (isCounted: (eviction: Eviction) => boolean) => [...state.evictions.values()].some(isCounted);
-  if (isEvicting(({ phase }) => phase !== 'Blocked')) return { phase: 'Evicting' };
-  for (const namespace of view.namespaces.values()) {
-    const { isCovered, shard, pool } = namespace;
-    // A pool that has no shard keeps no other waiting.
-    const isInVain = view.ready.length > 0 && !view.subsets.bestFor(pool);
-    if (isCovered && !isSetAside(namespace) && !isOnLiveShard(view, shard) && !isInVain) return { phase: 'Placing' };
-  }
-  if (view.ready.length < view.live.length) return { phase: 'ShardUnsure' };
-
-  const deferral = planHandovers(state, view);
-  if (view.isPaused) return { phase: deferral?.why ?? 'Steady', deferred: deferral?.namespaces };
-  // A plan that is about to be made again must start nothing. A drain is no part of it.
-  const stands = !deferral || deferral.why === 'Pausing' || deferral.why === 'ReplacementsTooSlow';
-  evictNextDonor(state, view, stands);
-  return { phase: state.evictions.size > 0 ? 'Evicting' : (deferral?.why ?? 'Steady'), deferred: deferral?.namespaces };
-}
-
-function followShards(state: Draft, view: View, before: State): void {
-  const { now, ready, live } = view;
-  const died = before.live.filter((shard) => !live.includes(shard) && !state.evictions.has(shard));
-  const shards = { ready: ready.toSorted(), live };
-  if (!haveSameShards(before, shards)) state.shardsChangedAt = now;
-  if (ready.length > 0 && before.ready.length === 0) state.coldSince = now;
-  Object.assign(state, shards);
-
-  const unfollowed = died.filter((shard) => view.idleFor(shard).length === 0);
-  state.departures = [...state.departures, ...unfollowed.map(() => now)];
-  state.departures = state.departures.filter((at) => now - at < view.settleMs + REFILL_MS);
-  // One that has namespaces gets its successor when those are placed.
-  for (const shard of died) {
-    if (view.placedOn(shard).length === 0 && state.established.has(shard)) chooseSuccessor(state, view, shard);
-  }
-  for (const [shard, podUid] of state.established) {
-    const current = view.shards.get(shard)?.report?.podUid;
-    // A StatefulSet's next pod is established too, if it has kept the namespaces.
-    if (current !== undefined && view.placedOn(shard).length > 0) state.established.set(shard, current);
-    else if (current !== podUid || view.cordons?.has(shard)) state.established.delete(shard);
-  }
-  // The namespaces of a pod that goes by itself may be all that the newcomers need.
-  if (died.length > 0 || isRollingUpdate(live)) callOffRebalancing(state, view);
-}
-
-function callOffRebalancing({ moves, evictions, established }: Draft, view: View): void {
-  for (const [name, { from = '', to = '', reason }] of moves) {
-    const isUnderWay = evictions.has(from) && evictions.get(from)?.phase !== 'Blocked';
-    if (reason !== 'Rebalance' || isUnderWay) continue;
-    moves.delete(name);
-    if (view.placedOn(to).length === 0) established.delete(to);
-  }
-}
-
-function dropOutdatedMoves(state: Draft, view: View): void {
-  for (const [name, move] of state.moves) {
-    const current = stillValid(state, view, name, move);
-    if (current) state.moves.set(name, current);
-    else state.moves.delete(name);
-  }
-}
-
-function stillValid({ evictions }: Draft, view: View, name: string, move: Move): Move | undefined {
-  const namespace = view.namespaces.get(name);
-  const { from, to, reason } = move;
-  if (!namespace || namespace.shard !== from || namespace.isCovered === (to === undefined)) return undefined;
-  const isHandover = isOnLiveShard(view, from);
-  if (isHandover) {
-    // Without a reason it was a failover, and the shard is back.
-    if (!reason || namespace.isStuck) return undefined;
-    if (reason === 'Steering' && namespace.pin === undefined && namespace.group === undefined) return undefined;
-    if (reason === 'Drain' && view.cordons?.get(from ?? '') !== 'Draining') return undefined;
-    if (to !== undefined && (view.cordons?.has(to) || !suits(view, to, namespace))) return undefined;
-  }
-  if (to === undefined || view.healthOf(to) === 'ready') return move;
-  if (!isHandover) return undefined;
-  const { replacement } = evictions.get(to) ?? {};
-  // A pin names a pod, and so ends with it.
-  if (replacement !== undefined) return namespace.pin === to ? undefined : { ...move, to: replacement };
-  return evictions.has(to) || isLive(view.healthOf(to)) ? move : undefined;
-}
-
-function labelWrites({ moves }: State, view: View): Map<string, LabelWrite> {
-  const writes = new Map<string, LabelWrite>();
-  for (const namespace of view.namespaces.values()) {
-    const move = moves.get(namespace.name);
-    const isLiveNow = isOnLiveShard(view, namespace.shard);
-    if (!move && !isLiveNow && namespace.shard !== undefined) continue;
-    const shard = move && !isLiveNow ? move.to : namespace.shard;
-    const movingTo = isLiveNow ? move?.to : undefined;
-    if (shard === namespace.label && movingTo === namespace.movingTo) continue;
-    const losers = new Set([namespace.shard, namespace.label].flatMap((name) => (name === shard ? [] : (name ?? []))));
-    writes.set(namespace.name, { shard, movingTo, leasesToHold: [...losers] });
-  }
-  return writes;
-}
-
-function noteWrites({ evictions, established, waitedInVain }: State, view: View): Map<string, SharderNote> {
-  const writes = new Map<string, SharderNote>();
-  for (const [shard, { note }] of view.shards) {
-    const current = evictions.get(shard);
-    const eviction = current && { ...current, accepted: !isRequested(current) };
-    const wanted = { established: established.get(shard), waitedInVainMs: waitedInVain?.ms, eviction };
-    if (noteText(wanted) !== noteText(note)) writes.set(shard, wanted);
-  }
-  return writes;
-}
+/** The records that can change at once, as their namespaces stay on the same shard. */
+export const recordsToMend = ({
+  map,
+  hash,
+  namespaces,
+}: Pick<Facts, 'map' | 'hash' | 'namespaces'>): Map<string, Position> =>
+  new Map(
+    namespaces.flatMap(({ name, at, wanted }) => {
+      const stays =
+        wanted &&
+        positionId(at) !== positionId(wanted) &&
+        shardAt(map.shares, hash, at) === shardAt(map.shares, hash, wanted);
+      return stays && !map.round ? [[name, wanted] as const] : [];
+    }),
+  );

@@ -31,7 +31,7 @@ export class LocalElection {
   covers({ namespace, name }: Partial<ObjectRef>): boolean {
     const lease = this.settings.sidecar.leaderElectionLease;
     if (lease) return namespace === lease.namespace && (name ?? lease.name) === lease.name;
-    if (namespace !== this.settings.namespace || name === this.settings.shard) return false;
+    if (namespace !== this.settings.namespace) return false;
     return name === undefined || this.stored.size < MOST_LEASES || this.stored.has(keyOf({ namespace, name }));
   }
 

@@ -5,6 +5,7 @@ import { isConflict, unlessNotFound } from '../../kube/errors';
 import { heldSpec } from '../../kube/lease';
 import { type Lease, type ObjectRef, leases } from '../../kube/resource';
 import type { Runnable } from '../../runtime/runnable';
+import { anySignal, whenAborted } from '../../runtime/signals';
 import { type Context, warnOnError } from '../context';
 
 interface Reading {
@@ -26,6 +27,7 @@ export class RingLease implements Runnable {
   otherHolder: string | undefined;
   private readonly holder: string;
   private readonly timing: ReturnType<typeof leaseTiming>;
+  private readonly firstAttempt = new AbortController();
   private last: Reading | undefined;
   /** The ring renewed it at this time, or later. */
   private renewedAt = -Infinity;
@@ -48,8 +50,14 @@ export class RingLease implements Runnable {
       await this.renew(client).catch((error: unknown) => {
         if (!isConflict(error) && !signal.aborted) warn(error);
       });
+      this.firstAttempt.abort();
       await clock.sleep((this.timing.retryMs * (1 + clock.random())) / 2, signal);
     }
+  }
+
+  /** Resolves once it has been asked for, whatever the answer was. */
+  whenRead(signal: AbortSignal): Promise<void> {
+    return whenAborted(anySignal(signal, this.firstAttempt.signal));
   }
 
   isHeld(): boolean {

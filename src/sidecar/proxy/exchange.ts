@@ -1,18 +1,27 @@
 import type { IncomingMessage } from 'node:http';
 import { resourceLabels } from '../../api/metrics';
 import type { Context } from '../context';
+import type { Observer } from '../observer';
 import type { ResourceRequest } from '../request';
 import type { Sidecar } from '../sidecar';
+import type { View } from '../view/view';
 import { codecFor } from '../wire';
 import { type Codec, WireError } from '../wire/codec';
 import type { Headers } from './headers';
 import type { Reply } from './reply';
 import type { Upstream } from './upstream';
 
-/** One request for a resource, with all that it takes to answer it. */
-export interface Exchange {
-  readonly context: Context;
+/** A sidecar that filters and fences. */
+interface Enforcing {
   readonly sidecar: Sidecar;
+  readonly view: View;
+}
+
+export type Role = Enforcing | { readonly observer: Observer };
+
+/** One request for a resource, with all that it takes to answer it. */
+export interface Exchange extends Enforcing {
+  readonly context: Context;
   readonly upstream: Upstream;
   readonly request: ResourceRequest;
   readonly headers: Headers;

@@ -8,17 +8,18 @@ import { RequestError, readRequestBody } from '../../runtime/request-body';
 import type { Context } from '../context';
 import { EXPLANATIONS, describeWrite, isFenced } from '../fence';
 import { type ResourceRequest, namespaceOf, parseRequest } from '../request';
-import type { Sidecar } from '../sidecar';
+import type { Relists } from '../view/relists';
+import type { View } from '../view/view';
 import { MAX_OBJECT_BYTES } from '../wire/codec';
 import { electionLeaseOf, serveElection } from './election';
-import type { Exchange } from './exchange';
+import type { Exchange, Role } from './exchange';
 import { requestHeaders } from './headers';
 import { serveList } from './list';
 import { Reply } from './reply';
 import { StatusError, tryAgain, unavailable } from './status';
 import { refuseUpgrade, tunnel } from './tunnel';
 import type { Upstream, UpstreamRequest } from './upstream';
-import { serveHttpWatch } from './watch';
+import { serveWatch } from './watch';
 
 type Incoming = IncomingMessage | Http2ServerRequest;
 type Handling = 'passed' | 'filtered' | 'written' | 'refused' | 'election' | 'upgraded';
@@ -26,11 +27,15 @@ type Handling = 'passed' | 'filtered' | 'written' | 'refused' | 'election' | 'up
 const NO_BODY = Buffer.alloc(0);
 
 export class Handler {
+  private readonly main: ReadonlySet<string>;
+
   constructor(
     private readonly context: Context,
-    private readonly sidecar: Sidecar,
+    private readonly role: Role,
     private readonly upstream: Upstream,
-  ) {}
+  ) {
+    this.main = new Set(context.settings.resources.map(resourceId));
+  }
 
   async onRequest(incoming: Incoming, response: ServerResponse | Http2ServerResponse): Promise<void> {
     const reply = new Reply(response);
@@ -47,7 +52,7 @@ export class Handler {
     socket.on('error', () => socket.destroy());
     try {
       const request = this.admit(incoming);
-      if (request && !this.sidecar.observer && (this.isFiltered(request) || isFenced(request))) {
+      if (request && 'view' in this.role && (filteredBy(this.role.view, request) || isFenced(request))) {
         // On a 503, clients that prefer WebSockets watch by plain HTTP.
         throw unavailable('it cannot filter or fence an upgraded connection: send this as a plain request');
       }
@@ -60,7 +65,7 @@ export class Handler {
   }
 
   private async serve(incoming: Incoming, reply: Reply): Promise<void> {
-    const { context, sidecar, upstream } = this;
+    const { context, role, upstream } = this;
     const { method = '', url = '' } = incoming;
     const request = this.admit(incoming);
     const headers = requestHeaders(incoming.rawHeaders);
@@ -68,17 +73,19 @@ export class Handler {
     const body = method === 'GET' ? NO_BODY : await readRequestBody(incoming, MAX_OBJECT_BYTES);
     const outgoing = { method, url, headers, body };
 
-    if (request && !sidecar.observer) {
-      const exchange: Exchange = { context, sidecar, upstream, request, headers, reply };
+    if (request && 'sidecar' in role) {
+      const exchange: Exchange = { context, ...role, upstream, request, headers, reply };
       const electionLease = electionLeaseOf(exchange, body);
       if (electionLease) {
         this.count('election');
         return serveElection(exchange, electionLease, body);
       }
       if (isFenced(request)) return this.serveWrite(exchange, outgoing);
-      if (this.isFiltered(request)) {
+      if (isCollectionRead(request) && this.main.has(resourceId(request))) reply.whenDone(role.sidecar.health.onRead());
+      const relists = filteredBy(role.view, request);
+      if (relists) {
         this.count('filtered');
-        return request.verb === 'watch' ? serveHttpWatch(exchange) : serveList(exchange);
+        return request.verb === 'watch' ? serveWatch(exchange, relists) : serveList(exchange, relists);
       }
     }
     this.count('passed');
@@ -86,30 +93,22 @@ export class Handler {
   }
 
   private admit({ method = '', url = '' }: Incoming): ResourceRequest | undefined {
-    const { sidecar } = this;
-    if (sidecar.obsoleteSignal.aborted) {
-      throw unavailable(
-        `it serves nothing more, and this pod is to be replaced (${String(sidecar.obsoleteSignal.reason)})`,
-      );
+    const { role } = this;
+    if ('sidecar' in role && role.sidecar.retiredSignal.aborted) {
+      throw unavailable('it serves nothing more, and this pod is to be replaced');
     }
-    sidecar.onRequest();
     const request = parseRequest(method, url);
-    if (request) sidecar.observer?.record(request);
-    if (request?.verb === 'watch') sidecar.presence.onWatch();
+    if ('observer' in role) role.observer.record(request);
     return request;
   }
 
-  /** A get, or a list within one namespace, is not filtered: a larger view is safe, and a false empty one is not. */
-  private isFiltered(request: ResourceRequest): boolean {
-    const isCollection = request.verb === 'list' || request.verb === 'watch';
-    return isCollection && this.sidecar.view.resources.has(resourceId(request)) && namespaceOf(request) === undefined;
-  }
-
-  private serveWrite({ request, reply }: Exchange, outgoing: UpstreamRequest): Promise<void> {
-    const reason = this.sidecar.refusalOf(request);
+  private async serveWrite({ request, reply, sidecar, view }: Exchange, outgoing: UpstreamRequest): Promise<void> {
+    const { namespace } = request;
+    if (namespace !== undefined && view.isUndecided(undefined, namespace)) await view.decide([namespace], 'Read');
+    const reason = sidecar.refusalOf(request);
     this.count(reason ? 'refused' : 'written');
     if (reason) throw unavailable(`refused to ${describeWrite(request)} (${reason}): ${EXPLANATIONS[reason]}`);
-    return this.sidecar.writes.forward(async (cancelled) => reply.relay(await this.upstream.send(outgoing, cancelled)));
+    return sidecar.writes.forward(async (cancelled) => reply.relay(await this.upstream.send(outgoing, cancelled)));
   }
 
   private count(handling: Handling): void {
@@ -122,6 +121,12 @@ export class Handler {
     this.context.log[level]({ method, path: url.split('?')[0], error: messageOf(error) }, 'a request failed');
   }
 }
+
+const isCollectionRead = ({ verb }: ResourceRequest): boolean => verb === 'list' || verb === 'watch';
+
+/** A get, or a list within one namespace, is not filtered: a larger view is safe, and a false empty one is not. */
+const filteredBy = (view: View, request: ResourceRequest): Relists | undefined =>
+  isCollectionRead(request) && namespaceOf(request) === undefined ? view.relistsOf(resourceId(request)) : undefined;
 
 const isUnreachable = (error: unknown): boolean => (error as NodeJS.ErrnoException).syscall === 'connect';
 const isWatch = ({ method = '', url = '' }: Incoming): boolean => parseRequest(method, url)?.verb === 'watch';

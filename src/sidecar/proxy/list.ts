@@ -1,48 +1,53 @@
-import { DENIED_CODES, type PageEnd } from '../view/subscriptions';
+import { resourceId } from '../../api/ring/schema';
+import type { Relists } from '../view/relists';
 import { type Exchange, codecOf, countObjects } from './exchange';
-import { FilteredRequest } from './filtered-request';
+import { sendFiltered } from './filtered-request';
 import { rewrittenHeaders } from './headers';
-import { expired } from './status';
 import { unpackedBody } from './upstream';
 
-/** Answers one page of a list. All its pages show the same namespaces, and the watch that follows brings any new ones. */
-export async function serveList(exchange: Exchange): Promise<void> {
-  const { sidecar, upstream, reply } = exchange;
-  const { subscriptions, view } = sidecar;
-  const request = new FilteredRequest(exchange.request, exchange.headers, subscriptions);
-  const { selection, continueToken } = request;
-  const subscription = continueToken
-    ? subscriptions.nextPage(selection, continueToken)
-    : subscriptions.start(selection);
-  if (!subscription) throw expired();
+/** Answers one page of a list, with the objects that are in the view. */
+export async function serveList(exchange: Exchange, relists: Relists): Promise<void> {
+  const { view, request, reply } = exchange;
+  const resource = resourceId(request);
+  const since = relists.signal;
+  const response = await sendFiltered(exchange, reply.closed);
+  if (response.statusCode !== 200) return reply.relay(response);
 
+  const codec = codecOf(response);
   const counts = { shown: 0, hidden: 0 };
-  const keep = (namespace: string) => {
-    const isShown = view.numberOf(selection.resource, namespace) <= subscription.shown;
+  const filter = codec.filterList((namespace) => {
+    const isShown = view.shows(resource, namespace);
     counts[isShown ? 'shown' : 'hidden']++;
     return isShown;
-  };
-  let page: PageEnd = 'Failed';
-  try {
-    const response = await upstream.send(request.page(), reply.closed);
-    if (response.statusCode !== 200) {
-      if (DENIED_CODES.includes(response.statusCode ?? 0)) page = 'Denied';
-      await reply.relay(response);
-      return;
+  });
+  // The filter cannot wait for a request, so another goes through each chunk first and finds what is to be decided.
+  const undecided = new Set<string>();
+  const scout =
+    view.hasRules &&
+    codec.filterList((namespace) => {
+      if (view.isUndecided(resource, namespace)) undecided.add(namespace);
+      return false;
+    });
+  const write = async (parts: Iterable<Buffer>) => {
+    for (const part of parts) {
+      reply.start(200, rewrittenHeaders(response));
+      await reply.write(part);
     }
-    const filter = codecOf(response).filterList(keep);
-    const write = async (parts: Iterable<Buffer>) => {
-      for (const part of parts) {
-        reply.start(200, rewrittenHeaders(response));
-        await reply.write(part);
+  };
+  try {
+    for await (const chunk of unpackedBody(response)) {
+      if (scout) {
+        Array.from(scout.push(chunk));
+        await view.decide(undecided, 'Cache');
+        undecided.clear();
       }
-    };
-    for await (const chunk of unpackedBody(response)) await write(filter.push(chunk));
+      await write(filter.push(chunk));
+    }
     const { meta, rest } = filter.end();
+    // All pages have the version of the first, which alone says whether the list began before a namespace joined.
+    if (!request.query.get('continue') || since.aborted) relists.onSent(meta.resourceVersion, since);
     await write(rest);
-    page = meta;
   } finally {
-    subscriptions.endPage(subscription, page);
     countObjects(exchange, 'shown', counts.shown);
     countObjects(exchange, 'hidden', counts.hidden);
   }

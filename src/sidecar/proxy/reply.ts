@@ -1,4 +1,3 @@
-import { setMaxListeners } from 'node:events';
 import type { IncomingMessage, OutgoingHttpHeaders, ServerResponse } from 'node:http';
 import type { Http2ServerResponse } from 'node:http2';
 import type { Writable } from 'node:stream';
@@ -13,8 +12,6 @@ export class Reply {
   private drained: { readonly promise: Promise<void>; readonly resolve: () => void } | undefined;
 
   constructor(private readonly response: ServerResponse | Http2ServerResponse) {
-    // Each list of a gain listens.
-    setMaxListeners(0, this.gone.signal);
     this.body = response;
     // A stream that the client resets without an error code would wait for ever to flush what it has queued.
     if ('stream' in response) response.stream.on('aborted', () => response.stream.destroy());
@@ -28,6 +25,12 @@ export class Reply {
   /** Aborts if the client goes before the answer is complete. */
   get closed(): AbortSignal {
     return this.gone.signal;
+  }
+
+  /** Calls back when the answer is complete, or the client has gone. */
+  whenDone(callback: () => void): void {
+    if (this.closed.aborted) callback();
+    else this.body.once('close', callback);
   }
 
   get isStarted(): boolean {

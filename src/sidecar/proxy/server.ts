@@ -6,7 +6,7 @@ import { type TLSSocket, createServer as createTlsServer } from 'node:tls';
 import type { Issued } from '../../runtime/certificate';
 import { type Runnable, periodically } from '../../runtime/runnable';
 import type { Context } from '../context';
-import type { Sidecar } from '../sidecar';
+import type { Role } from './exchange';
 import { Handler } from './handler';
 import type { Upstream } from './upstream';
 
@@ -17,7 +17,7 @@ const MAX_SESSION_MEGABYTES = 4096;
 const RESET_CHECK_MS = 250;
 
 export interface ProxyOptions {
-  readonly sidecar: Sidecar;
+  readonly role: Role;
   readonly upstream: Upstream;
   readonly certificate: Pick<Issued, 'cert' | 'key'>;
   readonly onListening: () => void;
@@ -34,8 +34,9 @@ export function wasReset(socket: TLSSocket): boolean {
 }
 
 /** What the controller takes for the API server: TLS on loopback, with HTTP/1.1 and HTTP/2. */
-export function proxyServer(context: Context, { sidecar, upstream, certificate, onListening }: ProxyOptions): Runnable {
-  const handler = new Handler(context, sidecar, upstream);
+export function proxyServer(context: Context, { role, upstream, certificate, onListening }: ProxyOptions): Runnable {
+  const handler = new Handler(context, role, upstream);
+  const sidecar = 'sidecar' in role ? role.sidecar : undefined;
   // Only the client closes an idle connection, so that none is closed under a request.
   const http1 = createHttp1Server({ keepAliveTimeout: 0, maxHeaderSize: MAX_HEADER_BYTES })
     .on('request', (request, response) => void handler.onRequest(request, response))
@@ -49,10 +50,11 @@ export function proxyServer(context: Context, { sidecar, upstream, certificate, 
   const closeAll = () => sockets.forEach((socket) => socket.destroy());
   const closeReset = () => sockets.forEach((socket) => wasReset(socket) && socket.destroy());
   const server = createTlsServer({ ...certificate, ALPNProtocols: ['h2', 'http/1.1'], noDelay: true }, (socket) => {
-    sidecar.onConnections(sockets.add(socket).size);
+    sockets.add(socket);
+    sidecar?.onConnections(sockets.size);
     socket.on('close', () => {
       sockets.delete(socket);
-      sidecar.onConnections(sockets.size);
+      sidecar?.onConnections(sockets.size);
     });
     (socket.alpnProtocol === 'h2' ? http2 : http1).emit('connection', socket);
   });
@@ -61,7 +63,7 @@ export function proxyServer(context: Context, { sidecar, upstream, certificate, 
     async run(signal) {
       const { address, port } = context.settings;
       // Open watches would go on feeding the controller.
-      addAbortListener(sidecar.obsoleteSignal, closeAll);
+      if (sidecar) addAbortListener(sidecar.retiredSignal, closeAll);
       await once(server.listen(port, address), 'listening');
       onListening();
       await periodically(context.clock, RESET_CHECK_MS, closeReset).run(signal);

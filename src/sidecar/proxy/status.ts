@@ -14,10 +14,7 @@ export class StatusError extends Error {
   }
 }
 
-/**
- * It has no Retry-After. With one, client-go would send the same write again by itself, and not decide it again on a
- * fuller cache.
- */
+/** It has no Retry-After. With one, client-go would send the same write again by itself, and not decide it again. */
 export const unavailable = (message: string): StatusError => new StatusError(503, message);
 
 /** For a watch. client-go resumes one after this, as after a refused connection. After any other error it lists again. */
@@ -25,7 +22,7 @@ export const tryAgain = (error: unknown): StatusError =>
   new StatusError(429, `cannot reach the API server: ${messageOf(error)}`);
 
 export const expired = (): StatusError =>
-  new StatusError(410, 'cannot tell which namespaces this client has been shown: list again', 'Expired');
+  new StatusError(410, "a namespace has joined this shard's view: list again", 'Expired');
 
 export function statusOf(error: unknown): V1Status & { code: number } {
   const { code, reason, message } =

@@ -1,134 +1,92 @@
-/** The HTTP side of a filtered watch. What it shows, and when, is decided in view/watch.ts. */
-import type { IncomingMessage } from 'node:http';
-import { buffer } from 'node:stream/consumers';
-import { ApiError } from '../../kube/errors';
-import { type WatchIo, serveWatch } from '../view/watch';
+/** A filtered watch: the API server's events in their order, less those of other shards' namespaces. */
+import { resourceId } from '../../api/ring/schema';
+import { warnOnError } from '../context';
+import { isSet } from '../request';
+import type { Relists } from '../view/relists';
 import { codecFor } from '../wire';
-import { type Codec, type ListMeta, WireError, type WireEvent } from '../wire/codec';
+import type { Codec, WireEvent } from '../wire/codec';
 import { type Exchange, codecOf, countObjects } from './exchange';
-import { FilteredRequest } from './filtered-request';
-import { responseHeaders, rewrittenHeaders } from './headers';
+import { sendFiltered } from './filtered-request';
+import { rewrittenHeaders } from './headers';
 import { expired, statusOf } from './status';
-import { type UpstreamRequest, unpackedBody } from './upstream';
+import { unpackedBody } from './upstream';
 
-const PAGE_SIZE = 500;
-
-/** The API server's refusal, kept whole for the client. */
-class RefusedError extends ApiError {
-  constructor(
-    { url }: UpstreamRequest,
-    readonly response: IncomingMessage,
-    readonly body: Buffer,
-  ) {
-    super(`GET ${url.split('?')[0]}`, response.statusCode ?? 502);
+export async function serveWatch(exchange: Exchange, relists: Relists): Promise<void> {
+  const { request, reply, sidecar } = exchange;
+  const since = relists.signal;
+  const version = request.query.get('resourceVersion') ?? '';
+  let isListing = isSet(request.query, 'sendInitialEvents');
+  if (!isListing && !relists.mayResumeFrom(version)) {
+    endWith(exchange, codecFor('application/json'), expired());
+    return;
   }
-}
+  const response = await sendFiltered(exchange, reply.closed);
+  if (response.statusCode !== 200) return reply.relay(response);
 
-export async function serveHttpWatch(exchange: Exchange): Promise<void> {
-  const { context, sidecar, reply } = exchange;
-  const request = new FilteredRequest(exchange.request, exchange.headers, sidecar.subscriptions);
-  const io = new HttpWatch(exchange, request);
+  const codec = codecOf(response);
+  reply.startNow(200, { ...rewrittenHeaders(response), 'content-type': codec.watchContentType });
+  const stop = () => response.destroy();
+  since.addEventListener('abort', stop);
   try {
-    await serveWatch(context, sidecar, request.watch, io);
-    reply.end();
+    for await (const events of eventsOf(unpackedBody(response), codec)) {
+      if (!(await decide(exchange, events)) || since.aborted) break;
+      const shown = await send(exchange, events, (sent) => relists.onSent(sent, since));
+      // What a list shows is no work. A streaming list ends with a bookmark.
+      for (const { type, namespace } of shown) {
+        if (type === 'BOOKMARK') isListing = false;
+        else if (!isListing) sidecar.countWork(namespace);
+      }
+    }
   } catch (error) {
-    if (!reply.isStarted && error instanceof RefusedError) {
-      reply.start(error.code, responseHeaders(error.response));
-      reply.end(error.body);
-      return;
+    if (!since.aborted) {
+      endWith(exchange, codec, error);
+      throw error;
     }
-    if (reply.isStarted) {
-      io.sendError(error);
-      reply.end();
-    }
-    throw error;
+  } finally {
+    since.removeEventListener('abort', stop);
+  }
+  if (since.aborted) endWith(exchange, codec, expired());
+  else reply.end();
+}
+
+/** Resolves with false if a namespace could not be decided. The watch then ends, and the client resumes it. */
+async function decide({ context, view, request }: Exchange, events: readonly WireEvent[]): Promise<boolean> {
+  if (!view.hasRules) return true;
+  const resource = resourceId(request);
+  const names = events.map(({ namespace }) => namespace).filter((name) => name && view.isUndecided(resource, name));
+  try {
+    await view.decide(names, 'Read');
+    return true;
+  } catch (error) {
+    warnOnError(context, 'cannot decide a namespace')(error);
+    return false;
   }
 }
 
-class HttpWatch implements WatchIo<WireEvent> {
-  readonly closed: AbortSignal;
-  /** The encoding of the first answer, which the client has been told. */
-  private codec: Codec | undefined;
-  private listMeta: ListMeta | undefined;
+/** Resolves with the events that were shown. */
+async function send(
+  exchange: Exchange,
+  events: readonly WireEvent[],
+  onSent: (version: string) => void,
+): Promise<WireEvent[]> {
+  const { view, request, reply } = exchange;
+  const resource = resourceId(request);
+  const shown = events.filter(
+    ({ type, namespace, resourceVersion }) =>
+      !namespace || view.shows(resource, namespace, type === 'DELETED' ? undefined : resourceVersion),
+  );
+  for (const { resourceVersion } of shown) if (resourceVersion) onSent(resourceVersion);
+  countObjects(exchange, 'hidden', events.length - shown.length);
+  countObjects(exchange, 'shown', shown.filter(({ namespace }) => namespace).length);
+  const [first] = shown;
+  if (first) await reply.write(shown.length === 1 ? first.bytes : Buffer.concat(shown.map(({ bytes }) => bytes)));
+  return shown;
+}
 
-  constructor(
-    private readonly exchange: Exchange,
-    private readonly request: FilteredRequest,
-  ) {
-    this.closed = exchange.reply.closed;
-  }
-
-  async watch(resourceVersion: string | undefined, signal: AbortSignal): Promise<AsyncIterable<WireEvent[]>> {
-    const { response, codec } = await this.get(this.request.watchFrom(resourceVersion), signal);
-    return eventsOf(unpackedBody(response), codec);
-  }
-
-  async list(namespace: string | undefined, onEvents: (events: WireEvent[]) => Promise<void>): Promise<string> {
-    let page = await this.readPage(this.request.listOf(namespace, PAGE_SIZE, ''), onEvents);
-    while (page.continue)
-      page = await this.readPage(this.request.listOf(namespace, PAGE_SIZE, page.continue), onEvents);
-    return page.resourceVersion;
-  }
-
-  async currentVersion(): Promise<string> {
-    return (await this.probe()).resourceVersion;
-  }
-
-  send(shown: readonly WireEvent[], hidden: number): Promise<void> {
-    countObjects(this.exchange, 'hidden', hidden);
-    countObjects(this.exchange, 'shown', shown.filter(({ namespace }) => namespace).length);
-    const [first] = shown;
-    if (!first) return Promise.resolve();
-    return this.exchange.reply.write(shown.length === 1 ? first.bytes : Buffer.concat(shown.map(({ bytes }) => bytes)));
-  }
-
-  async sendBookmark(resourceVersion: string): Promise<void> {
-    const list = this.listMeta ?? (await this.probe());
-    if (this.codec) await this.exchange.reply.write(this.codec.bookmark(list, resourceVersion));
-  }
-
-  /** As an event, because kube-rs lists again only for that, and not for a status code. */
-  sendExpired(): void {
-    this.sendError(expired());
-  }
-
-  sendError(error: unknown): void {
-    const codec = this.codec ?? codecFor('application/json');
-    if (!codec) return;
-    this.exchange.reply.start(200, { 'content-type': codec.watchContentType });
-    void this.exchange.reply.write(codec.error(statusOf(error)));
-  }
-
-  private probe(): Promise<ListMeta> {
-    return this.readPage(this.request.listOf(undefined, 1, ''), () => Promise.resolve());
-  }
-
-  private async readPage(page: UpstreamRequest, onEvents: (events: WireEvent[]) => Promise<void>): Promise<ListMeta> {
-    const { response, codec } = await this.get(page, this.closed);
-    const reader = codec.listAsEvents();
-    for await (const chunk of unpackedBody(response)) await onEvents([...reader.push(chunk)]);
-    const meta = reader.end();
-    // Only a page that has items can say what their kind is.
-    if (meta.itemKind || !this.listMeta) this.listMeta = meta;
-    return meta;
-  }
-
-  private async get(
-    request: UpstreamRequest,
-    signal: AbortSignal,
-  ): Promise<{ response: IncomingMessage; codec: Codec }> {
-    const response = await this.exchange.upstream.send(request, signal);
-    if (response.statusCode !== 200) throw new RefusedError(request, response, await buffer(response));
-    const codec = codecOf(response);
-    if (!this.codec) {
-      this.codec = codec;
-      this.exchange.reply.startNow(200, { ...rewrittenHeaders(response), 'content-type': codec.watchContentType });
-    } else if (codec.watchContentType !== this.codec.watchContentType) {
-      response.destroy();
-      throw new WireError('a list came in another encoding than its watch');
-    }
-    return { response, codec };
-  }
+/** As an event, because kube-rs lists again only for that, and not for a status code. */
+function endWith({ reply }: Exchange, codec: Codec | undefined, error: unknown): void {
+  reply.start(200, { 'content-type': codec?.watchContentType });
+  reply.end(codec?.error(statusOf(error)));
 }
 
 async function* eventsOf(body: AsyncIterable<Buffer>, codec: Codec): AsyncGenerator<WireEvent[]> {

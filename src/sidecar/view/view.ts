@@ -1,98 +1,208 @@
 /**
- * The namespaces that a controller may see. They are numbered in the order in which the shard gained them, and the view
- * only grows. So one number says which of them a list or a watch has been shown: all up to that one.
+ * The namespaces that this pod's controller sees: its shard's share, as the map had it when the controller started.
+ *
+ * Without rules on labels that is a function of the name. With them, a namespace is decided when its first object goes
+ * by. One that is shown stays so for the pod's life. One that is hidden can join, but only while none of its main
+ * objects has been hidden.
  */
+import pMap from 'p-map';
+import { MOST_OUTDATED } from '../../api/reports/sidecar';
 import { resourceId } from '../../api/ring/schema';
-import { type RingResource, ringResources } from '../../api/ring/topology';
-import { isLater } from '../../kube/resource';
-import type { Clock } from '../../runtime/clock';
-import { Notifier } from '../../runtime/signals';
-import type { Settings } from '../settings';
+import { ringResources } from '../../api/ring/topology';
+import { matchesSelector } from '../../api/selector';
+import { type Hash, type Position, type ShardMap, parseMap, plainPosition, servingShard } from '../../api/shares/map';
+import { type ObjectMeta, versionOf } from '../../kube/resource';
+import { type Runnable, listen, periodically, runAll } from '../../runtime/runnable';
+import type { Context } from '../context';
+import type { Journal, TakenView } from '../journal';
+import type { LiveMap } from '../live-map';
+import { Exclusions } from './exclusions';
+import { LabelledNamespaces } from './labelled';
+import { Relists } from './relists';
 
-/** A watch that is further behind than this has expired, so it cannot deliver the namespace's last deletions. */
-const REMEMBER_DELETED_MS = 600_000;
-
-export interface GainedNamespace {
-  readonly name: string;
-  readonly number: number;
-  /** If the shard had a namespace of this name before: the resource version by which that one was gone. */
-  readonly namesakeDeletedAt: string | undefined;
+interface Hidden {
+  /** Those of which an object was hidden. */
+  readonly resources: Set<string>;
+  hasMain: boolean;
+  /** It is another shard's by its record, so no label of its own can bring it here. */
+  readonly isForeign: boolean;
+  /** Of the last object that a watch hid. */
+  version: bigint;
 }
 
-export class View {
-  /** A namespace was added, or a resource revealed. */
-  readonly changes = new Notifier();
-  /** The ring's, by `resourceId`. */
-  readonly resources: ReadonlyMap<string, RingResource>;
-  private readonly namespaces = new Map<string, GainedNamespace>();
-  /** Oldest first. */
-  private readonly deleted = new Map<string, { readonly version: string; readonly at: number }>();
-  private readonly revealed = new Map<string, number>();
+export interface ViewOptions {
+  readonly taken: TakenView;
+  readonly hash: Hash;
+  readonly journal: Journal;
+  readonly map: LiveMap;
+}
+
+const REVIEW_MS = 2000;
+/** client-go backs off if it has to list again and again. */
+const BETWEEN_RELISTS_MS = 30_000;
+const MOST_REMEMBERED = 20_000;
+
+export class View implements Runnable {
+  readonly shard: string;
+  readonly exclusions = new Exclusions();
+  /** Some namespaces that only a restart can bring into view or take out of it. */
+  outdated: string[] = [];
+  private readonly map: ShardMap;
+  private readonly hasRecords: boolean;
+  private readonly labelled: LabelledNamespaces | undefined;
+  private readonly resources: ReadonlyMap<string, { readonly main: boolean; readonly relists: Relists }>;
   private readonly shared: ReadonlySet<string>;
-  private count = 0;
+  /** Saves hashing a name for each object. */
+  private readonly inShare = new Map<string, boolean>();
+  private readonly shown = new Set<string>();
+  private readonly hidden = new Map<string, Hidden>();
+  private relistedAt = -Infinity;
 
   constructor(
-    private readonly clock: Clock,
-    settings: Pick<Settings, 'resources' | 'sidecar'>,
+    private readonly context: Context,
+    private readonly options: ViewOptions,
   ) {
-    this.resources = new Map(ringResources(settings).map((resource) => [resourceId(resource), resource]));
+    const { settings } = context;
+    const { selector = {}, recordsSince } = (this.map = parseMap(options.taken.data));
+    this.shard = options.taken.shard;
+    this.hasRecords = recordsSince !== undefined;
+    const hasSelector = Object.keys(selector.matchLabels ?? {}).length + (selector.matchExpressions?.length ?? 0) > 0;
+    if (hasSelector || this.hasRecords) this.labelled = new LabelledNamespaces(context, options.map, this.hasRecords);
+    this.resources = new Map(
+      ringResources(settings).map((one) => [resourceId(one), { ...one, relists: new Relists() }]),
+    );
     this.shared = new Set(settings.sidecar.sharedNamespaces);
+    for (const entry of options.journal.earlier) {
+      if (!('namespace' in entry)) continue;
+      // What the last sidecar hid is not known, so it may have been a main object.
+      if (!entry.isShown)
+        this.hidden.set(entry.namespace, { resources: new Set(), hasMain: true, isForeign: false, version: 0n });
+      else this.shown.add(entry.namespace);
+    }
+    for (const name of this.shown) this.hidden.delete(name);
   }
 
-  /** The number of the namespace that was gained last, or 0. */
-  get latest(): number {
-    return this.count;
+  /** Whether `decide` has to come before `shows`. */
+  get hasRules(): boolean {
+    return this.labelled !== undefined;
   }
 
-  get all(): ReadonlyMap<string, GainedNamespace> {
-    return this.namespaces;
+  async run(signal: AbortSignal): Promise<void> {
+    const { labelled } = this;
+    if (!labelled) return;
+    await runAll(signal, [
+      listen(labelled.namespaces.events, 'change', (name, current) => {
+        // Its objects have gone with it, unless one was hidden that a new Namespace of this name has.
+        if (!current && (this.hidden.get(name)?.version ?? 0n) <= labelled.namespaces.version) this.hidden.delete(name);
+      }),
+      labelled,
+      periodically(this.context.clock, REVIEW_MS, () => this.review(labelled)),
+    ]);
   }
 
-  add(name: string): void {
-    this.namespaces.set(name, { name, number: ++this.count, namesakeDeletedAt: this.deleted.get(name)?.version });
-    this.changes.notify();
+  async whenSynced(signal: AbortSignal): Promise<void> {
+    await this.labelled?.whenSynced(signal);
   }
 
-  /** For a Namespace that no longer exists, and so has no objects. */
-  remove(name: string, version: string): void {
-    const now = this.clock.now();
-    this.namespaces.delete(name);
-    this.deleted.delete(name);
-    this.deleted.set(name, { version, at: now });
-    for (const [old, { at }] of this.deleted) {
-      if (now - at < REMEMBER_DELETED_MS) break;
-      this.deleted.delete(old);
+  /** Undefined for a resource that is not the ring's, and so is not filtered. */
+  relistsOf(resource: string): Relists | undefined {
+    return this.resources.get(resource)?.relists;
+  }
+
+  /** Whether the controller may write there. */
+  owns(namespace: string): boolean {
+    return this.labelled ? this.shown.has(namespace) : this.hasByName(namespace);
+  }
+
+  /** Whether the controller is to see an object. @param version - of an object that a watch has just added or changed */
+  shows(resource: string, namespace: string, version?: string): boolean {
+    const main = this.resources.get(resource)?.main ?? false;
+    if (this.owns(namespace) || (!main && this.shared.has(namespace))) return true;
+    const hidden = this.hidden.get(namespace);
+    if (hidden) {
+      hidden.resources.add(resource);
+      hidden.hasMain ||= main;
+      if (version !== undefined) hidden.version = versionOf({ resourceVersion: version });
+    } else if (!this.hasRecords && !this.hasByName(namespace) && !this.shared.has(namespace)) {
+      this.exclusions.count(namespace);
+    }
+    return false;
+  }
+
+  /** @param resource - of the objects that are about to be shown or hidden; none for a write */
+  isUndecided(resource: string | undefined, namespace: string): boolean {
+    if (!this.labelled || this.shown.has(namespace) || !(this.hasRecords || this.hasByName(namespace))) return false;
+    const hidden = this.hidden.get(namespace);
+    if (!hidden) return true;
+    // It may have been labelled a moment ago, and this is its last chance to join.
+    const isMain = resource === undefined || this.resources.get(resource)?.main === true;
+    return isMain && !hidden.hasMain && !hidden.isForeign;
+  }
+
+  /** @param trust - a list can have thousands of namespaces, too many to read each one that the cache leaves out */
+  async decide(names: Iterable<string>, trust: 'Cache' | 'Read'): Promise<void> {
+    const { labelled } = this;
+    if (labelled) await pMap(new Set(names), (name) => this.decideOne(labelled, name, trust), { concurrency: 16 });
+  }
+
+  private async decideOne(labelled: LabelledNamespaces, name: string, trust: 'Cache' | 'Read'): Promise<void> {
+    const cached = labelled.cached(name);
+    const namespace = cached && (trust === 'Cache' || this.selects(cached)) ? cached : await labelled.read(name);
+    if (!namespace) return;
+    const isSelected = this.selects(namespace);
+    const at = isSelected && this.hasRecords ? await labelled.position(namespace) : plainPosition(name);
+    if (this.shown.has(name) || this.hidden.get(name)?.hasMain) return;
+    if (isSelected && at && this.has(name, at)) {
+      this.show(name);
+    } else if (!this.hidden.has(name)) {
+      this.options.journal.append({ namespace: name, isShown: false });
+      this.hidden.set(name, { resources: new Set(), hasMain: false, isForeign: isSelected, version: 0n });
     }
   }
 
-  /** Whether the shard had the namespace at this version, and it is gone since. Its last deletions may be yet to come. */
-  hadAt(namespace: string, version: string): boolean {
-    const deleted = this.deleted.get(namespace);
-    return !!deleted && !isLater(version, deleted.version);
+  private show(name: string): void {
+    this.options.journal.append({ namespace: name, isShown: true });
+    for (const resource of this.hidden.get(name)?.resources ?? []) {
+      this.relistsOf(resource)?.require();
+      this.relistedAt = this.context.clock.now();
+    }
+    this.hidden.delete(name);
+    this.shown.add(name);
   }
 
-  /** From which number on the namespace's objects of this resource are shown: 0 for always, Infinity for never. */
-  numberOf(resource: string, namespace: string): number {
-    if (this.shared.has(namespace) && this.resources.get(resource)?.main === false) return 0;
-    return this.namespaces.get(namespace)?.number ?? Infinity;
-  }
-
-  /** Lets lists and watches of the resource show the namespaces up to this number. */
-  reveal(resource: string, upTo: number): void {
-    this.revealed.set(resource, upTo);
-    this.changes.notify();
-  }
-
-  revealedOf(resource: string): number {
-    return this.revealed.get(resource) ?? 0;
-  }
-
-  /** The revealed namespaces that a watch which has been shown this many still lacks. */
-  missing(resource: string, shown: number): GainedNamespace[] {
-    const revealed = this.revealedOf(resource);
-    return [...this.namespaces.values()].filter(({ name }) => {
-      const number = this.numberOf(resource, name);
-      return number > shown && number <= revealed;
+  /** Finds the namespaces whose labels no longer fit what was decided. */
+  private async review(labelled: LabelledNamespaces): Promise<void> {
+    const leaving = [...this.shown].filter((name) => {
+      const namespace = labelled.cached(name);
+      return namespace && !this.selects(namespace);
     });
+    const joining: string[] = [];
+    const mayRelist = this.context.clock.now() - this.relistedAt >= BETWEEN_RELISTS_MS;
+    for (const [name, hidden] of [...this.hidden]) {
+      const namespace = labelled.cached(name);
+      if (!namespace || !this.selects(namespace)) continue;
+      const at = this.hasRecords ? await labelled.position(namespace).catch(() => undefined) : plainPosition(name);
+      if (!at || !this.has(name, at) || this.hidden.get(name) !== hidden) continue;
+      if (hidden.hasMain) joining.push(name);
+      else if (mayRelist) this.show(name);
+    }
+    this.outdated = [...joining, ...leaving].slice(0, MOST_OUTDATED);
+  }
+
+  private selects({ labels }: ObjectMeta): boolean {
+    return matchesSelector(this.map.selector ?? {}, labels);
+  }
+
+  private has(name: string, at: Position): boolean {
+    return servingShard(this.map, this.options.hash, name, at) === this.shard;
+  }
+
+  private hasByName(name: string): boolean {
+    const known = this.inShare.get(name);
+    if (known !== undefined) return known;
+    if (this.inShare.size >= MOST_REMEMBERED) this.inShare.clear();
+    const has = this.has(name, plainPosition(name));
+    this.inShare.set(name, has);
+    return has;
   }
 }

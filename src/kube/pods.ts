@@ -1,0 +1,52 @@
+/** Pods, with as much of each as a sidecar ring needs. */
+import type { KubeObject, Resource } from './resource';
+
+interface ContainerStatus {
+  readonly name: string;
+  readonly ready: boolean;
+  readonly restartCount: number;
+  readonly state?: { readonly running?: object; readonly terminated?: object };
+  readonly lastState?: { readonly terminated?: object };
+}
+
+export interface Pod extends KubeObject {
+  readonly status?: {
+    readonly phase?: string;
+    readonly conditions?: readonly { readonly type: string; readonly status: string }[];
+    readonly containerStatuses?: readonly ContainerStatus[];
+  };
+}
+
+export const pods: Resource<Pod> = { group: '', version: 'v1', resource: 'pods', kind: 'Pod' };
+
+export function trimPod({ metadata, status = {} }: Pod): Pod {
+  const { name, namespace, uid, resourceVersion, labels, annotations, creationTimestamp, deletionTimestamp } = metadata;
+  const { ownerReferences } = metadata;
+  const { phase, conditions, containerStatuses } = status;
+  return {
+    metadata: {
+      name,
+      namespace,
+      uid,
+      resourceVersion,
+      labels,
+      annotations,
+      creationTimestamp,
+      deletionTimestamp,
+      ownerReferences,
+    },
+    status: { phase, conditions, containerStatuses },
+  };
+}
+
+/** None of its containers will run again. */
+export const hasFinished = ({ status }: Pod): boolean => status?.phase === 'Succeeded' || status?.phase === 'Failed';
+
+/** Its workload no longer counts it, and makes another. */
+export const isEnding = (pod: Pod): boolean => pod.metadata.deletionTimestamp !== undefined || hasFinished(pod);
+
+export const isPodReady = ({ status }: Pod): boolean =>
+  status?.conditions?.some(({ type, status: truth }) => type === 'Ready' && truth === 'True') ?? false;
+
+/** Of a Deployment's pod. */
+export const templateOf = ({ metadata }: Pod): string | undefined => metadata.labels?.['pod-template-hash'];

@@ -1,0 +1,159 @@
+/** The state of each shard, from its two Leases and their pods. */
+import { type Cordon, cordonOf } from '../../api/labels';
+import { type SidecarReport, reportOf } from '../../api/reports/sidecar';
+import type { ResolvedRing } from '../../api/ring/resolved';
+import type { ShardState } from '../../api/ring/shard-status';
+import { claimName, reservationName } from '../../api/shares/leases';
+import type { ShardMap } from '../../api/shares/map';
+import { quote } from '../../api/validation';
+import { type Pod, isEnding, isPodReady } from '../../kube/pods';
+import type { Lease } from '../../kube/resource';
+import type { Candidate } from '../../placement/shares/targets';
+import { type Members, ordinalOf, shardsToRetire } from './members';
+import type { Timers } from './timers';
+
+/** The pod that has one of a shard's Leases. */
+export interface Holder {
+  /** Undefined once it has gone. */
+  readonly pod: Pod | undefined;
+  readonly report: SidecarReport | undefined;
+  /** Its view is the shard's share. */
+  readonly isCurrent: boolean;
+  readonly isOverdue: boolean;
+}
+
+export interface Shard extends Candidate {
+  readonly state: ShardState;
+  /** Why it is not at work. */
+  readonly message: string | undefined;
+  /** For how long it has been at work, or has not. */
+  readonly forMs: number;
+  /** For how long a follower has waited beside its holder. */
+  readonly followedMs: number | undefined;
+  readonly cordon: Cordon | undefined;
+  readonly claim: Holder | undefined;
+  readonly reservation: Holder | undefined;
+  readonly buckets: number;
+  /** If its pod is evicted now, another comes. */
+  readonly canRestart: boolean;
+  readonly isRetiring: boolean;
+}
+
+export interface ShardFacts {
+  readonly ring: ResolvedRing;
+  readonly map: ShardMap;
+  readonly mapUid: string;
+  readonly members: Members;
+  readonly pods: readonly Pod[];
+  readonly lease: (name: string) => Lease | undefined;
+  /** In its own durations, since a Lease was renewed. */
+  readonly ageOf: (name: string) => number;
+  readonly timers: Timers;
+}
+
+const DEFAULT_REJOIN_MS = 300_000;
+/** How long a `percent` pool may keep crashing before the default pool takes its namespaces. */
+const FALLBACK_MS = 60_000;
+
+export function hasCurrentView(
+  lease: Lease,
+  shard: string,
+  { map, mapUid }: Pick<ShardFacts, 'map' | 'mapUid'>,
+): boolean {
+  const { view } = reportOf(lease.metadata.annotations) ?? {};
+  return view?.map === mapUid && view.revision === map.shards[shard]?.revision;
+}
+
+export function shardsOf(facts: ShardFacts): Shard[] {
+  const { ring, map, members, timers } = facts;
+  const counts = new Map<string | undefined, number>();
+  for (const owners of map.shares.buckets.values())
+    for (const one of owners) counts.set(one, (counts.get(one) ?? 0) + 1);
+  const seen = Object.entries(map.shards).map(([name, { workload }]) => {
+    const claim = holderOf(claimName(name), name, facts);
+    const reserved = holderOf(reservationName(name), name, facts);
+    const reservation = reserved?.pod && !isEnding(reserved.pod) && !reserved.isOverdue ? reserved : undefined;
+    return { name, workload, claim, reservation, buckets: counts.get(name) ?? 0, ...stateOf(claim, reservation) };
+  });
+
+  return seen.map(({ workload, ...shard }): Shard => {
+    const { name, state, claim, reservation, buckets } = shard;
+    const member = members.all.find((one) => one.name === workload);
+    const siblings = seen.filter((one) => one.workload === workload);
+    const vacant = siblings.filter((one) => one.state === 'Vacant').sort((a, b) => a.buckets - b.buckets);
+    const isRetiring = shardsToRetire(
+      member,
+      siblings.length,
+      vacant.map((one) => one.name),
+    ).includes(name);
+    const isReady = (one: string) =>
+      facts.pods.some((pod) => pod.metadata.name === one && isPodReady(pod) && !isEnding(pod));
+    const canRestart =
+      !member?.isOrdered || siblings.every((one) => ordinalOf(one.name) >= ordinalOf(name) || isReady(one.name));
+
+    const pool = ring.pools.find((one) => one.name === workload);
+    const lasted = (what: string, isSo: boolean) => (isSo ? timers.elapsed(`${what} ${name}`) : undefined);
+    const forMs = timers.elapsed(`${state === 'AtWork' ? 'at work' : 'not at work'} ${name}`);
+    const isAbandoned =
+      (lasted('vacant', state === 'Vacant') ?? -1) >= (ring.sharding.rejoinSeconds * 1000 || DEFAULT_REJOIN_MS);
+    const hasFailed = pool?.percent !== undefined && (lasted('crashing', state === 'Crashing') ?? 0) >= FALLBACK_MS;
+    // A shard without a share has shown nothing yet, so it has to stay at work for a while.
+    const receives = state === 'AtWork' && canRestart && (buckets > 0 || forMs >= ring.sharding.settleSeconds * 1000);
+    return {
+      ...shard,
+      forMs,
+      canRestart,
+      isRetiring,
+      followedMs: lasted('followed', claim !== undefined && reservation !== undefined),
+      pool: pool?.name,
+      cordon: cordonOf(facts.lease(claimName(name))?.metadata.annotations),
+      role: isRetiring || isAbandoned || hasFailed || !member ? 'GivesUp' : receives ? 'Receives' : 'Keeps',
+    };
+  });
+}
+
+function holderOf(name: string, shard: string, facts: ShardFacts): Holder | undefined {
+  const lease = facts.lease(name);
+  const uid = lease?.spec?.holderIdentity;
+  if (!lease || !uid) return undefined;
+  return {
+    pod: facts.pods.find(({ metadata }) => metadata.uid === uid),
+    report: reportOf(lease.metadata.annotations),
+    isCurrent: hasCurrentView(lease, shard, facts),
+    isOverdue: facts.ageOf(name) >= 1,
+  };
+}
+
+function stateOf(claim: Holder | undefined, reservation: Holder | undefined): Pick<Shard, 'state' | 'message'> {
+  const { report } = claim ?? reservation ?? {};
+  if (!claim && !reservation) return { state: 'Vacant', message: 'it has no pod' };
+  const pod = `pod ${report?.pod ?? 'unknown'}`;
+  if (claim?.isOverdue) return { state: 'Lost', message: `${pod} has stopped renewing its Lease` };
+  if (claim && (!claim.pod || isEnding(claim.pod))) return { state: 'Restarting', message: `${pod} is ending` };
+  if (claim && !claim.isCurrent) return { state: 'Restarting', message: `${pod} has to restart with a new share` };
+  if (report?.controller === 'Crashing')
+    return { state: 'Crashing', message: `the controller of ${pod} keeps crashing` };
+  if (claim && report?.controller === 'AtWork') return { state: 'AtWork', message: undefined };
+  if (claim && report?.waitingForLeader !== undefined) {
+    const message = `${pod} waits for ${quote(report.waitingForLeader)} to give up the controller's own Lease`;
+    return { state: 'WaitingForLeader', message };
+  }
+  return { state: 'Starting', message: `the controller of ${pod} ${whyNotAtWork(report)}` };
+}
+
+export function whyNotAtWork(report: SidecarReport | undefined): string {
+  switch (report?.controller) {
+    case 'Crashing':
+      return 'keeps crashing';
+    case 'NotElecting':
+      return report.otherLease === undefined
+        ? 'has not asked to lead, although the ring says that it elects a leader'
+        : `elects its leader with Lease ${report.otherLease}: name that in sidecar.leaderElectionLease`;
+    case 'StandingBy':
+      return 'waits to lead';
+    case 'NotWatching':
+      return "watches none of the ring's main resources";
+    default:
+      return 'is not ready';
+  }
+}

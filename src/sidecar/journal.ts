@@ -1,0 +1,21 @@
+/** What a sidecar has decided for its pod. It outlasts a restart of the container, so that the next sidecar decides alike. */
+
+export interface TakenView {
+  readonly shard: string;
+  /** Of the map's ConfigMap. */
+  readonly uid: string;
+  readonly data: Readonly<Record<string, string>>;
+}
+
+export type Entry =
+  /** The controller may start. */
+  | { readonly view: TakenView }
+  /** The claim was checked against the map. */
+  | { readonly hasClaimed: true }
+  | { readonly namespace: string; readonly isShown: boolean };
+
+export interface Journal {
+  /** Those of earlier sidecars of this pod. */
+  readonly earlier: readonly Entry[];
+  append(entry: Entry): void;
+}

@@ -1,0 +1,86 @@
+import type { Position } from '../../api/shares/map';
+import { RECORD_LABEL, positionByLabels, positionIn, recordMetadata, recordName } from '../../api/shares/records';
+import type { KubeClient } from '../../kube/client';
+import { isConflict, unlessNotFound } from '../../kube/errors';
+import { Informer } from '../../kube/informer';
+import { type KubeObject, type Lease, type ObjectMeta, keyOf, leases, namespaces } from '../../kube/resource';
+import { type Runnable, runAll } from '../../runtime/runnable';
+import { type Context, warnOnError } from '../context';
+import type { LiveMap } from '../live-map';
+
+/** A watch pauses while a namespace is decided. */
+const TIMEOUT_MS = 5000;
+
+/** What a view with rules on labels reads: the Namespaces, and their records. */
+export class LabelledNamespaces implements Runnable {
+  readonly namespaces: Informer<KubeObject>;
+  private readonly records: Informer<Lease> | undefined;
+  private readonly client: KubeClient;
+
+  constructor(
+    private readonly context: Context,
+    private readonly map: LiveMap,
+    hasRecords: boolean,
+  ) {
+    const { client, clock, settings } = context;
+    this.client = client.scoped({ timeoutMs: TIMEOUT_MS });
+    this.namespaces = new Informer(client, namespaces, {
+      clock,
+      metadataOnly: true,
+      trim: ({ metadata: { name, uid, resourceVersion, labels } }) => ({
+        metadata: { name, uid, resourceVersion, labels },
+      }),
+      onError: warnOnError(context, 'the watch of Namespaces failed'),
+    });
+    if (!hasRecords) return;
+    this.records = new Informer(client, leases, {
+      clock,
+      namespace: settings.namespace,
+      labelSelector: `${RECORD_LABEL}=${settings.ring}`,
+      metadataOnly: true,
+      onError: warnOnError(context, 'the watch of records failed'),
+    });
+  }
+
+  run(signal: AbortSignal): Promise<void> {
+    return runAll(signal, this.records ? [this.namespaces, this.records] : [this.namespaces]);
+  }
+
+  /** The records have to be read after the map, as the sharder writes them before it. */
+  async whenSynced(signal: AbortSignal): Promise<void> {
+    await Promise.all([this.namespaces.whenSynced(signal), this.records?.whenSynced(signal)]);
+  }
+
+  cached(name: string): ObjectMeta | undefined {
+    return this.namespaces.get(name)?.metadata;
+  }
+
+  async read(name: string): Promise<ObjectMeta | undefined> {
+    return (await unlessNotFound(this.client.get(namespaces, { name })))?.metadata;
+  }
+
+  cachedPosition(name: string): Position | undefined {
+    return positionIn(this.records?.get(keyOf(this.refOf(name)))?.metadata.annotations);
+  }
+
+  /** Creates the record if nobody has yet. Undefined if it cannot be read. */
+  async position({ name, labels }: ObjectMeta): Promise<Position | undefined> {
+    const ref = this.refOf(name);
+    if (this.records?.get(keyOf(ref))) return this.cachedPosition(name);
+    const wanted = positionByLabels(this.map.current?.rules, name, labels);
+    try {
+      await this.client.create(leases, {
+        metadata: { ...ref, ...recordMetadata(this.context.settings.ring, name, wanted) },
+      });
+      return wanted;
+    } catch (error) {
+      if (!isConflict(error)) throw error;
+      return positionIn((await this.client.get(leases, ref)).metadata.annotations);
+    }
+  }
+
+  private refOf(name: string) {
+    const { namespace, ring } = this.context.settings;
+    return { namespace, name: recordName(ring, name) };
+  }
+}
