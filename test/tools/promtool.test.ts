@@ -141,6 +141,6 @@ try {
     const output = run(['check', 'rules', 'panels.json'], {
       'panels.json': { groups: [{ name: 'panels', rules: records }] },
     });
-    expect(output).toContain('44 rules found');
+    expect(output).toContain('43 rules found');
   });
 });

@@ -25,8 +25,8 @@ export interface ShardedControllerProps extends WorkloadProps {
    */
   readonly replicas?: number;
   /**
-   * Lets a HorizontalPodAutoscaler set the number of shards, in place of `replicas`. In a sidecar ring, where a
-   * scale-in restarts other shards, it scales in after 30 minutes of lower load, by one shard in 10 minutes.
+   * Lets a HorizontalPodAutoscaler set the number of shards, in place of `replicas`. In a sidecar ring it scales in
+   * after 30 minutes of lower load, by one shard in 10 minutes.
    * @default - a fixed number
    */
   readonly autoscaling?: AutoscalingOptions;

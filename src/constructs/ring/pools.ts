@@ -23,8 +23,8 @@ export interface PoolOptions {
    */
   readonly percent?: number;
   /**
-   * Whether its namespaces run on the members without a pool while it has no ready shard. In a sidecar ring that is
-   * while it has no pod, or for a pool with `percent` also once its controller has been crashing for a minute.
+   * Whether its namespaces run on the members without a pool while it has no ready shard. In a sidecar ring: while it
+   * has no pod, or, with `percent`, after a minute of crashes.
    * @default true
    */
   readonly fallback?: boolean;

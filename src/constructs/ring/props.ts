@@ -91,8 +91,8 @@ export interface ControllerRingProps {
    */
   readonly drainTimeout?: Duration;
   /**
-   * How long a shard that released its Lease keeps its namespaces, for pods that come back under the same name. In a
-   * sidecar ring, how long a shard without a pod keeps its share; zero there means the default.
+   * How long a shard without a pod keeps its namespaces. In a label ring that is for pods that come back under the
+   * same name. In a sidecar ring, zero means the default.
    * @default - 5 minutes in a sidecar ring; in a label ring 60 s if a StatefulSet is a member, and otherwise none
    */
   readonly rejoinTime?: Duration;
@@ -141,8 +141,8 @@ export const MANIFEST_PROPS: PropNames<RingManifestProps> = {
 
 export interface MemberOptions {
   /**
-   * How many shards the workload runs. In a sidecar ring whose controller does not elect a leader, a number above 1
-   * goes into the ring, and the workload's manifest has none: the sharder scales it once no unsharded replica is left.
+   * How many shards the workload runs. If a sidecar ring's controller does not elect, a number above 1 goes into the
+   * ring, and the sharder scales the workload once no unsharded replica is left.
    * @default - its own `replicas`; with `sidecar.observe`, 1
    */
   readonly replicas?: number;

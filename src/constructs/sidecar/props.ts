@@ -60,8 +60,8 @@ export interface SidecarOptions extends SidecarPodOptions {
    */
   readonly leaderElectionLease?: LeaseRef;
   /**
-   * Whether the controller does nothing until it leads. In a rollout, a new pod of such a controller starts beside the
-   * old one and takes its shard over warm. Any other controller is rolled one pod at a time, with no extra pod.
+   * Whether the controller does nothing until it leads. If so, a rollout starts a new pod beside the old one, to take
+   * its shard over. If not, it replaces one pod at a time, with no extra pod.
    * @default - true with `leaderElectionLease`, and otherwise false
    */
   readonly electsLeader?: boolean;
