@@ -91,13 +91,15 @@ async function sidecarRing(cluster: LocalCluster, { kubectl, shardctl }: Command
   await rolledOut(cluster, namespace, `deployment/${deployment}`);
   await kubectl('get', 'pods', '-n', namespace);
 
-  say(`Creating a Deployment of 10 pods in each of ${TEAMS.length} namespaces. Only the Namespaces are labelled.`);
+  say(
+    `Creating a Deployment of 10 pods in each of ${TEAMS.length} namespaces. Each name is in some shard's view already.`,
+  );
   const tenants = await Tenants.start(cluster);
   await Promise.all(TEAMS.map((team) => tenants.createNamespace(team).then(() => tenants.scale(team, 'web', 10))));
   await spreadOver(cluster, controllerManager, TEAMS, 3);
-  await kubectl('get', 'namespaces', '-l', 'tenant', '-L', shardLabel(ring));
+  await shardctl('status', ring, '--namespaces');
 
-  say('Adding a shard. The sharder evicts a donor, whose replacement inherits the namespaces that stay.');
+  say('Adding a shard. One donor at a time restarts with a smaller share, and the new shard with a larger one.');
   await kubectl('scale', '-n', namespace, `deployment/${deployment}`, '--replicas=4');
   await spreadOver(cluster, controllerManager, TEAMS, 4);
   await shardctl('status', ring);

@@ -2,10 +2,12 @@
 import assert from 'node:assert/strict';
 import { shardLabel } from '../../src/api/labels';
 import { ringHolder } from '../../src/api/ring/sidecar';
+import { parseMap, plainPosition, servingShard, shardMapName } from '../../src/api/shares/map';
 import { Informer } from '../../src/kube/informer';
-import { leases, namespaces } from '../../src/kube/resource';
+import { configMaps, leases, namespaces } from '../../src/kube/resource';
+import { loadHash } from '../../src/placement/hash-ring';
 import { systemClock } from '../../src/runtime/clock';
-import { type Installation, deployments, pods } from './installation';
+import { type Installation, deployments, pods, rings } from './installation';
 import { CONTROLLER, CONTROLLER_USER, RUN_LABEL, taskResource } from './manifests';
 
 export type Say = (text: string) => void;
@@ -41,6 +43,16 @@ function tenantsOf(installation: Installation, ring: string, areLabelled: boolea
     for (const namespace of names) await client.create(tasks, { metadata: { namespace, name: 'task' } });
   }
 
+  async function podOf(namespace: string): Promise<string | undefined> {
+    const label = (await client.get(namespaces, { name: namespace })).metadata.labels?.[shardLabel(ring)];
+    if (areLabelled) return label;
+    assert(label === undefined, `${namespace} has a shard label`);
+    const map = parseMap((await client.get(configMaps, { namespace: ring, name: shardMapName(ring) })).data);
+    const shard = servingShard(map, await loadHash(), namespace, plainPosition(namespace));
+    const { members = [], round } = (await client.get(rings, { name: ring })).status ?? {};
+    return members.find(({ name, state }: any) => name === shard && state === 'AtWork' && !round)?.pod;
+  }
+
   /** Changes each Task, and waits until the pod that its namespace is placed on has reconciled that. */
   async function servedBy(count: number) {
     const spec = { round: ++round };
@@ -48,7 +60,7 @@ function tenantsOf(installation: Installation, ring: string, areLabelled: boolea
     return installation.until(`${count} shards of ${ring} serve every namespace`, async () => {
       const served = [];
       for (const namespace of names) {
-        const shard = (await client.get(namespaces, { name: namespace })).metadata.labels?.[shardLabel(ring)];
+        const shard = await podOf(namespace);
         const { metadata, status }: any = await client.get(tasks, { namespace, name: 'task' });
         assert(shard, `${namespace} is not placed`);
         assert(status?.observedGeneration === metadata.generation, `${shard} has not reconciled ${namespace}`);
@@ -143,8 +155,8 @@ export async function sidecarRing(installation: Installation, manifests: any[], 
   );
   say(`sidecar ring: a second replica made the sharder evict the first (exit codes: ${codes})`);
 
-  const after = await readyPods(installation, ring, 2);
   const served = await tenants.servedBy(2);
+  const after = await readyPods(installation, ring, 2);
   for (const { namespace, shard } of served) {
     const own = served.flatMap((other) => (other.shard === shard ? [other.namespace] : [])).join();
     await installation.until(`${shard} sees its own namespaces and no other`, async () => {

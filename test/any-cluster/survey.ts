@@ -16,12 +16,12 @@ export const cleanupCommand = (run: string) =>
 export async function survey(client: KubeClient): Promise<Pick<ManifestOptions, 'sharder' | 'createCrd'>> {
   const crd = await unlessNotFound(client.get(crds, { name: RING_CRD_NAME }));
   const [sharder] = await client.list(deployments, { labelSelector: SHARDER });
-  const hasSidecars = crd?.spec.versions.some(
-    ({ schema }: any) => schema.openAPIV3Schema.properties?.spec?.properties?.sidecar,
+  const isCurrent = crd?.spec.versions.some(
+    ({ schema }: any) => schema.openAPIV3Schema.properties?.spec?.properties?.members?.properties?.workloads,
   );
-  if (crd && !hasSidecars) {
+  if (crd && !isCurrent) {
     throw new Error(
-      `the cluster's CRD ${RING_CRD_NAME} knows no sidecar rings: upgrade it and its sharder, or use another cluster`,
+      `the cluster's CRD ${RING_CRD_NAME} lacks fields that sidecar rings need: upgrade it and its sharder, or use another cluster`,
     );
   }
 

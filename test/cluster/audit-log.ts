@@ -4,7 +4,7 @@ import { join } from 'node:path';
 
 const WRITES = ['create', 'update', 'patch', 'delete', 'deletecollection'];
 
-/** With the stored object for Namespaces and Leases, so that the log also says who owned what, and when. */
+/** With the stored object for Leases, so that the log also says who held what, and when. */
 const POLICY = {
   apiVersion: 'audit.k8s.io/v1',
   kind: 'Policy',
@@ -14,17 +14,14 @@ const POLICY = {
     {
       level: 'RequestResponse',
       verbs: WRITES,
-      resources: [
-        { group: '', resources: ['namespaces'] },
-        { group: 'coordination.k8s.io', resources: ['leases'] },
-      ],
+      resources: [{ group: 'coordination.k8s.io', resources: ['leases'] }],
     },
     { level: 'Metadata', verbs: WRITES },
   ],
 };
 
 export interface StoredObject {
-  readonly metadata: { name: string; uid: string; resourceVersion: string; labels?: Record<string, string> };
+  readonly metadata: { name: string; uid: string; resourceVersion: string };
   readonly spec?: { holderIdentity?: string };
 }
 
@@ -43,14 +40,13 @@ export interface Write {
   readonly impersonated?: string;
   /** The pod that the caller's token is bound to. */
   readonly pod?: string;
+  readonly podUid?: string;
   readonly code: number;
   /** In milliseconds since 1970. The write took effect between the two. */
   readonly receivedAt: number;
   readonly answeredAt: number;
-  /** What a successful create, update or patch of a Namespace or a Lease left behind. */
+  /** What a successful create, update or patch of a Lease left behind. */
   readonly stored?: StoredObject;
-  /** What a merge patch of either asked for. Its `resourceVersion` is the one that it was conditional on. */
-  readonly patch?: Partial<StoredObject['metadata']>;
 }
 
 interface AuditEvent {
@@ -60,7 +56,6 @@ interface AuditEvent {
   impersonatedUser?: { username: string };
   objectRef?: { apiGroup?: string; resource: string; subresource?: string; namespace?: string; name?: string };
   responseStatus?: { code: number };
-  requestObject?: Partial<StoredObject>;
   responseObject?: StoredObject;
   requestReceivedTimestamp: string;
   stageTimestamp: string;
@@ -84,11 +79,11 @@ function toWrite({ verb, user, objectRef, responseStatus, responseObject, ...eve
       user: user.username ?? '',
       impersonated: event.impersonatedUser?.username,
       pod: user.extra?.['authentication.kubernetes.io/pod-name']?.[0],
+      podUid: user.extra?.['authentication.kubernetes.io/pod-uid']?.[0],
       code,
       receivedAt: timeOf(event.requestReceivedTimestamp),
       answeredAt: timeOf(event.stageTimestamp),
       stored: code < 300 && !verb.startsWith('delete') ? responseObject : undefined,
-      patch: verb === 'patch' ? event.requestObject?.metadata : undefined,
     },
   ];
 }

@@ -17,8 +17,10 @@ const isSidecar = ({ restartPolicy }: V1Container) => restartPolicy === 'Always'
 export class LocalPod {
   readonly namespace: string;
   readonly name: string;
+  readonly uid: string;
   readonly address: string;
   readonly labels: Record<string, string>;
+  readonly annotations: Record<string, string>;
   readonly logFile: string;
   readonly main: LocalContainer[];
   /** Resolves when the Pod has been terminated and its processes are gone. */
@@ -37,6 +39,8 @@ export class LocalPod {
     this.namespace = metadata!.namespace!;
     this.name = metadata!.name!;
     this.labels = metadata!.labels ?? {};
+    this.uid = metadata!.uid!;
+    this.annotations = metadata!.annotations ?? {};
     this.address = sandbox.address;
     this.logFile = join(sandbox.dir, 'log');
     mkdirSync(sandbox.dir, { recursive: true });

@@ -1,117 +1,115 @@
-/** Installs the release of sidecar rings, steers it in every way that leaves something stored, and upgrades it. */
+/** Installs the release of sidecar rings, and upgrades it under load. Its pods and today's take each other for unsharded. */
+import { join } from 'node:path';
 import { RING_RESOURCE } from '../../src/api/ring/schema';
 import { leases, namespaces } from '../../src/kube/resource';
 import { cluster, onClusterWithSidecars } from '../e2e/support/suite';
+import { ROOT } from '../support/build-runtime';
 import { clusterOptionsFor, controllerManager } from '../support/controller-manager';
 import { eventually } from '../support/eventually';
 import { applyFolder, rolledOut } from '../support/install';
-import { manifestsIn } from '../support/manifests';
-import { conditionBecomes, numbered, placements } from '../support/paas';
+import { conditionBecomes, converged, createNamespaces, numbered, warningEvents } from '../support/paas';
+import { PLAIN_IMAGES, plainController, plainWork } from '../support/plain-controller';
 import { RELEASES, abbreviated, buildRelease, runIn } from '../support/releases';
-import { buildShardctl } from '../support/shardctl';
 import {
+  type StockController,
   atRest,
   auditOf,
   brokenOf,
   deployStock,
-  shardPods,
-  spreadOver,
-  synthesizeStock,
+  statusOf,
   verdictOf,
 } from '../support/sidecar-stack';
-import { SHARDER_NAMESPACE, leader, restart } from '../support/stack';
-import { startCanary } from '../support/steering';
+import { leader } from '../support/stack';
 import { Tenants } from '../support/tenants';
 
-const { ring, namespace, deployment } = controllerManager;
 const TENANTS = numbered('tenant', 12);
+const RELEASE = abbreviated(RELEASES.sidecarRings);
 /** As the release spells them. Today's constants would follow a change that broke them. */
 const DOMAIN = 'alpha.sharding.timebertt.dev';
-const [PIN, CORDON, PAUSED] = [`pin.${DOMAIN}/${ring}`, `${DOMAIN}/cordon`, `${DOMAIN}/paused`];
+const [CORDON, PAUSED] = [`${DOMAIN}/cordon`, `${DOMAIN}/paused`];
 
-/** By the release's own constructs, and its own copy of `controllerManager`. */
-function releasedManifests(): string {
-  const controller = "require('./test/support/controller-manager').controllerManager";
-  const program = `require('./test/support/sidecar-stack').synthesizeStock({ dir: ${JSON.stringify(cluster.dir)} }, ${controller}, 2)`;
-  return runIn(buildRelease(RELEASES.sidecarRings), ['-p', '-e', program]).trim();
+const annotate = (resource: any, ref: any, annotations: object) =>
+  cluster.client.patch(resource, ref, { metadata: { annotations } });
+
+/** @param source - an expression for the controller, in the release's tree */
+async function installRelease({ namespace, deployment, kind = 'Deployment' }: StockController, source: string) {
+  const target = JSON.stringify({ dir: cluster.dir });
+  const program = `require('./test/support/sidecar-stack').synthesizeStock(${target}, ${source}, 2)`;
+  await applyFolder(cluster, runIn(buildRelease(RELEASES.sidecarRings), ['-p', '-e', program]).trim(), '--server-side');
+  await rolledOut(cluster, namespace, `${kind}/${deployment}`);
+}
+
+/** Resolves with the controller as the audit is to judge it: the released sharder labels Namespaces until it has gone. */
+async function upgrade(controller: StockController, work: () => Promise<unknown>): Promise<StockController> {
+  const released = await leader(cluster);
+  let isUpgraded = false;
+  const keepWorking = async () => {
+    while (!isUpgraded) await work();
+  };
+  const rest = async () => {
+    await deployStock(cluster, controller, 2);
+    await atRest(cluster, controller, TENANTS, 2);
+  };
+  const [since] = await Promise.all([
+    eventually(async () => (expect((await leader(cluster)).name).not.toBe(released.name), Date.now())),
+    rest().finally(() => (isUpgraded = true)),
+    keepWorking(),
+  ]);
+  await work();
+  return { ...controller, since };
 }
 
 onClusterWithSidecars(
-  `an upgrade of a sidecar ring from ${abbreviated(RELEASES.sidecarRings)}`,
+  `an upgrade from ${RELEASE}, of a Deployment whose controller elects a leader`,
   () => {
-    let tenants: Tenants;
-    let homes: Record<string, string>;
-    let canary: Awaited<ReturnType<typeof startCanary>>;
-    let pinned: string;
-    let cordoned: string;
-    let round = 0;
-    const work = (replicas = 2 + (++round % 3)) =>
-      Promise.all(TENANTS.map((name) => tenants.scale(name, 'web', replicas)));
-    const annotate = (resource: any, ref: any, annotations: object) =>
-      cluster.client.patch(resource, ref, { metadata: { annotations } });
-
-    beforeAll(async () => {
-      await applyFolder(cluster, releasedManifests(), '--server-side');
-      await rolledOut(cluster, namespace, `deployment/${deployment}`);
-      canary = await startCanary(cluster, controllerManager, 30);
-      tenants = await Tenants.start(cluster);
+    test('gives no object two workers, keeps a pause, and reports a pin to a pod as lapsed', async () => {
+      const { ring } = controllerManager;
+      await installRelease(controllerManager, "require('./test/support/controller-manager').controllerManager");
+      const tenants = await Tenants.start(cluster);
+      let round = 0;
+      const work = (replicas = 2 + (++round % 3)) =>
+        Promise.all(TENANTS.map((name) => tenants.scale(name, 'web', replicas)));
       await Promise.all(TENANTS.map((name) => tenants.createNamespace(name)));
       await work();
-      await spreadOver(cluster, controllerManager, TENANTS, 3);
-      homes = await atRest(cluster, controllerManager, TENANTS, 3);
-
-      pinned = TENANTS.find((name) => homes[name] !== canary.pod.name)!;
-      cordoned = homes[pinned];
-      await annotate(namespaces, { name: pinned }, { [PIN]: cordoned });
-      await annotate(leases, { namespace, name: cordoned }, { [CORDON]: 'true' });
+      const { [TENANTS[0]]: pod } = await converged(cluster, TENANTS, ring, []);
+      await annotate(namespaces, { name: TENANTS[0] }, { [`pin.${DOMAIN}/${ring}`]: pod });
       await annotate(RING_RESOURCE, { name: ring }, { [PAUSED]: '2030-01-01T00:00:00Z' });
+
+      const audited = await upgrade(controllerManager, work);
+
+      expect(brokenOf(await verdictOf(cluster, audited))).toEqual([]);
+      expect(await tenants.discrepancies(auditOf(cluster, audited).work)).toEqual([]);
       await conditionBecomes(cluster, 'HandoversAllowed', 'Paused', ring);
+      expect(await warningEvents(cluster, 'PinIgnored', ring)).toEqual([expect.stringContaining(pod)]);
     }, 300_000);
-
-    test('a new sharder keeps the placements, the pool, the pin, the cordon and the pause', async () => {
-      const [pods, released] = [shardPods(cluster, controllerManager), await leader(cluster)];
-      const items = Object.values(manifestsIn(synthesizeStock(cluster, controllerManager, 2)))
-        .flat()
-        .filter(({ kind, metadata }: any) => kind !== 'Deployment' || metadata.name !== deployment);
-      const upgrade = async () => {
-        const list = JSON.stringify({ apiVersion: 'v1', kind: 'List', items });
-        await cluster.kubectl(['apply', '--server-side', '-f', '-'], list);
-        // Even if its bundle has not changed.
-        await restart(cluster, 'sharder', SHARDER_NAMESPACE);
-        await released.ended;
-      };
-      await Promise.all([upgrade(), work()]);
-
-      // Only a new leader can answer a new generation.
-      await cluster.client.patch(RING_RESOURCE, { name: ring }, { spec: { sharding: { settleSeconds: 0 } } });
-      await conditionBecomes(cluster, 'HandoversAllowed', 'Paused', ring);
-      await annotate(RING_RESOURCE, { name: ring }, { [PAUSED]: null });
-      await conditionBecomes(cluster, 'HandoversAllowed', 'NotPaused', ring);
-      await work();
-      expect(await atRest(cluster, controllerManager, TENANTS, 3)).toEqual(homes);
-      expect(shardPods(cluster, controllerManager)).toEqual(pods);
-
-      const status = ['status', ring, '--namespaces', '-o=json', `--kubeconfig=${cluster.kubeconfig}`];
-      const [{ shards }] = JSON.parse((await buildShardctl(cluster.dir)(status)).stdout).rings;
-      const serves = expect.arrayContaining([expect.objectContaining({ name: pinned, pin: cordoned })]);
-      expect(shards).toContainEqual(expect.objectContaining({ name: cordoned, cordon: 'Cordoned', serves }));
-      expect(shards).toContainEqual(expect.objectContaining({ name: canary.pod.name, pool: `${deployment}-canary` }));
-    });
-
-    test('the members are rolled under load, and no promise is broken', async () => {
-      await canary.remove();
-      const released = shardPods(cluster, controllerManager);
-      const roll = async () => {
-        await deployStock(cluster, controllerManager, 2);
-        if (released.some(({ terminating }) => !terminating)) await restart(cluster, deployment, namespace);
-        await Promise.all(released.map(({ ended }) => ended));
-      };
-      await Promise.all([roll(), work()]);
-      await work();
-      await eventually(() => placements(cluster, TENANTS, ring, []));
-      expect(brokenOf(await verdictOf(cluster, controllerManager))).toEqual([]);
-      expect(await tenants.discrepancies(auditOf(cluster, controllerManager).work)).toEqual([]);
-    });
   },
   clusterOptionsFor(TENANTS),
+);
+
+onClusterWithSidecars(
+  `an upgrade from ${RELEASE}, of a StatefulSet whose controller elects none`,
+  () => {
+    test('gives no object two workers, and keeps a pin and a cordon', async () => {
+      const controller = plainController({ kind: 'StatefulSet' });
+      const { ring, namespace } = controller;
+      const today = JSON.stringify(join(ROOT, 'test/support/plain-controller'));
+      await installRelease(controller, `require(${today}).plainController({ kind: 'StatefulSet' }, require('./src'))`);
+      await createNamespaces(cluster, TENANTS);
+      await plainWork(cluster, TENANTS);
+      const homes = await converged(cluster, TENANTS, ring, []);
+      const pinned = TENANTS.filter((name) => homes[name] === 'plain-0');
+      for (const name of pinned) await annotate(namespaces, { name }, { [`pin.${DOMAIN}/${ring}`]: 'plain-0' });
+      await annotate(leases, { namespace, name: 'plain-1' }, { [CORDON]: 'true' });
+
+      const audited = await upgrade(controller, () => plainWork(cluster, TENANTS));
+
+      expect(brokenOf(await verdictOf(cluster, audited))).toEqual([]);
+      expect(Object.values(await atRest(cluster, controller, pinned, 2))).toEqual(pinned.map(() => 'plain-0'));
+      expect((await statusOf(cluster, controller)).members).toMatchObject([
+        { name: 'plain-0' },
+        { name: 'plain-1', cordon: 'Cordoned' },
+      ]);
+    }, 300_000);
+  },
+  { images: PLAIN_IMAGES },
 );

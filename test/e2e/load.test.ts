@@ -4,9 +4,10 @@
  */
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Chart } from 'cdk8s';
-import { LOAD_ANNOTATION, RING_LABEL } from '../../src/api/labels';
+import { LOAD_ANNOTATION } from '../../src/api/labels';
+import { claimName } from '../../src/api/shares/leases';
 import { WeightBy } from '../../src/index';
-import { leases } from '../../src/kube/resource';
+import { type ObjectRef, leases } from '../../src/kube/resource';
 import { machineNow } from '../support/clock';
 import { clusterOptionsFor, controllerManager } from '../support/controller-manager';
 import { eventually } from '../support/eventually';
@@ -28,6 +29,7 @@ const BUSY = 36;
 
 interface Ring {
   readonly name: string;
+  leaseOf(shard: string): ObjectRef;
   placements(): Promise<Record<string, string>>;
   /** Has the namespace do this many times the work of a quiet one. */
   setWork(namespace: string, times: number): Promise<unknown>;
@@ -37,6 +39,7 @@ interface Ring {
 
 const labelRing: Ring = {
   name: paas.RING,
+  leaseOf: (name) => ({ namespace: SHARD_NAMESPACE, name }),
   placements: () => paas.converged(cluster, TEAMS),
   // A reconcile takes 100 ms on average, and the next one is due so long after its end.
   setWork: (namespace, times) =>
@@ -50,6 +53,7 @@ const labelRing: Ring = {
 const timers = new Map<string, NodeJS.Timeout>();
 const sidecarRing: Ring = {
   name: controllerManager.ring,
+  leaseOf: (shard) => ({ namespace: controllerManager.namespace, name: claimName(shard) }),
   placements: () => atRest(cluster, controllerManager, TEAMS, 3),
   async setWork(namespace, times) {
     const touch = () =>
@@ -155,14 +159,14 @@ onClusterWithSidecars(
         const endedAt = new Date().toISOString();
         // Until its shard has reported the whole of the burst.
         await eventually(async () => {
-          const held = await cluster.client.list(leases, { labelSelector: `${RING_LABEL}=${ring.name}` });
-          const lease = held.find(({ metadata }) => metadata.name === settled.get(ring)![quiet])!;
+          const lease = await cluster.client.get(leases, ring.leaseOf(settled.get(ring)![quiet]));
           expect(JSON.parse(lease.metadata.annotations![LOAD_ANNOTATION]).until > endedAt).toBe(true);
         });
         expect(await metric('shard_load', ring.name)).toBeLessThan(1.2 * before);
         expect(await ring.placements()).toEqual(settled.get(ring));
       });
-      expect(auditOf(cluster, controllerManager).evictions).toHaveLength(1);
+      // One round: the donor, and the two shards that each get a busy namespace.
+      expect(auditOf(cluster, controllerManager).evictions).toHaveLength(3);
     });
   },
   clusterOptionsFor(TEAMS),

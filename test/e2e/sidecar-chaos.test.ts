@@ -6,12 +6,10 @@ import { cluster, onClusterWithSidecars } from './support/suite';
 const FAULTS = [
   'a namespace is pinned to another shard',
   'a canary pool comes, and goes',
-  'a shard is drained, first under a pause',
-  "a Namespace's label is removed",
-  'SIGKILL of a controller that is gaining namespaces',
-  'SIGSTOP of a controller that is gaining namespaces, for a second',
-  'SIGSTOP of a sidecar past its Lease, then SIGCONT',
-  'SIGKILL of the leading sharder after an eviction',
+  'a shard is drained, first under a pause, and uncordoned',
+  'a Namespace gets a shard label',
+  'SIGKILL of a whole pod, for good',
+  "SIGKILL of the leading sharder between a round's two steps",
 ];
 
 onClusterWithSidecars(

@@ -3,24 +3,30 @@ import assert from 'node:assert/strict';
 import { mkdtempSync } from 'node:fs';
 import { join } from 'node:path';
 import { App, Chart, Duration } from 'cdk8s';
-import { RING_LABEL, isOurKey, shardLabel, webhookConfigurationName } from '../../src/api/labels';
+import { isOurKey, webhookConfigurationName } from '../../src/api/labels';
 import { SIDECAR_CONTAINER } from '../../src/api/config/sidecar';
 import { reportOf } from '../../src/api/reports/sidecar';
+import { RING_RESOURCE, type RingStatus } from '../../src/api/ring/schema';
+import { SIDECAR_RING, claimName } from '../../src/api/shares/leases';
+import { parseMap, plainPosition, servingShard, shardMapName } from '../../src/api/shares/map';
+import { RECORD_LABEL, namespaceOfRecord, positionIn } from '../../src/api/shares/records';
 import { ControllerRingCrd, type ISharder, Sharder } from '../../src/index';
-import { keyOf, leases, namespaces, webhookConfigurations } from '../../src/kube/resource';
+import { configMaps, keyOf, leases, webhookConfigurations } from '../../src/kube/resource';
+import { loadHash } from '../../src/placement/hash-ring';
 import type { LocalCluster } from '../cluster/cluster';
 import type { LocalPod } from '../cluster/pod';
 import { eventually } from './eventually';
 import { applyFolder, rolledOut } from './install';
-import { converged } from './paas';
+import { conditionsOf } from './paas';
 import { type RingUnderAudit, SidecarAudit } from './sidecar-audit';
 import { LEASE_SECONDS, SHARDER_NAMESPACE } from './stack';
 
 const SHARDER_USER = `system:serviceaccount:${SHARDER_NAMESPACE}:sharder`;
 
 export interface StockController extends RingUnderAudit {
-  /** The name of its Deployment. */
+  /** The name of its workload. */
   readonly deployment: string;
+  readonly kind?: 'Deployment' | 'StatefulSet';
   /** Adds its manifests to the chart, and with `sharded` a ring that has the Deployment as its member. */
   define(
     chart: Chart,
@@ -51,43 +57,82 @@ export function synthesizeStock(cluster: LocalCluster, controller: StockControll
 export async function deployStock(cluster: LocalCluster, controller: StockController, shards?: number): Promise<void> {
   await applyFolder(cluster, synthesizeStock(cluster, controller, shards), '--server-side', '--force-conflicts');
   await rolledOut(cluster, SHARDER_NAMESPACE, 'deployment/sharder');
-  await rolledOut(cluster, controller.namespace, `deployment/${controller.deployment}`);
+  await rolledOut(cluster, controller.namespace, `${controller.kind ?? 'Deployment'}/${controller.deployment}`);
 }
 
-const isShard = ({ containers }: LocalPod) => containers.some(({ name }) => name === SIDECAR_CONTAINER);
+const isShard = ({ annotations }: LocalPod) => SIDECAR_RING in annotations;
 
 /** All that have run, sharded or not. */
 export const replicasOf = (cluster: LocalCluster, { namespace, deployment }: StockController): LocalPod[] =>
-  cluster.allPods.filter(
-    (pod) => pod.namespace === namespace && new RegExp(`^${deployment}(-canary)?-\\w+-\\w+$`).test(pod.name),
-  );
+  cluster.allPods.filter((pod) => pod.namespace === namespace && pod.name.startsWith(`${deployment}-`));
 
 /** Those that are not being deleted. */
 export const shardPods = (cluster: LocalCluster, controller: StockController): LocalPod[] =>
   replicasOf(cluster, controller).filter((pod) => isShard(pod) && !pod.terminating);
 
-/** Waits until so many shards are ready, have gained all their namespaces, and no move is planned. */
+export const statusOf = async ({ client }: LocalCluster, { ring }: StockController): Promise<RingStatus> =>
+  (await client.get<any>(RING_RESOURCE, { name: ring })).status;
+
+const mapOf = async ({ client }: LocalCluster, { ring, namespace }: StockController) =>
+  parseMap((await client.get(configMaps, { namespace, name: shardMapName(ring) })).data);
+
+/** The shard of each namespace, by the map and the records. */
+export async function homesOf(cluster: LocalCluster, controller: StockController, tenants: string[]) {
+  const [map, hash] = [await mapOf(cluster, controller), await loadHash()];
+  const records = await cluster.client.list(leases, { labelSelector: `${RECORD_LABEL}=${controller.ring}` });
+  const recorded = new Map(
+    records.map(({ metadata }) => [namespaceOfRecord(metadata.name), positionIn(metadata.annotations)]),
+  );
+  const homeOf = (name: string) => servingShard(map, hash, name, recorded.get(name) ?? plainPosition(name))!;
+  return Object.fromEntries(tenants.map((name) => [name, homeOf(name)]));
+}
+
+/** The pod that holds the shard. It needs no sharder to tell. */
+export async function holderOf(cluster: LocalCluster, controller: StockController, shard: string): Promise<LocalPod> {
+  const { spec } = await cluster.client.get(leases, { namespace: controller.namespace, name: claimName(shard) });
+  const pod = cluster.allPods.find(({ uid }) => uid === spec?.holderIdentity);
+  assert.ok(pod, `nobody holds shard ${shard}`);
+  return pod;
+}
+
+/** Throws unless so many shards each have one pod, which is ready and at work on the shard's share. */
+export async function assertAtWork(cluster: LocalCluster, controller: StockController, count: number): Promise<void> {
+  const { shards, round } = await mapOf(cluster, controller);
+  assert.ok(!round, 'a round is under way');
+  const holders = [];
+  for (const [shard, { revision }] of Object.entries(shards)) {
+    const { metadata } = await cluster.client.get(leases, { namespace: controller.namespace, name: claimName(shard) });
+    const report = reportOf(metadata.annotations);
+    assert.ok(
+      report?.controller === 'AtWork' && report.view?.revision === revision,
+      `shard ${shard} of revision ${revision} reports ${JSON.stringify(report)}`,
+    );
+    holders.push((await holderOf(cluster, controller, shard)).name);
+  }
+  const pods = shardPods(cluster, controller);
+  assert.deepEqual(
+    pods.map(({ ready }) => ready),
+    Array(count).fill(true),
+  );
+  assert.deepEqual(holders.sort(), pods.map(({ name }) => name).sort());
+}
+
+/** Waits until so many shards are at work, and the ring says that all is well. Resolves with each namespace's shard. */
 export function atRest(cluster: LocalCluster, controller: StockController, tenants: string[], shards: number) {
-  const { ring, namespace } = controller;
   return eventually(async () => {
-    const placements = await converged(cluster, tenants, ring, []);
-    const pods = shardPods(cluster, controller);
+    const conditions = Object.values(await conditionsOf(cluster, controller.ring));
+    const fault = conditions.find(({ type, status }) => status !== 'True' && type !== 'HandoversAllowed');
+    assert.ok(!fault, `${fault?.reason}: ${fault?.message}`);
+    const pods = (await statusOf(cluster, controller)).members!.map(({ pod }) => pod);
     assert.deepEqual(
-      pods.map(({ ready }) => ready),
-      Array(shards).fill(true),
+      pods.sort(),
+      shardPods(cluster, controller)
+        .map(({ name }) => name)
+        .sort(),
     );
-    const held = (await cluster.client.list(leases, { namespace, labelSelector: `${RING_LABEL}=${ring}` })).filter(
-      ({ metadata, spec }) => spec?.holderIdentity === metadata.name,
-    );
-    assert.deepEqual(held.map(({ metadata }) => metadata.name).sort(), pods.map(({ name }) => name).sort());
-    for (const { name, annotations } of held.map(({ metadata }) => metadata)) {
-      const report = reportOf(annotations);
-      const serves = Object.values(placements).filter((shard) => shard === name).length;
-      const done = report && !report.replace && report.gaining === 0 && report.namespaces >= serves;
-      assert.ok(done, `shard ${name} has ${serves} namespaces, and reports ${JSON.stringify(report)}`);
-    }
-    return placements;
-  }, 120_000);
+    await assertAtWork(cluster, controller, shards);
+    return homesOf(cluster, controller, tenants);
+  }, 150_000);
 }
 
 /** The same, and until every shard has some. */
@@ -95,21 +140,32 @@ export function spreadOver(cluster: LocalCluster, controller: StockController, t
   return eventually(async () => {
     const working = new Set(Object.values(await atRest(cluster, controller, tenants, shards)));
     assert.equal(working.size, shards, `only ${working.size} of ${shards} shards have namespaces`);
-  }, 120_000);
+  }, 150_000);
 }
 
-/** Waits until no namespace is on this pod. */
-export function failedOver({ client }: LocalCluster, { ring }: StockController, { name }: LocalPod): Promise<void> {
-  return eventually(async () => {
-    const left = await client.list(namespaces, { labelSelector: `${shardLabel(ring)}=${name}` });
-    assert.equal(left.length, 0, `shard ${name} still has ${left.length} namespaces`);
-  }, 120_000);
+/** Waits until another pod holds the shard that this one did. */
+export function replaced(
+  cluster: LocalCluster,
+  controller: StockController,
+  shard: string,
+  pod: LocalPod,
+): Promise<void> {
+  return eventually(async () => assert.notEqual((await holderOf(cluster, controller, shard)).uid, pod.uid), 120_000);
 }
+
+/** The reason of each write that a sidecar has logged as refused. */
+export const refusalsOf = (cluster: LocalCluster, controller: StockController): string[] =>
+  replicasOf(cluster, controller)
+    .filter(isShard)
+    .flatMap((pod) => pod.containerNamed(SIDECAR_CONTAINER).log.split('\n'))
+    .filter((line) => line.includes('refused a write'))
+    .map((line) => JSON.parse(line).reason);
 
 /** What the audit log says so far. The cluster needs the option `audit`. */
 export function auditOf(cluster: LocalCluster, controller: StockController): SidecarAudit {
   const replicas = replicasOf(cluster, controller).map((pod) => ({
     name: pod.name,
+    uid: pod.uid,
     sharded: isShard(pod),
     runs: pod.main[0].runs,
   }));

@@ -2,9 +2,8 @@
 import { CORDON_ANNOTATION, PAUSED_ANNOTATION } from '../../src/api/labels';
 import type { Pool } from '../../src/api/ring/pools';
 import { RING_RESOURCE } from '../../src/api/ring/schema';
-import { leases } from '../../src/kube/resource';
+import { type ObjectRef, leases } from '../../src/kube/resource';
 import type { LocalCluster } from '../cluster/cluster';
-import type { LocalPod } from '../cluster/pod';
 import { rolledOut } from './install';
 import { conditionBecomes } from './paas';
 import { deployments } from './resources';
@@ -15,7 +14,7 @@ export interface Member {
   readonly deployment: string;
 }
 
-export async function cordon({ client }: LocalCluster, { namespace, name }: LocalPod, value: string | null) {
+export async function cordon({ client }: LocalCluster, { namespace, name }: ObjectRef, value: string | null) {
   await client.patch(leases, { namespace, name }, { metadata: { annotations: { [CORDON_ANNOTATION]: value } } });
 }
 

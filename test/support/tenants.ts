@@ -14,6 +14,10 @@ const RBAC = 'rbac.authorization.k8s.io';
 const roleBindings: Resource = { group: RBAC, version: 'v1', resource: 'rolebindings', kind: 'RoleBinding' };
 const LONGEST_WAIT_MS = 180_000;
 
+/** Repeats a request through an outage of the API server. These codes say that an earlier attempt was stored. */
+const through = (request: () => Promise<unknown>, ...codes: number[]) =>
+  eventually(() => request().catch((error) => assert.ok(hasCode(error, ...codes), error)));
+
 interface Account {
   /** By Deployment. */
   readonly replicas: Map<string, number>;
@@ -50,19 +54,20 @@ export class Tenants {
     const { client } = this.cluster;
     const asked = { 'create pods': 0, 'delete pods': 0, 'create replicasets': 0 };
     if (!this.accounts.has(namespace)) this.accounts.set(namespace, { replicas: new Map(), asked, seen: new Set() });
-    await client.create(namespaces, { metadata: { name: namespace, labels: TENANT_LABELS } });
-    await client.create(roleBindings, {
+    await through(() => client.create(namespaces, { metadata: { name: namespace, labels: TENANT_LABELS } }), 409);
+    const binding = {
       metadata: { namespace, name: controllerManager.deployment },
       roleRef: { apiGroup: RBAC, kind: 'ClusterRole', name: 'workload-controller-writes' },
       subjects: [
         { kind: 'ServiceAccount', namespace: controllerManager.namespace, name: controllerManager.deployment },
       ],
-    });
+    };
+    await through(() => client.create(roleBindings, binding), 409);
   }
 
   async deleteNamespace(name: string): Promise<void> {
     const { client } = this.cluster;
-    await client.delete(namespaces, { name });
+    await through(() => client.delete(namespaces, { name }), 404, 409);
     this.accounts.get(name)!.replicas.clear();
     await eventually(async () => assert.ok(!(await unlessNotFound(client.get(namespaces, { name }))), `${name} stays`));
   }
@@ -101,9 +106,7 @@ export class Tenants {
     await this.scale(namespace, name, 0);
     this.accounts.get(namespace)!.replicas.delete(name);
     this.absences.push({ namespace, name, from: Date.now(), until: Infinity });
-    await eventually(() =>
-      client.delete(deployments, { namespace, name }).catch((error) => assert.ok(hasCode(error, 404), error)),
-    );
+    await through(() => client.delete(deployments, { namespace, name }), 404);
   }
 
   /** How what the controller wrote, and the pods that exist, differ from what was asked for. Call it at rest. */

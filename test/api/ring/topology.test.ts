@@ -58,7 +58,11 @@ test('byDepth puts the top one first, and skips empty ones', () => {
 
 describe('a sidecar ring', () => {
   const resources = [{ ...core('services'), controlledResources: [core('secrets')] }];
-  const spec = { resources, members: { namespace: 'shards' }, sidecar: {} };
+  const spec = {
+    resources,
+    members: { namespace: 'shards', workloads: [{ kind: 'Deployment', name: 'db', replicas: 3 } as const] },
+    sidecar: {},
+  };
   const beyondLeases = (needs: ReturnType<typeof sharderNeeds>) =>
     Object.entries(needs)
       .flatMap(([verb, on]) => on.map((resource) => `${verb} ${neededId(resource)}`))
@@ -68,15 +72,20 @@ describe('a sidecar ring', () => {
     expect(selectorOf(spec, 'sharding-system')).toEqual({});
   });
 
-  test('needs a sharder that counts main objects, labels Namespaces and evicts members', () => {
-    expect(beyondLeases(sharderNeeds(spec))).toEqual([
+  test('needs a sharder that counts main objects, keeps the map, and evicts and scales members', () => {
+    expect(beyondLeases(sharderNeeds('db', spec))).toEqual([
       'list services',
-      'patch namespaces',
+      ...['pods', 'configmaps', 'deployments.apps'].map((resource) => `list ${resource} in shards`),
+      ...['pods', 'configmaps', 'deployments.apps'].map((resource) => `watch ${resource} in shards`),
+      'create configmaps in shards',
       'create pods/eviction in shards',
+      'update configmaps in shards',
+      'patch deployments.apps/scale in shards',
+      'delete pods in shards',
     ]);
   });
 
   test('needs none of that to observe', () => {
-    expect(beyondLeases(sharderNeeds({ ...spec, sidecar: { observe: true } }))).toEqual([]);
+    expect(beyondLeases(sharderNeeds('db', { ...spec, sidecar: { observe: true } }))).toEqual([]);
   });
 });

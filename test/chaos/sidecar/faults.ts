@@ -3,26 +3,35 @@ import assert from 'node:assert/strict';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { pinAnnotation, shardLabel } from '../../../src/api/labels';
 import { SIDECAR_CONTAINER } from '../../../src/api/config/sidecar';
+import { claimName } from '../../../src/api/shares/leases';
 import { namespaces } from '../../../src/kube/resource';
 import type { LocalCluster } from '../../cluster/cluster';
 import type { LocalContainer } from '../../cluster/container';
 import type { LocalPod } from '../../cluster/pod';
-import { SHARD_LEASE_SECONDS, controllerManager } from '../../support/controller-manager';
+import { SHARD_LEASE_SECONDS, controllerManager, withCanary } from '../../support/controller-manager';
 import { eventually } from '../../support/eventually';
-import { conditionBecomes, shardOf } from '../../support/paas';
+import { conditionBecomes } from '../../support/paas';
 import type { Random } from '../../support/random';
 import { pods } from '../../support/resources';
-import { atRest, failedOver, shardPods, spreadOver } from '../../support/sidecar-stack';
-import { SHARDER_NAMESPACE, leader, podNamed, restart, scale } from '../../support/stack';
-import { cordon, setPaused, startCanary } from '../../support/steering';
-import { STEADY, type Users } from './users';
+import {
+  atRest,
+  deployStock,
+  holderOf,
+  homesOf,
+  replaced,
+  shardPods,
+  spreadOver,
+  statusOf,
+} from '../../support/sidecar-stack';
+import { SHARDER_NAMESPACE, leader, restart, scale } from '../../support/stack';
+import { cordon, setPaused } from '../../support/steering';
+import { STEADY } from './users';
 
 const { ring, namespace, deployment } = controllerManager;
 
 export interface FaultContext {
   readonly cluster: LocalCluster;
   readonly random: Random;
-  readonly users: Users;
   /** Says that a shard has just stopped serving, and why, for the times that are printed. */
   readonly lost: (pod: LocalPod, cause: string) => void;
 }
@@ -30,19 +39,23 @@ export interface FaultContext {
 export interface Fault {
   /** How many pods the sharder may evict for it. */
   readonly evictions: number;
-  /** It loses a pod whose replacement can come after the failover. The other shards are then that one's donors. */
-  readonly mayBeReplacedLate?: boolean;
   run(context: FaultContext): Promise<unknown>;
 }
 
-const homeOf = async ({ client }: LocalCluster, name: string) => shardOf(await client.get(namespaces, { name }), ring);
-/** One that has namespaces. */
-const pickShard = async ({ cluster, random }: FaultContext) =>
-  podNamed(cluster, (await homeOf(cluster, random.pick(STEADY)))!);
+const homeOf = async (cluster: LocalCluster, name: string) => (await homesOf(cluster, controllerManager, [name]))[name];
 const controllerOf = (pod: LocalPod) => pod.main[0];
 const sidecarOf = (pod: LocalPod) => pod.containerNamed(SIDECAR_CONTAINER);
 const deletePod = ({ client }: LocalCluster, { name }: LocalPod) => client.delete(pods, { namespace, name });
-const emptied = (cluster: LocalCluster, pod: LocalPod) => failedOver(cluster, controllerManager, pod);
+
+/** One that has namespaces. */
+async function pickShard({ cluster, random }: FaultContext) {
+  const shard = await homeOf(cluster, random.pick(STEADY));
+  const pod = await holderOf(cluster, controllerManager, shard);
+  return { shard, pod, isReplaced: () => replaced(cluster, controllerManager, shard, pod) };
+}
+
+/** A round evicts its donor, and each of its receivers. */
+const rounds = (count: number, receivers: number) => count * (1 + receivers);
 
 async function scaleTo(cluster: LocalCluster, shards: number): Promise<void> {
   await scale(cluster, shards, deployment, namespace);
@@ -61,47 +74,35 @@ async function kill(container: LocalContainer): Promise<void> {
   await eventually(() => assert.ok(container.runs.length > runs && container.ready, `${container.name} is not back`));
 }
 
-/** Deletes one shard's pod, and disturbs another's controller at about the time that it gains namespaces. */
-async function duringGain(context: FaultContext, disturb: (controller: LocalContainer) => Promise<void>) {
-  const { cluster, random } = context;
-  const leaving = await pickShard(context);
-  const staying = random.pick(shardPods(cluster, controllerManager).filter((pod) => pod !== leaving));
-  context.lost(leaving, 'a deleted pod, with a second fault');
-  await deletePod(cluster, leaving);
-  await emptied(cluster, leaving);
-  await sleep(random.between(0, 200));
-  await disturb(controllerOf(staying));
-}
-
 const frozenForLong = (what: string, containerOf: (pod: LocalPod) => LocalContainer): Fault => ({
   evictions: 1,
   async run(context) {
-    const { cluster, random } = context;
-    const pod = await pickShard(context);
+    const { pod, isReplaced } = await pickShard(context);
     context.lost(pod, `a frozen ${what}`);
-    await freeze(containerOf(pod), () => emptied(cluster, pod).then(() => sleep(random.between(0, 1000))));
+    await freeze(containerOf(pod), () => isReplaced().then(() => sleep(context.random.between(0, 1000))));
     await pod.ended;
   },
 });
 
 export const FAULTS: Record<string, Fault> = {
   'scale 3 → 5 → 2 → 3': {
-    evictions: 3 + 2,
+    evictions: rounds(3, 2) + 2 + rounds(2, 1),
     async run({ cluster }) {
       for (const shards of [5, 2, 3]) await scaleTo(cluster, shards);
     },
   },
 
   'a namespace is pinned to another shard': {
-    evictions: 1,
+    evictions: rounds(1, 1),
     async run({ cluster, random }) {
       const name = random.pick(STEADY);
       const before = await homeOf(cluster, name);
-      const target = random.pick(shardPods(cluster, controllerManager).filter((pod) => pod.name !== before)).name;
+      const { members } = await statusOf(cluster, controllerManager);
+      const target = random.pick(members!.filter((shard) => shard.name !== before)).name;
       const pin = (shard: string | null) =>
         cluster.client.patch(namespaces, { name }, { metadata: { annotations: { [pinAnnotation(ring)]: shard } } });
       await pin(target);
-      // The sharder pauses between evictions for pins, and longer each time.
+      // The moves of one namespace back off.
       await eventually(async () => assert.equal(await homeOf(cluster, name), target), 300_000);
       await atRest(cluster, controllerManager, STEADY, 3);
       await pin(null);
@@ -109,117 +110,99 @@ export const FAULTS: Record<string, Fault> = {
   },
 
   'a canary pool comes, and goes': {
-    // Each of the three gives it namespaces, and when it has gone its own are spread over them.
-    evictions: 3,
+    // Each of the three may have some of its buckets, and may get some back.
+    evictions: rounds(3, 1) + 3,
     async run({ cluster, random }) {
-      const { pod, remove } = await startCanary(cluster, controllerManager, random.between(20, 40));
+      await deployStock(cluster, withCanary(random.between(20, 40)), 3);
       await spreadOver(cluster, controllerManager, STEADY, 4);
-      await remove();
-      await emptied(cluster, pod);
+      await cluster.kubectl(['delete', `--namespace=${namespace}`, `deployment/${deployment}-canary`]);
+      await deployStock(cluster, controllerManager, 3);
     },
   },
 
-  'a shard is drained, first under a pause': {
-    // Its replacement starts empty, and shares the load of one or both of the others.
-    evictions: 1 + 2,
+  'a shard is drained, first under a pause, and uncordoned': {
+    evictions: rounds(1, 2) + rounds(2, 1),
     async run(context) {
       const { cluster } = context;
-      const pod = await pickShard(context);
+      const { shard, pod } = await pickShard(context);
+      const lease = { namespace, name: claimName(shard) };
       await setPaused(cluster, ring, true);
-      await cordon(cluster, pod, 'drain');
+      await cordon(cluster, lease, 'drain');
       await conditionBecomes(cluster, 'Converged', 'Paused', ring);
       assert.ok(!pod.terminating, 'a paused ring evicted a pod');
       await setPaused(cluster, ring, false);
-      await emptied(cluster, pod);
+      await eventually(async () =>
+        assert.ok(!Object.values(await atRest(cluster, controllerManager, STEADY, 3)).includes(shard)),
+      );
+      await cordon(cluster, lease, null);
       await spreadOver(cluster, controllerManager, STEADY, 3);
     },
   },
 
-  "a Namespace's label is removed": {
+  'a Namespace gets a shard label': {
     evictions: 0,
     async run({ cluster, random }) {
-      const name = random.pick(STEADY);
-      const before = await homeOf(cluster, name);
-      await cluster.client.patch(namespaces, { name }, { metadata: { labels: { [shardLabel(ring)]: null } } });
-      await eventually(async () => assert.equal(await homeOf(cluster, name), before));
+      const labels = { [shardLabel(ring)]: `${deployment}-${random.between(0, 2)}` };
+      await cluster.client.patch(namespaces, { name: random.pick(STEADY) }, { metadata: { labels } });
     },
   },
 
   'rolling update': { evictions: 0, run: ({ cluster }) => restart(cluster, deployment, namespace) },
 
-  'SIGKILL of a controller': { evictions: 0, run: async (context) => kill(controllerOf(await pickShard(context))) },
-
-  'SIGKILL of a controller that is gaining namespaces': {
+  'a pod is deleted': {
     evictions: 0,
-    mayBeReplacedLate: true,
-    run: (context) => duringGain(context, kill),
+    async run(context) {
+      const { pod, isReplaced } = await pickShard(context);
+      context.lost(pod, 'a deleted pod');
+      await deletePod(context.cluster, pod).then(isReplaced);
+    },
   },
 
-  'SIGSTOP of a controller that is gaining namespaces, for a second': {
+  'SIGKILL of a controller': {
     evictions: 0,
-    mayBeReplacedLate: true,
-    run: (context) => duringGain(context, (controller) => freeze(controller, () => sleep(1000))),
+    run: async (context) => kill(controllerOf((await pickShard(context)).pod)),
   },
+
+  'SIGKILL of a sidecar': { evictions: 0, run: async (context) => kill(sidecarOf((await pickShard(context)).pod)) },
 
   'SIGSTOP of a controller past its Lease, then SIGCONT': frozenForLong('controller', controllerOf),
 
-  'SIGSTOP of a sidecar past its Lease, then SIGCONT': {
-    ...frozenForLong('sidecar', sidecarOf),
-    mayBeReplacedLate: true,
-  },
-
-  'SIGKILL of a sidecar': {
-    evictions: 1,
-    async run(context) {
-      const pod = await pickShard(context);
-      context.lost(pod, 'a killed sidecar');
-      sidecarOf(pod).signal('SIGKILL');
-      await emptied(context.cluster, pod);
-    },
-  },
+  'SIGSTOP of a sidecar past its Lease, then SIGCONT': frozenForLong('sidecar', sidecarOf),
 
   'SIGKILL of a whole pod, for good': {
     evictions: 0,
-    mayBeReplacedLate: true,
     async run(context) {
-      const pod = await pickShard(context);
+      const { pod, isReplaced } = await pickShard(context);
       context.lost(pod, 'a lost pod');
       for (const container of pod.containers) container.signal('SIGKILL');
       pod.terminate(0);
-      await emptied(context.cluster, pod);
+      await isReplaced();
     },
   },
 
-  'SIGKILL of the leading sharder after an eviction': {
-    evictions: 3,
+  "SIGKILL of the leading sharder between a round's two steps": {
+    evictions: rounds(3, 1) + 3,
     async run({ cluster, random, lost }) {
       const [sharder, donors] = [await leader(cluster), shardPods(cluster, controllerManager)];
       await scale(cluster, 4, deployment, namespace);
-      await eventually(() =>
-        assert.ok(
-          donors.some(({ terminating }) => terminating),
-          'no donor was evicted',
-        ),
+      const donor = await eventually(
+        () => donors.find(({ terminating }) => terminating) ?? assert.fail('no donor was evicted'),
       );
-      lost(
-        donors.find(({ terminating }) => terminating)!,
-        "an evicted donor, with the sharder's failover",
-      );
-      await sleep(random.between(0, 1500));
+      lost(donor, "an evicted donor, with the sharder's failover");
+      await sleep(random.between(0, 200));
       await kill(sharder.main[0]);
       await spreadOver(cluster, controllerManager, STEADY, 4);
       await scale(cluster, 3, deployment, namespace);
     },
   },
 
-  'SIGSTOP of the leading sharder while a shard is replaced, then SIGCONT': {
+  'SIGSTOP of the leading sharder while a pod is replaced, then SIGCONT': {
     evictions: 0,
-    mayBeReplacedLate: true,
     async run(context) {
       const { cluster } = context;
-      const [sharder, pod] = [await leader(cluster), await pickShard(context)];
-      context.lost(pod, "a deleted pod, with the sharder's failover");
-      await freeze(sharder.main[0], () => deletePod(cluster, pod).then(() => emptied(cluster, pod)));
+      const [sharder, { pod, isReplaced }] = [await leader(cluster), await pickShard(context)];
+      context.lost(pod, 'a deleted pod');
+      await freeze(sharder.main[0], () => deletePod(cluster, pod).then(isReplaced));
     },
   },
 
@@ -230,13 +213,12 @@ export const FAULTS: Record<string, Fault> = {
 
   'API server down for up to three Leases': {
     evictions: 0,
-    run: ({ cluster, random, users }) =>
-      users.withoutNamespaceChanges(async () => {
-        await cluster.controlPlane.killApiServer();
-        await sleep(random.between(0, 3000 * SHARD_LEASE_SECONDS));
-        await cluster.controlPlane.startApiServer();
-        await cluster.controlPlane.restartControllerManager();
-        await leader(cluster);
-      }),
+    async run({ cluster, random }) {
+      await cluster.controlPlane.killApiServer();
+      await sleep(random.between(0, 3000 * SHARD_LEASE_SECONDS));
+      await cluster.controlPlane.startApiServer();
+      await cluster.controlPlane.restartControllerManager();
+      await leader(cluster);
+    },
   },
 };

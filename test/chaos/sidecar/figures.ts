@@ -8,19 +8,17 @@ export interface Loss {
 }
 
 /**
- * By cause, the milliseconds from a shard's loss to the next shard's first write in each of its namespaces. Only those
- * count whose user asked for something between the loss and the move, as the others had no reason to write at once.
+ * By cause, the milliseconds from a pod's loss to the next pod's first write in each of its namespaces. Only those count
+ * whose user asked for something within a second of the loss, as the others had no reason to write at once.
  */
-export function pauses(audit: SidecarAudit, requests: readonly Write[], lossOf: (shard: string) => Loss | undefined) {
-  const { moves, shardsWork } = audit;
+export function pauses(audit: SidecarAudit, requests: readonly Write[], lossOf: (pod: string) => Loss | undefined) {
   const byCause: Record<string, number[]> = {};
-  for (const { namespace, from, to, at } of moves) {
-    const loss = lossOf(from);
+  for (const { last, next } of audit.successions) {
+    const loss = lossOf(last.pod!);
     if (!loss) continue;
-    const inNamespace = (write: Write) => write.namespace === namespace && write.receivedAt > loss.at;
-    const asked = requests.find((write) => inNamespace(write) && write.receivedAt < at);
-    const first = shardsWork.find((write) => inNamespace(write) && write.pod !== from);
-    if (to && asked && first) (byCause[loss.cause] ??= []).push(first.receivedAt - loss.at);
+    const isWaiting = ({ namespace, receivedAt }: Write) =>
+      namespace === next.namespace && receivedAt > Math.max(loss.at, last.receivedAt) && receivedAt < loss.at + 1000;
+    if (requests.some(isWaiting)) (byCause[loss.cause] ??= []).push(next.receivedAt - loss.at);
   }
   return byCause;
 }

@@ -1,15 +1,7 @@
 import type { LocalCluster } from '../../cluster/cluster';
 import { clusterOptionsFor, controllerManager } from '../../support/controller-manager';
 import { Random } from '../../support/random';
-import {
-  atRest,
-  auditOf,
-  deployStock,
-  replicasOf,
-  shardPods,
-  spreadOver,
-  verdictOf,
-} from '../../support/sidecar-stack';
+import { atRest, auditOf, deployStock, refusalsOf, spreadOver, verdictOf } from '../../support/sidecar-stack';
 import { podNamed } from '../../support/stack';
 import { Tenants } from '../../support/tenants';
 import { describeTimes } from '../figures';
@@ -48,21 +40,14 @@ export class SidecarChaos {
 
   /** Resolves when the ring has recovered. */
   async inject(name: string): Promise<void> {
-    const { cluster, random, users, losses } = this;
+    const { cluster, random, losses } = this;
     const fault = FAULTS[name];
-    const before = shardPods(cluster, controllerManager).map((pod) => pod.name);
-    const replicasBefore = replicasOf(cluster, controllerManager).length;
-    await fault.run({ cluster, random, users, lost: (pod, cause) => losses.set(pod.name, { cause, at: Date.now() }) });
+    await fault.run({ cluster, random, lost: (pod, cause) => losses.set(pod.name, { cause, at: Date.now() }) });
     await atRest(cluster, controllerManager, STEADY, 3);
     this.injected++;
     const evicted = this.audit.evictions.slice(this.evictionsSeen).map((eviction) => eviction.name);
     this.evictionsSeen += evicted.length;
-    const lost = before.find((pod) => losses.has(pod));
-    const replacement = replicasOf(cluster, controllerManager)[replicasBefore];
-    const isLate = fault.mayBeReplacedLate && this.audit.wasReplacedLate(lost!, replacement.name);
-    const donors = isLate ? before.filter((pod) => pod !== lost) : [];
-    if (evicted.filter((pod) => !donors.includes(pod)).length > fault.evictions)
-      this.needlessEvictions.push(`${name}: ${evicted.join(', ')}`);
+    if (evicted.length > fault.evictions) this.needlessEvictions.push(`${name}: ${evicted.join(', ')}`);
   }
 
   /** Stops the load. Resolves with each promise, and the ways in which it was broken. */
@@ -70,6 +55,9 @@ export class SidecarChaos {
     await this.users.stop();
     return {
       ...(await verdictOf(this.cluster, controllerManager)),
+      'no write refused while a pod holds its shard': refusalsOf(this.cluster, controllerManager).filter(
+        (reason) => reason !== 'NoLease' && reason !== 'NotLeading',
+      ),
       'no eviction beyond those that a fault needs': this.needlessEvictions,
       'no pod created or deleted beyond those asked for': await this.tenants.discrepancies(this.audit.work),
       'no change left undone': this.users.failures,
@@ -79,12 +67,12 @@ export class SidecarChaos {
   /** What happened, and how fast. */
   summary(): string {
     const { audit, cluster } = this;
-    const { evictions, moves, work } = audit;
-    const lossOf = (shard: string): Loss | undefined => {
-      const eviction = evictions.find(({ name }) => name === shard);
-      const endedAt = podNamed(cluster, shard).main[0].runs.at(-1)?.endedAt;
-      if (this.losses.has(shard)) return this.losses.get(shard);
-      if (eviction) return { cause: 'an evicted donor', at: eviction.receivedAt };
+    const { evictions, successions, work } = audit;
+    const lossOf = (pod: string): Loss | undefined => {
+      const eviction = evictions.find(({ name }) => name === pod);
+      const endedAt = podNamed(cluster, pod).main[0].runs.at(-1)?.endedAt;
+      if (this.losses.has(pod)) return this.losses.get(pod);
+      if (eviction) return { cause: 'a round', at: eviction.receivedAt };
       return endedAt === undefined ? undefined : { cause: 'a pod that was scaled in or rolled', at: endedAt };
     };
     const requests = cluster.controlPlane.audit
@@ -92,7 +80,7 @@ export class SidecarChaos {
       .filter(({ user, verb, resource }) => user === 'admin' && verb === 'patch' && resource === 'deployments');
     const changes = Object.entries(this.users.done).map(([change, count]) => `${count} × ${change}`);
     return [
-      `${this.injected} faults, ${moves.filter(({ to }) => to).length} moves, ${evictions.length} evictions, ` +
+      `${this.injected} faults, ${successions.length} changes of a namespace's pod, ${evictions.length} evictions, ` +
         `${work.length} writes by shards; ${changes.join(', ')}`,
       ...Object.entries(pauses(audit, requests, lossOf))
         .sort()

@@ -18,8 +18,6 @@ export class Users {
   readonly failures: string[] = [];
   readonly done = { scale: 0, 'delete Deployment': 0, 'delete Namespace': 0 };
   private readonly working: Promise<unknown>;
-  private readonly namespaceChanges = new Set<Promise<unknown>>();
-  private changesNamespaces = true;
   private stopped = false;
 
   constructor(
@@ -35,14 +33,6 @@ export class Users {
     this.working = Promise.all(users);
   }
 
-  /** For a fault that kills the API server: its audit log could miss a Namespace's label, and the audit needs them all. */
-  async withoutNamespaceChanges(fault: () => Promise<void>): Promise<void> {
-    this.changesNamespaces = false;
-    await Promise.allSettled(this.namespaceChanges);
-    await fault();
-    this.changesNamespaces = true;
-  }
-
   async stop(): Promise<void> {
     this.stopped = true;
     await this.working;
@@ -52,10 +42,8 @@ export class Users {
     const { tenants, done } = this;
     while (!this.stopped && !this.signal.aborted) {
       const name = random.pick(DEPLOYMENTS);
-      if (TRANSIENT.includes(namespace) && this.changesNamespaces && random.chance(0.2)) {
-        const change = this.recreate(namespace, random);
-        this.namespaceChanges.add(change);
-        await change.finally(() => this.namespaceChanges.delete(change));
+      if (TRANSIENT.includes(namespace) && random.chance(0.2)) {
+        await this.recreate(namespace, random);
       } else if (tenants.replicasIn(namespace).has(name) && random.chance(0.1)) {
         await tenants.deleteDeployment(namespace, name);
         done['delete Deployment']++;

@@ -1,7 +1,6 @@
 /** What every controller in a sidecar ring is put through, under load, from its installation to its rollback. */
 import { SIDECAR_CONTAINER } from '../../../src/api/config/sidecar';
-import { reportOf } from '../../../src/api/reports/sidecar';
-import { type ObjectRef, leases } from '../../../src/kube/resource';
+import { type ObjectRef } from '../../../src/kube/resource';
 import type { Write } from '../../cluster/audit-log';
 import type { LocalPod } from '../../cluster/pod';
 import { eventually } from '../../support/eventually';
@@ -12,13 +11,17 @@ import {
   auditOf,
   brokenOf,
   deployStock,
-  failedOver,
+  assertAtWork,
+  holderOf,
+  refusalsOf,
+  replaced,
   replicasOf,
   shardPods,
   spreadOver,
+  statusOf,
   verdictOf,
 } from '../../support/sidecar-stack';
-import { leader, restart, scale } from '../../support/stack';
+import { SHARDER_NAMESPACE, leader, restart, scale } from '../../support/stack';
 import { cluster } from './suite';
 
 export interface ControllerUnderTest extends StockController {
@@ -41,11 +44,14 @@ export function sidecarSteps(controller: ControllerUnderTest): void {
   const work = () => controller.work(++round);
   const shards = () => shardPods(cluster, controller);
   const names = () => shards().map(({ name }) => name);
-  const busyShard = () => shards().find(({ name }) => name === placements[tenants[0]])!;
+  const busyPod = () => holderOf(cluster, controller, placements[tenants[0]]);
+  /** A write may be refused only after a fault has cost a pod its Lease. */
+  let refusable: string[] = [];
   const deletePod = ({ name }: LocalPod) => cluster.client.delete(pods, { namespace, name });
 
   async function promisesHeld(): Promise<void> {
     expect(brokenOf(await verdictOf(cluster, controller))).toEqual([]);
+    expect(refusalsOf(cluster, controller).filter((reason) => !refusable.includes(reason))).toEqual([]);
     await controller.verify(auditOf(cluster, controller).work);
   }
 
@@ -57,8 +63,11 @@ export function sidecarSteps(controller: ControllerUnderTest): void {
     const since = Date.now();
     await work();
     await eventually(() => {
-      const writes = auditOf(cluster, controller).shardsWork.filter(({ receivedAt }) => receivedAt > since);
-      expect(tenants.filter((tenant) => !writes.some((write) => write.namespace === tenant))).toEqual([]);
+      const audit = auditOf(cluster, controller);
+      const writes = audit.shardsWork.filter(({ receivedAt }) => receivedAt > since);
+      const isServed = (tenant: string) =>
+        writes.some((write) => write.namespace === tenant && audit.shardOf(write) === placements[tenant]);
+      expect(tenants.filter((tenant) => !isServed(tenant))).toEqual([]);
     }, 5000);
     await promisesHeld();
     return auditOf(cluster, controller)
@@ -66,7 +75,7 @@ export function sidecarSteps(controller: ControllerUnderTest): void {
       .map(({ name }) => name!);
   }
 
-  const failsOver = (pod: LocalPod) => failedOver(cluster, controller, pod);
+  const isReplaced = (pod: LocalPod) => replaced(cluster, controller, placements[tenants[0]], pod);
   const spreadsOver = (count: number) => spreadOver(cluster, controller, tenants, count);
 
   test('it works unsharded', async () => {
@@ -82,9 +91,8 @@ export function sidecarSteps(controller: ControllerUnderTest): void {
     await cluster.client.patch(pods, original, { metadata: { labels: null } });
     await deployStock(cluster, controller, 3);
     await eventually(async () => {
-      const reports = await Promise.all(names().map((name) => cluster.client.get(leases, { namespace, name })));
-      const waiting = reports.filter(({ metadata }) => reportOf(metadata.annotations)?.waitingForLeader);
-      expect(waiting).toHaveLength(3);
+      const { members = [] } = await statusOf(cluster, controller);
+      expect(members.map(({ state }) => state)).toEqual(Array(3).fill('WaitingForLeader'));
     });
     await work();
     expect(auditOf(cluster, controller).shardsWork).toEqual([]);
@@ -95,57 +103,70 @@ export function sidecarSteps(controller: ControllerUnderTest): void {
     await step(3, () => deletePod(replicasOf(cluster, controller)[0]).then(() => spreadsOver(3)));
   });
 
-  test('3 → 5 evicts each donor at most once', async () => {
+  test('3 → 5 restarts each donor once, and the new shards once a round', async () => {
     const donors = names();
     const evicted = await step(5, () => scale(cluster, 5, deployment, namespace).then(() => spreadsOver(5)));
-    expect(evicted).not.toEqual([]);
-    expect(donors).toEqual(expect.arrayContaining(evicted));
+    const rounds = evicted.filter((name) => donors.includes(name)).length;
+    expect(rounds).toBeGreaterThan(0);
+    expect(evicted.length - rounds).toBeLessThanOrEqual(2 * rounds);
   });
 
-  test('5 → 2 evicts nothing', async () => {
-    expect(await step(2, () => scale(cluster, 2, deployment, namespace))).toEqual([]);
+  test('5 → 2 restarts each shard that stays at most once', async () => {
+    expect((await step(2, () => scale(cluster, 2, deployment, namespace))).length).toBeLessThanOrEqual(2);
   });
 
-  test('a rolling update evicts nothing', async () => {
-    const old = names();
-    expect(await step(2, () => restart(cluster, deployment, namespace))).toEqual([]);
-    expect(names().filter((name) => old.includes(name))).toEqual([]);
-    expect(new Set(Object.values(placements)).size).toBe(2);
+  test('with no sharder, a deleted pod is replaced and a rolling update ends, and nothing moves', async () => {
+    const [placed, pod] = [placements, await busyPod()];
+    const atWork = () => eventually(() => assertAtWork(cluster, controller, 2));
+    const evicted = await step(2, async () => {
+      await scale(cluster, 0, 'sharder', SHARDER_NAMESPACE);
+      await deletePod(pod);
+      await isReplaced(pod).then(atWork);
+      const old = names();
+      await restart(cluster, deployment, namespace).then(atWork);
+      expect(names().filter((name) => old.includes(name))).toEqual([]);
+      await scale(cluster, 2, 'sharder', SHARDER_NAMESPACE);
+    });
+    expect([evicted, placements]).toEqual([[], placed]);
   });
 
   test('a controller that is killed starts again in its pod', async () => {
-    const [before, pod] = [names(), busyShard()];
+    const [before, pod] = [names(), await busyPod()];
     expect(await step(2, async () => pod.signal('SIGKILL'))).toEqual([]);
     expect(pod.exitCodes).toContain(137);
     expect(names()).toEqual(before);
   });
 
-  test('a frozen controller loses its namespaces, and writes nothing when it thaws', async () => {
-    const pod = busyShard();
-    await step(2, async () => {
-      pod.signal('SIGSTOP');
-      await failsOver(pod);
-      pod.signal('SIGCONT');
-      await eventually(() => expect(pod.terminating).toBe(true));
-    });
-  });
-
-  test('a pod whose sidecar is killed is replaced', async () => {
-    const pod = busyShard();
+  test('a sidecar that is killed starts again in its pod, with the same view', async () => {
+    const [before, sidecar] = [names(), (await busyPod()).containerNamed(SIDECAR_CONTAINER)];
     const evicted = await step(2, async () => {
-      pod.containerNamed(SIDECAR_CONTAINER).signal('SIGKILL');
-      await failsOver(pod);
+      sidecar.signal('SIGKILL');
+      await eventually(() => expect([sidecar.runs.length, sidecar.ready]).toEqual([2, true]));
     });
-    expect(evicted).toContain(pod.name);
+    expect([evicted, names()]).toEqual([[], before]);
   });
 
-  test("the sharder's other replica finishes a failover", async () => {
-    const [sharder, pod] = [await leader(cluster), busyShard()];
-    await step(2, async () => {
-      sharder.signal('SIGKILL');
-      await deletePod(pod);
-      await failsOver(pod);
+  test('a frozen controller loses its shard, and writes nothing when it thaws', async () => {
+    const pod = await busyPod();
+    refusable = ['NoLease', 'NotLeading'];
+    const evicted = await step(2, async () => {
+      pod.signal('SIGSTOP');
+      await isReplaced(pod);
+      pod.signal('SIGCONT');
     });
+    expect(evicted).toEqual([pod.name]);
+  });
+
+  test("the sharder's other replica replaces a pod whose sidecar is frozen", async () => {
+    const [sharder, pod] = [await leader(cluster), await busyPod()];
+    const sidecar = pod.containerNamed(SIDECAR_CONTAINER);
+    const evicted = await step(2, async () => {
+      sharder.signal('SIGKILL');
+      sidecar.signal('SIGSTOP');
+      await isReplaced(pod);
+      sidecar.signal('SIGCONT');
+    });
+    expect(evicted).toEqual([pod.name]);
   });
 
   test('a restart of the API server replaces no pod', async () => {
