@@ -14,7 +14,9 @@ import {
   namespaces,
   webhookConfigurations,
 } from '../kube/resource';
-import { type RingWithStatus, type Shards, Survey, parseRing, shardsFrom } from './survey';
+import type { Census } from './census';
+import { type RingWithStatus, parseRing } from './ring';
+import { type Shards, Survey, shardsFrom } from './survey';
 import { note } from './terminal';
 
 const controllerRings: Resource<StoredRing> = RING_RESOURCE;
@@ -109,6 +111,10 @@ export class Cluster {
     return namespace.metadata;
   }
 
+  async namespaces(): Promise<ObjectMeta[]> {
+    return (await this.client.list(namespaces, { metadataOnly: true })).map(({ metadata }) => metadata);
+  }
+
   async shardsOf(ring: RingWithStatus): Promise<Shards> {
     return shardsFrom(ring, await this.leasesOf(ring));
   }
@@ -119,28 +125,26 @@ export class Cluster {
 
   /** Without objects, and so without weights or strays. */
   async surveyNamespaces(ring: RingWithStatus): Promise<Survey> {
-    const { client } = this;
-    const [shards, all] = await Promise.all([this.leasesOf(ring), client.list(namespaces, { metadataOnly: true })]);
-    return new Survey(
-      ring,
-      shards,
-      all.map(({ metadata }) => metadata),
-    );
+    return new Survey(ring, ...(await Promise.all([this.leasesOf(ring), this.namespaces()])));
+  }
+
+  async survey(ring: RingWithStatus): Promise<Survey> {
+    return this.countObjects(await this.surveyNamespaces(ring));
   }
 
   /** Lists the metadata of the whole ring, and keeps only counts. */
-  async survey(ring: RingWithStatus): Promise<Survey> {
-    const survey = await this.surveyNamespaces(ring);
+  async countObjects<T extends Census>(census: T): Promise<T> {
+    const { ring } = census;
     const counted = (await this.resourcesOf(ring)).filter(({ main }) => main || ring.kind.labelsObjects);
     for (const resource of counted) {
       for await (const { items } of this.client.pages(resource, { metadataOnly: true })) {
         for (const { metadata } of items) {
           if (!isExcludedNamespace(ring.namespaceSelector, resource, metadata.labels))
-            survey.count(metadata, resource.main);
+            census.count(metadata, resource.main);
         }
       }
     }
-    survey.weighLoad();
-    return survey;
+    census.weighLoad();
+    return census;
   }
 }

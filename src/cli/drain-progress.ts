@@ -1,4 +1,4 @@
-/** What a drain would move, and how one that is under way fares. Nothing here reads or writes. */
+/** What a drain in a label ring would move, and how one that is under way fares. Nothing here reads or writes. */
 import { DEFAULT_POOL } from '../api/ring/pools';
 import { listSome } from '../api/validation';
 import { place } from '../placement/balanced';
@@ -6,7 +6,8 @@ import { placeByHash } from '../placement/by-hash';
 import type { Hash } from '../placement/hash-ring';
 import { type Placer, placeInPools } from '../placement/in-pools';
 import { Subsets } from '../placement/pools';
-import type { RingWithStatus, Survey } from './survey';
+import type { RingWithStatus } from './ring';
+import type { Survey } from './survey';
 import { counted } from './terminal';
 
 /** The sharder decides for itself, so its targets may differ. Throws if a namespace has nowhere to go. */
@@ -44,7 +45,6 @@ export function drainStep({ status }: RingWithStatus, left: readonly string[]): 
   const fault = faults.find(({ type, reason }) => type === 'Ready' || (type === 'Converged' && reason !== 'Moving'));
   if (!fault) return { text, stuck: [] };
   const { reason, message } = fault;
-  // An eviction that a budget blocks may go through in a moment, so it is waited for, as kubectl drain does.
   const hasGivenUp = reason === 'DrainNotAcknowledged' || reason === 'WriteFailed';
   const isNamed = (namespace: string) =>
     message.includes(` ${namespace}/`) || message.includes(`namespace ${namespace}:`);

@@ -1,4 +1,4 @@
-/** Surveys a ring from what `kubectl get -o yaml` or `-o json` printed. */
+/** Reads a ring from what `kubectl get -o yaml` or `-o json` printed. */
 import { createReadStream } from 'node:fs';
 import { stat } from 'node:fs/promises';
 import * as z from 'zod';
@@ -7,11 +7,19 @@ import { EncodingError } from '../api/input/text';
 import { NAMESPACE_NAME_LABEL } from '../api/labels';
 import { ringName } from '../api/names';
 import { RING_RESOURCE, resourceId } from '../api/ring/schema';
+import { shardMapName } from '../api/shares/map';
 import { quote, validate } from '../api/validation';
 import { messageOf } from '../kube/errors';
+import { keyOf } from '../kube/resource';
+import { loadHash } from '../placement/hash-ring';
+import type { Described } from './census';
 import { type Dumped, Inventory, LEASES, NAMESPACES, isOfResource } from './input/inventory';
 import { readObjects } from './input/objects';
-import { type Described, Survey, parseRing } from './survey';
+import { type Present, presentByLabels, presentByMap } from './present';
+import { type RingWithStatus, parseRing } from './ring';
+import { storedMap } from './sidecar/read';
+import { RingShares } from './sidecar/shares';
+import { Survey } from './survey';
 import { note } from './terminal';
 
 const leaseSpec = z.object({ holderIdentity: z.string().optional() }).optional().catch(undefined);
@@ -34,7 +42,7 @@ async function readInto(inventory: Inventory, file: string): Promise<void> {
   }
 }
 
-export async function surveyFiles(files: readonly string[], name: string, sharderNamespace: string): Promise<Survey> {
+export async function readDump(files: readonly string[], name: string, sharderNamespace: string): Promise<Present> {
   validate(ringName, name, 'ring');
   const inventory = new Inventory();
   for (const file of files) await readInto(inventory, file);
@@ -70,11 +78,21 @@ export async function surveyFiles(files: readonly string[], name: string, sharde
     note("warning: the input lacks Namespaces, so the ring's selector sees no labels on them; add them to kubectl get");
   }
   const leases = inventory.objectsOf(LEASES).map(({ metadata, spec }) => ({ metadata, spec: leaseSpec.parse(spec) }));
-  const survey = new Survey(ring, leases, namespaces);
-  for (const namespace of homes) survey.weigh(namespace);
-  survey.weighLoad();
-  if (survey.namespaces.size > 0) return survey;
+  const present = ring.kind.hasMap
+    ? presentByMap(new RingShares(ring, mapIn(inventory, ring), leases, await loadHash()), namespaces)
+    : presentByLabels(new Survey(ring, leases, namespaces));
+  const { census } = present;
+  for (const namespace of homes) census.weigh(namespace);
+  census.weighLoad();
+  if (census.namespaces.size > 0) return present;
   throw new Error('the input has no namespace that the ring covers: use kubectl get namespaces,RESOURCE -A -o json');
+}
+
+function mapIn({ shardMaps }: Inventory, { name, members }: RingWithStatus) {
+  const key = keyOf({ namespace: members?.namespace, name: shardMapName(name) });
+  const data = shardMaps.get(key);
+  if (!data) note(`The input has no ConfigMap ${key}, so the plan starts from a fresh placement.`);
+  return data && storedMap(name, data);
 }
 
 /** Those that the input has, and those that its objects are in. Sorted, so that the order of the input is no matter. */

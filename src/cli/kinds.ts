@@ -2,22 +2,25 @@
 import type { ResolvedRing } from '../api/ring/resolved';
 
 export interface RingKind {
-  /** The label on a Namespace says which shard has it. */
+  /** Each namespace is on one shard. */
   readonly placesNamespaces: boolean;
   /** Objects carry their shard's label, which a webhook gives them. */
   readonly labelsObjects: boolean;
-  /** Each shard's Lease has a sidecar's report, and a live shard gives up a namespace only with its pod. */
+  /** Each pod has a sidecar. */
   readonly hasSidecars: boolean;
+  /** Shards outlive their pods. The ring's status names them, and its shard map says which namespaces each has. */
+  readonly hasMap: boolean;
   /** The sidecars only record what the controller does. */
   readonly observes: boolean;
 }
 
+const NONE = { placesNamespaces: false, labelsObjects: false, hasSidecars: false, hasMap: false, observes: false };
 const KINDS = {
-  byObject: { placesNamespaces: false, labelsObjects: true, hasSidecars: false, observes: false },
-  byNamespace: { placesNamespaces: true, labelsObjects: true, hasSidecars: false, observes: false },
-  sidecar: { placesNamespaces: true, labelsObjects: false, hasSidecars: true, observes: false },
-  observing: { placesNamespaces: false, labelsObjects: false, hasSidecars: true, observes: true },
-} as const;
+  byObject: { ...NONE, labelsObjects: true },
+  byNamespace: { ...NONE, placesNamespaces: true, labelsObjects: true },
+  sidecar: { ...NONE, placesNamespaces: true, hasSidecars: true, hasMap: true },
+  observing: { ...NONE, hasSidecars: true, observes: true },
+};
 
 export function kindOf({ spec: { sidecar }, sharding }: ResolvedRing): RingKind {
   if (sidecar) return sidecar.observe ? KINDS.observing : KINDS.sidecar;

@@ -5,7 +5,7 @@ import { leaseTiming } from '../kube/election';
 import { hasCode, unlessNotFound } from '../kube/errors';
 import { leases } from '../kube/resource';
 import type { Cluster } from './cluster';
-import type { RingWithStatus } from './survey';
+import type { RingWithStatus } from './ring';
 import { note } from './terminal';
 
 export interface Leadership {

@@ -1,4 +1,4 @@
-/** What a shard's name says of its workload. The sharder may not read pods. */
+/** What a shard's name says of its workload. In a label ring that is a pod's name, and the sharder may not read pods. */
 import type { Pool } from '../api/ring/pools';
 
 /** Kubernetes makes hashes and random suffixes of these. A name that is cut to 63 characters loses its last "-". */

@@ -1,8 +1,10 @@
 import { truncateSync } from 'node:fs';
 import { dump } from 'js-yaml';
+import { mapData } from '../../src/api/shares/map';
 import { COSTLY_FILES } from '../support/costly-files';
 import { scratchFile, scratchFolder } from '../support/scratch';
 import { buildShardctl } from '../support/shardctl';
+import { mapOf, sharesOf } from './sidecar-ring';
 
 const shardctl = buildShardctl(scratchFolder());
 
@@ -77,15 +79,44 @@ test('it starts from the recorded placement, and heeds weights', async () => {
   expect(balanced.moves).toEqual([{ namespace: 'shop', from: 'a', to: 'paas-0', weight: 4 }]);
 });
 
-test('for a sidecar ring it counts kube-system too, and names the pods that would be evicted', async () => {
-  const ring = { ...RING, spec: { resources: RING.spec.resources, sidecar: {} } };
-  const on = (shard) => ({ labels: { 'shard.alpha.sharding.timebertt.dev/paas': shard } });
-  const homes = { 'kube-system': 'a', blog: 'b', chat: 'b', maps: 'b', shop: 'b', wiki: 'b' };
-  const input = json(
-    list([ring, ...Object.entries(homes).map(([name, shard]) => namespace(name, on(shard))), ...APPS]),
-  );
-  expect(await forecast(input, '--shards=4')).toMatchObject({ weight: 81, balanced: { evictions: ['b'] } });
-  expect((await plan(input, '--shards=1')).stdout).toMatch(/^pods evicted +0 +0$/m);
+describe('for a sidecar ring', () => {
+  const members = { namespace: 'system', workloads: [{ kind: 'Deployment', name: 'web' }] };
+  const shards = ['web-0', 'web-1'];
+  const ring = {
+    ...RING,
+    spec: { resources: RING.spec.resources, members, sidecar: {} },
+    status: {
+      shards: 2,
+      availableShards: 2,
+      members: shards.map((name) => ({ name, state: 'AtWork', buckets: 8192, namespaces: 3 })),
+    },
+  };
+  const withMap = (data) => {
+    const metadata = { namespace: 'system', name: 'paas-shard-map' };
+    return json(list([ring, { apiVersion: 'v1', kind: 'ConfigMap', metadata, data }, ...APPS]));
+  };
+
+  test('it starts from the map, counts kube-system too, and counts the restarts', async () => {
+    const input = withMap(mapData(mapOf(shards, { shares: sharesOf({ '': ['web-1'] }, { '/kube-system': 'web-0' }) })));
+    expect(await forecast(input)).toMatchObject({
+      weight: 81,
+      balanced: { evictions: ['web-0', 'web-1', 'web-2'], restarts: 3 },
+    });
+    expect((await plan(input, '--shards=1')).stdout).toMatch(/^pod restarts +1 +1$/m);
+  });
+
+  test('without the map it starts from a fresh placement on the shards of the status', async () => {
+    const { stdout, stderr } = await plan(json(list([ring, ...APPS])));
+    expect(stderr).toContain('no ConfigMap system/paas-shard-map');
+    expect(stdout).toContain('from 2 to 3 shards');
+  });
+
+  test('a map that cannot be read is named', async () => {
+    expect(await plan(withMap({ 'map.json': '{"version":2}' }))).toMatchObject({
+      code: 1,
+      stderr: expect.stringContaining('cannot read ConfigMap paas-shard-map'),
+    });
+  });
 });
 
 test('text from a file cannot steer the terminal', async () => {

@@ -2,7 +2,8 @@
 import { RING_LABEL, pinAnnotation, shardLabel } from '../../src/api/labels';
 import { answerFor } from '../../src/cli/explain/obstacles';
 import { summarize } from '../../src/cli/status/summary';
-import { Survey, parseRing } from '../../src/cli/survey';
+import { parseRing } from '../../src/cli/ring';
+import { Survey } from '../../src/cli/survey';
 
 const POD = 'web-6b6f66f8b6-5qvz7';
 const on = (shard: string) => ({ [shardLabel('ring')]: shard });

@@ -11,7 +11,7 @@ import { loadYaml } from '../../api/input/yaml';
 import { unlessNotFound } from '../../kube/errors';
 import { configMaps, leases, secrets, webhookConfigurations } from '../../kube/resource';
 import type { Cluster } from '../cluster';
-import type { RingWithStatus } from '../survey';
+import type { RingWithStatus } from '../ring';
 
 export async function checkCrd({ client }: Cluster): Promise<string> {
   const path = `/apis/apiextensions.k8s.io/v1/customresourcedefinitions/${RING_CRD_NAME}`;

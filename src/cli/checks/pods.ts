@@ -6,7 +6,7 @@ import { listSome } from '../../api/validation';
 import { type KubeObject, type Resource, keyOf } from '../../kube/resource';
 import type { Membership } from '../../membership/membership';
 import { type Cluster, pods } from '../cluster';
-import type { RingWithStatus } from '../survey';
+import type { RingWithStatus } from '../ring';
 import { counted } from '../terminal';
 
 export interface Pod extends KubeObject {
@@ -40,15 +40,21 @@ export function whyNotShard({ status }: Pod): string {
   return state === 'Running' ? 'it runs, but holds no Lease; see its log' : `it is ${state}`;
 }
 
-/** The pods that should be shards, and those among them that are not. */
-export async function podsOf(cluster: Cluster, ring: RingWithStatus, { ready, leases }: Membership) {
+/** The pods that should be shards. A ring that names no members' namespace has them beside its Leases. */
+export async function memberPods(cluster: Cluster, ring: RingWithStatus, leases: Membership['leases'] = []) {
   const { members } = ring.spec;
-  const expected: Pod[] = [];
+  const found: Pod[] = [];
   for (const namespace of new Set(members ? [members.namespace] : leases.map((lease) => lease.namespace))) {
     for await (const { items } of cluster.client.pages(pods as Resource<Pod>, { namespace })) {
-      expected.push(...items.filter((pod) => shouldBeShard(ring.name, pod)));
+      found.push(...items.filter((pod) => shouldBeShard(ring.name, pod)));
     }
   }
+  return found;
+}
+
+/** Those pods, and those among them that are not shards. */
+export async function podsOf(cluster: Cluster, ring: RingWithStatus, { ready, leases }: Membership) {
+  const expected = await memberPods(cluster, ring, leases);
   const haveOwnNames = ready.length > 0 && !expected.some(({ metadata }) => ready.includes(metadata.name));
   const named = haveOwnNames ? undefined : ready;
   return { expected, absent: expected.filter((pod) => !hasJoined(pod, named)) };

@@ -3,27 +3,35 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import type { V1SubjectAccessReview } from '@kubernetes/client-node';
 import { serviceAccountUser } from '../../api/names';
 import type { GroupResource } from '../../api/ring/schema';
-import type { SidecarSpec } from '../../api/ring/sidecar';
 import { type NeededResource, neededId, ringResources, sharderNeeds } from '../../api/ring/topology';
+import { shardMapName } from '../../api/shares/map';
 import { listSome } from '../../api/validation';
 import { unlessNotFound } from '../../kube/errors';
-import { leases, namespaces } from '../../kube/resource';
+import { configMaps, leases, namespaces } from '../../kube/resource';
 import { isLabelledExpired } from '../../membership/lease-state';
-import type { Cluster } from '../cluster';
-import { type RingWithStatus } from '../survey';
+import { type Cluster, pods } from '../cluster';
+import type { RingWithStatus } from '../ring';
 import { counted } from '../terminal';
 import { readSharderPod } from './install';
 
-export const RECHECK_MS = 2000;
+const RECHECK_MS = 2000;
 
 export async function checkReady(cluster: Cluster, ring: RingWithStatus): Promise<string> {
   await cluster.allResourcesOf(ring);
-  const { observedGeneration, conditions = [] } = ring.status ?? {};
-  if (observedGeneration !== ring.generation) throw new Error("no sharder has seen this spec: see the sharder's log");
+  return judgeConditions(ring);
+}
+
+/** A label ring serves on while it moves namespaces. A sidecar ring restarts pods, so every condition counts. */
+export function judgeConditions({ status, generation, kind }: RingWithStatus): string {
+  const { observedGeneration, conditions = [] } = status ?? {};
+  if (observedGeneration !== generation) throw new Error("no sharder has seen this spec: see the sharder's log");
   const fault = conditions.find(
-    ({ type, status, reason }) =>
-      status !== 'True' &&
-      (type === 'Ready' || reason === 'PoolUnavailable' || (type === 'Converged' && reason !== 'Moving')),
+    ({ type, status: value, reason }) =>
+      value !== 'True' &&
+      (kind.hasMap ||
+        type === 'Ready' ||
+        reason === 'PoolUnavailable' ||
+        (type === 'Converged' && reason !== 'Moving')),
   );
   if (fault) throw new Error(`${fault.reason}: ${fault.message}`);
   return 'the sharder serves it';
@@ -31,35 +39,37 @@ export async function checkReady(cluster: Cluster, ring: RingWithStatus): Promis
 
 interface Need extends NeededResource {
   readonly verb: string;
-  readonly name?: string;
 }
 
-const needs = (resources: readonly GroupResource[], verbs: string[], namespace?: string): Need[] =>
-  resources.flatMap(({ group, resource }) => verbs.map((verb) => ({ group, resource, verb, namespace })));
+const READ = ['get', 'list', 'watch'];
 
-function sidecarNeeds({ leaderElectionLease: lease, observe }: SidecarSpec = {}): Need[] {
-  if (observe) return [];
-  const onLease = lease ? needs([leases], ['get', 'update'], lease.namespace) : [];
+const needs = (resources: readonly GroupResource[], verbs: string[], namespace?: string, name?: string): Need[] =>
+  resources.flatMap(({ group, resource }) => verbs.map((verb) => ({ group, resource, verb, namespace, name })));
+
+/** For the sidecar's own requests. Those that it forwards are the controller's. */
+function sidecarNeeds({ name, spec }: RingWithStatus, namespace: string): Need[] {
+  const election = spec.sidecar?.leaderElectionLease;
   return [
-    ...needs([namespaces], ['get', 'list', 'watch']),
-    ...onLease.map((need) => ({ ...need, name: lease?.name })),
-    ...(lease ? needs([leases], ['create'], lease.namespace) : []),
+    ...needs([namespaces], READ),
+    ...needs([pods], READ, namespace),
+    ...needs([configMaps], READ, namespace, shardMapName(name)),
+    ...needs([leases], ['list', 'watch'], namespace),
+    ...(election ? needs([leases], ['get', 'update'], election.namespace, election.name) : []),
+    ...(election ? needs([leases], ['create'], election.namespace) : []),
   ];
 }
 
-export async function checkPermissions(
-  cluster: Cluster,
-  { spec, kind, sharderNamespace }: RingWithStatus,
-): Promise<string> {
-  const resources = ringResources(spec);
+export async function checkPermissions(cluster: Cluster, ring: RingWithStatus): Promise<string> {
+  const { spec, kind, sharderNamespace } = ring;
   const { namespace = '', serviceAccountNames = [] } = spec.members ?? {};
-  const ofSharder = Object.entries(sharderNeeds(spec)).flatMap(([verb, on]) =>
+  const ofSharder = Object.entries(sharderNeeds(ring.name, spec)).flatMap(([verb, on]) =>
     on.map((resource) => ({ ...resource, verb })),
   );
   const ofShard = [
-    ...needs(resources, ['list', 'watch']),
+    ...needs(ringResources(spec), ['list', 'watch']),
     // In a label ring, a controller acknowledges a drain with a patch.
-    ...(kind.hasSidecars ? sidecarNeeds(spec.sidecar) : needs(spec.resources, ['patch'])),
+    ...(kind.labelsObjects ? needs(spec.resources, ['patch']) : []),
+    ...(kind.hasMap ? sidecarNeeds(ring, namespace) : []),
     ...needs([leases], ['get', 'create', 'update'], namespace),
   ];
   const sharderPod = await unlessNotFound(readSharderPod(cluster, sharderNamespace));

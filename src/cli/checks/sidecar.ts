@@ -1,13 +1,14 @@
 /** Checks of a sidecar ring. */
-import { setTimeout as sleep } from 'node:timers/promises';
 import type { V1NodeStatus, VersionInfo } from '@kubernetes/client-node';
 import { listSome } from '../../api/validation';
 import type { KubeObject, Resource } from '../../kube/resource';
 import type { Cluster } from '../cluster';
-import { describeRefusal, refusalsOf, stoppageOf, waitOf } from '../reports';
-import type { RingWithStatus, Shards } from '../survey';
+import type { Described } from '../census';
+import { type RingWithStatus, covers } from '../ring';
+import { readShares } from '../sidecar/read';
+import { describeOtherLease, describeRefusal, refusalsOf } from '../sidecar/refusals';
+import type { RingShares } from '../sidecar/shares';
 import { counted } from '../terminal';
-import { RECHECK_MS } from './ring';
 
 const nodes: Resource<KubeObject & { status?: V1NodeStatus }> = {
   group: '',
@@ -40,13 +41,9 @@ export async function checkNativeSidecars({ client }: Cluster): Promise<string> 
   return `Kubernetes ${gitVersion} has them`;
 }
 
-export async function checkSidecars(cluster: Cluster, ring: RingWithStatus): Promise<string> {
-  return judgeSidecars(await cluster.shardsOf(ring));
-}
-
-export function judgeSidecars({ membership: { ready }, reports }: Shards): string {
-  const [stoppage] = [...reports].flatMap(([shard, report]) => stoppageOf(shard, report) ?? []);
-  if (stoppage) throw new Error(stoppage);
+export async function checkObserver(cluster: Cluster, ring: RingWithStatus): Promise<string> {
+  const { membership, reports } = await cluster.shardsOf(ring);
+  const { ready } = membership;
   const silent = ready.filter((shard) => !reports.has(shard));
   if (silent.length > 0) {
     throw new Error(`no sidecar reports on the Lease of ${listSome(silent)}: add its workload with ring.addMember`);
@@ -55,11 +52,23 @@ export function judgeSidecars({ membership: { ready }, reports }: Shards): strin
   return `${counted(ready.length, 'sidecar')} at work`;
 }
 
-export async function checkWrites(cluster: Cluster, ring: RingWithStatus): Promise<string> {
-  return judgeWrites(await cluster.shardsOf(ring));
+export const checkShards = async (cluster: Cluster, ring: RingWithStatus): Promise<string> =>
+  judgeShards(await readShares(cluster, ring));
+
+export function judgeShards(shares: RingShares): string {
+  const { members, reports, nextReports } = shares;
+  if (members.length === 0)
+    throw new Error("the ring has no shards: add its controller's workload with ring.addMember");
+  const [otherLease] = [...reports.values(), ...nextReports.values()].flatMap((one) => describeOtherLease(one) ?? []);
+  const faults = members.flatMap(({ name }) => shares.whyNotServing(name) ?? []);
+  if (otherLease || faults.length > 0) throw new Error([listSome(faults, ' '), otherLease].filter(Boolean).join(' '));
+  return `${counted(members.length, 'shard')} at work`;
 }
 
-export function judgeWrites({ reports }: Shards): string {
+export const checkWrites = async (cluster: Cluster, ring: RingWithStatus): Promise<string> =>
+  judgeWrites(await readShares(cluster, ring));
+
+export function judgeWrites({ reports }: RingShares): string {
   if (reports.size === 0) throw new Error('cannot tell, as no sidecar reports: see shardctl status');
   const refusals = refusalsOf(reports);
   const lasting = refusals.filter((refusal) => refusal.lasting);
@@ -68,18 +77,12 @@ export function judgeWrites({ reports }: Shards): string {
   return passing ? `refused only for a while: ${passing}` : 'none was refused';
 }
 
-export async function checkNamespaces(cluster: Cluster, ring: RingWithStatus): Promise<string> {
-  const look = async () => {
-    const { namespaces, membership, reports } = await cluster.surveyNamespaces(ring);
-    const unplaced = [...namespaces.values()].filter(({ shard }) => !membership.ready.includes(shard ?? ''));
-    const [wait] = [...reports].flatMap(([shard, report]) => {
-      return (membership.ready.includes(shard) && report.gaining > 0 && waitOf(shard, report)) || [];
-    });
-    const names = listSome(unplaced.map(({ name }) => name));
-    return unplaced.length > 0 ? `no ready shard has ${names}: see shardctl status` : wait;
-  };
-  // Those that are being placed or gained right now are no fault.
-  const fault = (await look()) && (await sleep(RECHECK_MS).then(look));
-  if (fault) throw new Error(fault);
-  return 'a ready shard serves each';
+export const checkNamespaces = async (cluster: Cluster, ring: RingWithStatus): Promise<string> =>
+  judgeNamespaces(await readShares(cluster, ring), await cluster.namespaces());
+
+export function judgeNamespaces(shares: RingShares, all: readonly Described[]): string {
+  const unserved = all.filter((namespace) => covers(shares.ring, namespace.labels) && shares.whyUnserved(namespace));
+  const [first] = unserved;
+  if (!first) return 'a shard that is at work serves each';
+  throw new Error(`no shard serves ${listSome(unserved.map(({ name }) => name))}: see shardctl explain ${first.name}`);
 }

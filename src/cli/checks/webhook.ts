@@ -4,7 +4,7 @@ import { hasCode, messageOf } from '../../kube/errors';
 import { type KubeObject, namespaces } from '../../kube/resource';
 import type { ShardedResource } from '../../api/ring/resolved';
 import type { Cluster } from '../cluster';
-import { type RingWithStatus, covers } from '../survey';
+import { type RingWithStatus, covers } from '../ring';
 
 /** Has the API server admit an object without storing it, and looks for the label. */
 export async function checkWebhook(cluster: Cluster, ring: RingWithStatus): Promise<string> {

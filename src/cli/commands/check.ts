@@ -3,13 +3,13 @@ import type { StoredRing } from '../../api/ring/schema';
 import { checkCertificate, checkCrd, checkLeader } from '../checks/install';
 import { checkPods } from '../checks/pods';
 import { checkLeases, checkPermissions, checkReady, checkStrays } from '../checks/ring';
-import { checkNamespaces, checkNativeSidecars, checkSidecars, checkWrites } from '../checks/sidecar';
+import { checkNamespaces, checkNativeSidecars, checkObserver, checkShards, checkWrites } from '../checks/sidecar';
 import { checkWebhook } from '../checks/webhook';
 import type { Cluster } from '../cluster';
 import { type Definition, globalsOf, print, withCluster } from '../command';
 import { explainError } from '../errors';
 import type { RingKind } from '../kinds';
-import type { RingWithStatus } from '../survey';
+import type { RingWithStatus } from '../ring';
 import { counted, paint, printable } from '../terminal';
 
 interface Outcome {
@@ -22,20 +22,21 @@ interface Outcome {
 /** A check resolves with what it saw. It fails by throwing, whether it found a fault or could not run. */
 type Check = (cluster: Cluster, ring: RingWithStatus) => Promise<string>;
 
-const checksFor = ({ labelsObjects, hasSidecars, placesNamespaces }: RingKind): Record<string, Check> => ({
+const checksFor = ({ labelsObjects, hasSidecars, hasMap, observes }: RingKind): Record<string, Check> => ({
   ready: checkReady,
   permissions: checkPermissions,
   ...(labelsObjects && { webhook: checkWebhook, certificate: checkCertificate }),
-  leases: checkLeases,
+  ...(!hasMap && { leases: checkLeases }),
   ...(labelsObjects && { pods: checkPods, strays: checkStrays }),
-  ...(hasSidecars && { 'native-sidecars': checkNativeSidecars, sidecars: checkSidecars }),
-  ...(hasSidecars && placesNamespaces && { namespaces: checkNamespaces, writes: checkWrites }),
+  ...(hasSidecars && { 'native-sidecars': checkNativeSidecars }),
+  ...(observes && { sidecars: checkObserver }),
+  ...(hasMap && { shards: checkShards, namespaces: checkNamespaces, writes: checkWrites }),
 });
 
 export const check = (): Definition => [
   new Command('check')
     .description(
-      'test the CRD, the leader, and each ring: its permissions, its Leases, and its webhook or its sidecars',
+      'test the CRD, the leader, and each ring: its permissions, its shards, and its webhook or its sidecars',
     )
     .argument('[ring]', 'one ring, in place of all')
     .action((ring: string | undefined, _: object, command: Command) =>

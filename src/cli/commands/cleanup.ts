@@ -1,25 +1,25 @@
 import { Command } from 'commander';
 import pMap from 'p-map';
-import { UNASSIGNED, assignmentOf, assignmentPatch, drainLabel, shardLabel } from '../../api/labels';
+import { UNASSIGNED, assignmentPatch, drainLabel, shardLabel } from '../../api/labels';
 import { ringName } from '../../api/names';
 import { resourceId } from '../../api/ring/schema';
-import { reportOf } from '../../api/reports/sidecar';
 import { ringResources } from '../../api/ring/topology';
 import { listSome, validate } from '../../api/validation';
 import { discoverAll } from '../../kube/discovery';
 import { unlessNotFound } from '../../kube/errors';
-import { type ObjectMeta, type Resource, namespaces } from '../../kube/resource';
-import { type Cluster, pods } from '../cluster';
+import { type ObjectMeta, type Resource, leases, namespaces } from '../../kube/resource';
+import type { Cluster } from '../cluster';
 import { type Definition, print, withCluster } from '../command';
 import { explainError } from '../errors';
-import { covers } from '../survey';
+import { type RingWithStatus, covers } from '../ring';
+import { leasesLeftBy, podsGoingByLabels } from '../sidecar/leftovers';
 import { counted, note, table } from '../terminal';
 
 const WRITES_AT_ONCE = 16;
 
 export const cleanup = (): Definition => [
   new Command('cleanup')
-    .description('remove the labels that a deleted ring left, or that a live one no longer covers')
+    .description('remove the labels and Leases that a deleted ring left, or the labels that a live one does not use')
     .argument('<ring>')
     .option('--dry-run', 'only count them')
     .action((ring: string, { dryRun = false }: { dryRun?: boolean }, command: Command) =>
@@ -27,7 +27,7 @@ export const cleanup = (): Definition => [
         const result = await clean(cluster, validate(ringName, ring, 'ring'), dryRun);
         print(command, result, describe);
         if (result.failures.length > 0)
-          throw new Error('some labels may be left: fix what the warnings above name, and run it again');
+          throw new Error('something may be left: fix what the warnings above name, and run it again');
       }),
     ),
   'shardctl cleanup paas-controller --dry-run',
@@ -41,9 +41,10 @@ async function clean(cluster: Cluster, ring: string, dryRun: boolean) {
     failures.push(`${what}: ${explainError(error)}`);
     note(`warning: ${failures.at(-1)}`);
   };
-  const isInUse = await labelsInUse(cluster, ring);
-  const sidecars = await runningSidecars(cluster, ring);
-  const served: string[] = [];
+  const live = await cluster.ringIfAny(ring);
+  const isInUse = await labelsInUse(cluster, live);
+  const oldPods = await podsGoingByLabels(cluster, ring);
+  const needed: string[] = [];
   const resources: { resource: string; objects: number }[] = [];
   // The same objects can be served by two groups, as Events are.
   const seen = new Set<string>();
@@ -58,9 +59,9 @@ async function clean(cluster: Cluster, ring: string, dryRun: boolean) {
     };
     const isStale = (object: ObjectMeta) => {
       if (seen.has(object.uid) || isInUse(resource, object)) return false;
-      const isServed = id === resourceId(namespaces) && sidecars.has(assignmentOf(ring, object.labels).shard ?? '');
-      if (isServed) served.push(object.name);
-      return !isServed;
+      const isNeeded = id === resourceId(namespaces) && oldPods.length > 0;
+      if (isNeeded) needed.push(object.name);
+      return !isNeeded;
     };
     try {
       for (const labelSelector of [shardLabel(ring), `${drainLabel(ring)},!${shardLabel(ring)}`]) {
@@ -76,45 +77,46 @@ async function clean(cluster: Cluster, ring: string, dryRun: boolean) {
     }
     if (objects > 0) resources.push({ resource: id, objects });
   }
-  if (served.length > 0) {
-    const advice = 'take the workload out of the ring, or wait for the sharder to evict the pod';
-    fail('namespaces', new Error(`a running sidecar still serves ${listSome(served)}: ${advice}`));
+  if (needed.length > 0) {
+    const cause = `the sidecars of ${listSome(oldPods)} still go by the labels of ${listSome(needed)}`;
+    fail('namespaces', new Error(`${cause}: roll their workload, or take it out of the ring`));
   }
-  return { ring, dryRun, resources, failures };
-}
 
-/** The shards whose sidecar would stop for good if a namespace lost its label. A Lease can outlive its pod. */
-async function runningSidecars(cluster: Cluster, ring: string): Promise<Set<string>> {
-  const running = new Set<string>();
-  for (const { metadata, spec } of await cluster.leasesOf({ name: ring })) {
-    const report = reportOf(metadata.annotations);
-    if (!report || report.observed || spec?.holderIdentity !== metadata.name) continue;
-    const pod = await unlessNotFound(cluster.client.get(pods, metadata));
-    if (pod?.metadata.uid === report.podUid) running.add(metadata.name);
+  let leaseCount = 0;
+  const remove = async ({ metadata }: { metadata: ObjectMeta }) => {
+    if (!dryRun) await unlessNotFound(client.delete(leases, metadata));
+    leaseCount++;
+  };
+  try {
+    if (!live) await pMap(await leasesLeftBy(cluster, ring), remove, { concurrency: WRITES_AT_ONCE });
+  } catch (error) {
+    fail(resourceId(leases), error);
   }
-  return running;
+  return { ring, dryRun, resources, leases: leaseCount, failures };
 }
 
 async function labelsInUse(
   cluster: Cluster,
-  name: string,
+  ring: RingWithStatus | undefined,
 ): Promise<(resource: Resource, object: ObjectMeta) => boolean> {
-  const ring = await cluster.ringIfAny(name);
-  if (!ring) return () => false;
-  const all = await cluster.client.list(namespaces, { metadataOnly: true });
+  if (!ring?.kind.labelsObjects) return () => false;
+  const all = await cluster.namespaces();
   // A namespace that is newer than this list is left alone.
-  const outside = new Set(all.flatMap(({ metadata }) => (covers(ring, metadata.labels) ? [] : metadata.name)));
-  const ids = ring.kind.labelsObjects ? ringResources(ring.spec).map(resourceId) : [];
+  const outside = new Set(all.flatMap(({ name, labels }) => (covers(ring, labels) ? [] : name)));
+  const ids = ringResources(ring.spec).map(resourceId);
   if (ring.kind.placesNamespaces) ids.push(resourceId(namespaces));
   return (resource, { namespace, name }) =>
     ids.includes(resourceId(resource)) && !outside.has(namespace ?? (resource.kind === namespaces.kind ? name : ''));
 }
 
-function describe({ ring, dryRun, resources }: Awaited<ReturnType<typeof clean>>): string[] {
-  if (resources.length === 0) return [`No stale labels of ring ${ring} were found.`];
+function describe({ ring, dryRun, resources, leases: count }: Awaited<ReturnType<typeof clean>>): string[] {
+  const deleted =
+    count > 0 ? [`${dryRun ? 'Would delete' : 'Deleted'} ${counted(count, 'Lease')} of ring ${ring}.`] : [];
+  if (resources.length === 0) return [`No stale labels of ring ${ring} were found.`, ...deleted];
   const total = resources.reduce((sum, { objects }) => sum + objects, 0);
   return [
     ...table([['RESOURCE', 'OBJECTS'], ...resources.map(({ resource, objects }) => [resource, String(objects)])]),
     `${dryRun ? 'Would remove' : 'Removed'} the labels of ring ${ring} from ${counted(total, 'object')}.`,
+    ...deleted,
   ];
 }

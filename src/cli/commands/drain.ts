@@ -3,16 +3,18 @@ import { Command } from 'commander';
 import { shardLabel } from '../../api/labels';
 import { listSome } from '../../api/validation';
 import { namespaces } from '../../kube/resource';
-import type { ObservedLease } from '../../membership/lease-state';
 import { loadHash } from '../../placement/hash-ring';
 import type { Cluster } from '../cluster';
 import { type Definition, print, withCluster } from '../command';
 import { drainStep, plannedDrain } from '../drain-progress';
 import { type WaitOptions, follow, withWaitOptions } from '../follow';
 import { warnIfLeaderless, whyLeaderless } from '../leader';
-import type { RingWithStatus } from '../survey';
+import type { RingWithStatus } from '../ring';
+import { type Shard, findShard, setCordon } from '../shards';
+import { readShares } from '../sidecar/read';
+import { checkHasReceiver, emptyingStep } from '../sidecar/steering';
 import { amount, counted, note, printable, table } from '../terminal';
-import { type ShardOptions, dryRunSuffix, findShard, setCordon, withShardOptions } from './cordon';
+import { type ShardOptions, dryRunSuffix, withShardOptions } from './cordon';
 
 /** The ring names only a few stuck namespaces. Once it names any, the others get this long to show progress. */
 const STALLED_MS = 15_000;
@@ -22,22 +24,26 @@ const CALL_OFF_MS = 5000;
 export const drain = (): Definition => [
   withWaitOptions(withShardOptions(new Command('drain')), 'the shard is empty')
     .description('cordon a shard and move all its namespaces away, pinned ones too; it stays empty until uncordon')
-    .action((shard: string, { dryRun, wait, timeout, ...options }: ShardOptions & WaitOptions, command: Command) =>
+    .action((called: string, { dryRun, wait, timeout, ...options }: ShardOptions & WaitOptions, command: Command) =>
       withCluster(command, async (cluster) => {
-        const { ring, lease } = await findShard(cluster, shard, options.ring);
+        const found = await findShard(cluster, called, options.ring);
+        const { ring, name: shard } = found;
         checkNotPaused(ring);
-        const survey = await (dryRun ? cluster.survey(ring) : cluster.surveyNamespaces(ring));
-        const moves = plannedDrain(survey, shard, await loadHash());
+        const moves = await (ring.kind.hasMap ? shareOf : plannedMoves)(cluster, found, dryRun);
         const names = moves.map(({ namespace }) => namespace);
         const pinned = moves.flatMap(({ namespace, isPinnedHere }) => (isPinnedHere ? namespace : []));
         if (pinned.length > 0)
           note(`These are pinned to ${shard}, and return if it is uncordoned: ${listSome(pinned)}.`);
-        if (ring.kind.hasSidecars && moves.length > 0) note(`To empty it, the sharder evicts pod ${shard}.`);
 
-        if (!dryRun && lease.cordon === 'Draining') await endStuckAttempt(cluster, ring, lease, names, timeout);
-        if (!dryRun) await setCordon(cluster, lease, 'Draining');
-        if (dryRun || !wait) await warnIfLeaderless(cluster, ring);
-        else await followDrain(cluster, ring, shard, new Set(names), timeout);
+        if (!dryRun && found.cordon === 'Draining') await endStuckAttempt(cluster, found, names, timeout);
+        if (!dryRun) await setCordon(cluster, found, 'Draining');
+        if (dryRun || !wait) {
+          await warnIfLeaderless(cluster, ring);
+        } else {
+          const nextStep = (ring.kind.hasMap ? roundSteps : handoverSteps)(cluster, found, new Set(names));
+          const advice = `it goes on trying until shardctl uncordon ${shard}`;
+          await follow(shard, timeout, nextStep, (step) => `${shard} was not empty in time (${step}): ${advice}`);
+        }
         const planned = dryRun ? moves.map(({ namespace, to, weight }) => ({ namespace, to, weight })) : undefined;
         const rows = (planned ?? []).map(({ namespace, to = '-', weight }) => [
           namespace,
@@ -59,31 +65,66 @@ function checkNotPaused({ name, pausedSince }: RingWithStatus): void {
   throw new Error(`ring ${name} is paused, so nothing leaves a live shard: run shardctl resume ${name}`);
 }
 
+async function plannedMoves(cluster: Cluster, { ring, name }: Shard, withWeights = false) {
+  const survey = await (withWeights ? cluster.survey(ring) : cluster.surveyNamespaces(ring));
+  return plannedDrain(survey, name, await loadHash());
+}
+
+/** What would move in a sidecar ring. The sharder chooses the receivers when the round begins. */
+async function shareOf(cluster: Cluster, { ring, name }: Shard, withWeights = false) {
+  const shares = await readShares(cluster, ring);
+  const member = shares.member(name);
+  if (member) checkHasReceiver(ring, member);
+  if (member?.buckets || member?.namespaces) {
+    note(`To empty ${name}, the sharder restarts its pod, and those of the shards that get its share.`);
+  }
+  const census = shares.census(await cluster.namespaces());
+  if (withWeights) await cluster.countObjects(census);
+  const heedsPins = ring.sharding.placement === 'Balanced';
+  return [...census.namespaces.values()]
+    .filter(({ shard }) => shard === name)
+    .map(({ name: namespace, weight, pin }) => ({
+      namespace,
+      to: undefined,
+      weight,
+      isPinnedHere: heedsPins && pin === name,
+    }));
+}
+
+/** The steps of a drain in a sidecar ring, until the receivers serve what has moved. */
+function roundSteps(cluster: Cluster, { ring: first, name }: Shard, moving: ReadonlySet<string>) {
+  return async () => {
+    const ring = await cluster.ring(first.name);
+    const step = emptyingStep(ring, name);
+    if (step === undefined) {
+      const [shares, all] = await Promise.all([readShares(cluster, ring), cluster.namespaces()]);
+      return all.flatMap((namespace) => (moving.has(namespace.name) && shares.whyUnserved(namespace)) || [])[0];
+    }
+    if (ring.status?.round?.state !== 'Restarting') checkNotPaused(ring);
+    const absence = await whyLeaderless(cluster, ring);
+    return absence ? `${step} ${absence}` : step;
+  };
+}
+
 /** The sharder would try a stuck namespace again only after minutes, and whoever asks again has mended the cause. */
 async function endStuckAttempt(
   cluster: Cluster,
-  ring: RingWithStatus,
-  lease: ObservedLease,
+  shard: Shard,
   left: readonly string[],
   timeoutMs: number,
 ): Promise<void> {
+  const { ring } = shard;
   if (drainStep(ring, left).stuck.length === 0) return;
-  await setCordon(cluster, lease, 'Cordoned');
+  await setCordon(cluster, shard, 'Cordoned');
   const deadline = performance.now() + Math.min(timeoutMs, CALL_OFF_MS);
   while (drainStep(await cluster.ring(ring.name), left).stuck.length > 0 && performance.now() < deadline)
     await sleep(200);
 }
 
-async function followDrain(
-  cluster: Cluster,
-  first: RingWithStatus,
-  shard: string,
-  moving: Set<string>,
-  timeoutMs: number,
-): Promise<void> {
-  const advice = `it goes on trying until shardctl uncordon ${shard}`;
+/** The steps of a drain in a label ring. */
+function handoverSteps(cluster: Cluster, { ring: first, name: shard }: Shard, moving: Set<string>) {
   let [fewest, progressAt] = [Infinity, performance.now()];
-  const nextStep = async () => {
+  return async () => {
     const ring = await cluster.ring(first.name);
     const labelSelector = `${shardLabel(ring.name)}=${shard}`;
     const listed = await cluster.client.list(namespaces, { labelSelector, metadataOnly: true });
@@ -100,20 +141,10 @@ async function followDrain(
     const absence = await whyLeaderless(cluster, ring);
     return absence ? `${text}. ${absence}` : text;
   };
-  await follow(shard, timeoutMs, nextStep, (step) => `${shard} was not empty in time (${step}): ${advice}`);
 }
 
 /** The Namespaces name their new shards a moment before those have everything in them. */
 async function arrivalStep(cluster: Cluster, ring: RingWithStatus, drained: string, moved: ReadonlySet<string>) {
-  if (ring.kind.hasSidecars) {
-    const { namespaces: all, membership, reports } = await cluster.surveyNamespaces(ring);
-    const takers = new Set([...moved].flatMap((name) => all.get(name)?.shard ?? []));
-    const given = (taker: string) => [...all.values()].filter(({ shard }) => shard === taker).length;
-    const behind = membership.ready.filter(
-      (one) => takers.has(one) && (reports.get(one)?.namespaces ?? 0) < given(one),
-    );
-    return behind.length > 0 ? `waiting for ${listSome(behind)} to serve them` : undefined;
-  }
   let unlabelled = 0;
   for (const resource of await cluster.resourcesOf(ring)) {
     // A handover leaves objects without a label for a moment, and a failover with the old one.

@@ -56,8 +56,8 @@ async function nextStep(cluster: Cluster, name: string, paused: boolean): Promis
   const { status, kind } = await cluster.ring(name);
   const allowed = status?.conditions?.find(({ type }) => type === 'HandoversAllowed');
   if (allowed?.status !== (paused ? 'False' : 'True')) return 'waiting for the sharder to see it';
-  // In a sidecar ring the drain label only says where a namespace is to go, and stays through a pause.
-  if (!paused || kind.hasSidecars) return undefined;
+  if (!paused) return undefined;
+  if (kind.hasMap) return status?.round?.state === 'Restarting' ? 'waiting for the round under way to end' : undefined;
   const inTransit = await cluster.client.list(namespaces, { labelSelector: drainLabel(name), metadataOnly: true });
   return inTransit.length > 0 ? `waiting for ${counted(inTransit.length, 'handover')} to end` : undefined;
 }

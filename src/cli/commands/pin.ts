@@ -1,5 +1,5 @@
 import { Command } from 'commander';
-import { type Assignment, UNASSIGNED, assignmentOf, isStray, pinAnnotation, shardLabel } from '../../api/labels';
+import { type Assignment, assignmentOf, isStray, pinAnnotation } from '../../api/labels';
 import type { ShardedResource } from '../../api/ring/resolved';
 import { quote } from '../../api/validation';
 import { namespaces } from '../../kube/resource';
@@ -7,8 +7,10 @@ import { deploymentOf } from '../../membership/pod-names';
 import type { Cluster } from '../cluster';
 import { type Definition, print, withCluster } from '../command';
 import { type WaitOptions, follow, withWaitOptions } from '../follow';
-import { waitOf } from '../reports';
-import { type RingWithStatus, covers } from '../survey';
+import { type RingWithStatus, covers } from '../ring';
+import { shardsCalled, shardsOf } from '../shards';
+import { readShares } from '../sidecar/read';
+import { moveStep } from '../sidecar/steering';
 import { counted, note, printable } from '../terminal';
 
 interface Options extends WaitOptions {
@@ -20,7 +22,9 @@ const withOptions = (command: Command) =>
 
 export const pin = (): Definition => [
   withOptions(new Command('pin'))
-    .description('keep a namespace on a shard, moving it there by a handover, or in a sidecar ring by an eviction')
+    .description(
+      'keep a namespace on a shard, moving it there by a handover, or in a sidecar ring by restarting two pods',
+    )
     .argument('<namespace>')
     .argument('[shard]', 'by default, the one that it is on')
     .action((namespace: string, shard: string | undefined, options: Options, command: Command) =>
@@ -67,28 +71,36 @@ async function checkedTarget(
   if (!ring.kind.placesNamespaces || ring.sharding.placement !== 'Balanced') {
     throw new Error(`ring ${ring.name} ignores pins: set its spec.sharding to key Namespace and placement Balanced`);
   }
-  const { labels } = await cluster.namespace(name);
-  if (!covers(ring, labels)) throw new Error(`ring ${ring.name} does not cover ${name}: see shardctl explain ${name}`);
-  const { ready, cordons } = (await cluster.shardsOf(ring)).membership;
-  const { shard: home = '' } = assignmentOf(ring.name, labels);
-  const target = wanted ?? home;
-  if (cordons.get(target) === 'Draining' || (cordons.has(target) && target !== home)) {
-    throw new Error(`${target} is cordoned, so it gets no namespace: run shardctl uncordon ${target}`);
+  const namespace = await cluster.namespace(name);
+  if (!covers(ring, namespace.labels)) {
+    throw new Error(`ring ${ring.name} does not cover ${name}: see shardctl explain ${name}`);
   }
-  if (ready.includes(target)) {
-    if (deploymentOf(target)) {
-      note(
-        `warning: ${target} is a Deployment's pod, so the pin lapses with the next rollout: use a pool or a StatefulSet`,
-      );
-    }
-    if (ring.kind.hasSidecars && target !== home && ready.includes(home)) {
-      note(`To move ${name}, the sharder evicts pod ${home}. Its other namespaces pause until it is replaced.`);
-    }
-    return target;
+  const shards = await shardsOf(cluster, ring);
+  const { shard: home } = ring.kind.hasMap
+    ? ((await readShares(cluster, ring, name)).locate(namespace) ?? {})
+    : assignmentOf(ring.name, namespace.labels);
+  const [found] = shardsCalled(shards, wanted ?? home ?? '');
+  if (found?.cordon === 'Draining' || (found?.cordon && found.name !== home)) {
+    throw new Error(`${found.name} is cordoned, so it gets no namespace: run shardctl uncordon ${found.name}`);
   }
-  if (ready.length === 0) throw new Error(`ring ${ring.name} has no ready shard: start its controller`);
-  const problem = wanted === undefined ? `${name} is not on a ready shard` : `${quote(wanted)} is not a ready shard`;
-  throw new Error(`${problem}: name one of ${ready.join(', ')}`);
+  if (!found?.isReady) {
+    const ready = shards.flatMap((shard) => (shard.isReady ? shard.name : []));
+    if (ready.length === 0) throw new Error(`ring ${ring.name} has no ready shard: start its controller`);
+    const problem = wanted === undefined ? `${name} is not on a ready shard` : `${quote(wanted)} is not a ready shard`;
+    throw new Error(`${problem}: name one of ${ready.join(', ')}`);
+  }
+
+  const target = found.name;
+  if (ring.kind.hasMap) {
+    if (home !== undefined && home !== target) {
+      note(`To move ${name}, the sharder restarts the pods of ${home} and ${target}, which pauses their namespaces.`);
+    }
+  } else if (deploymentOf(target)) {
+    note(
+      `warning: ${target} is a Deployment's pod, so the pin lapses with the next rollout: use a pool or a StatefulSet`,
+    );
+  }
+  return target;
 }
 
 async function annotate({ client }: Cluster, ring: RingWithStatus, name: string, shard: string | null): Promise<void> {
@@ -104,20 +116,24 @@ async function followMove(
   timeoutMs: number,
 ) {
   const resources = await cluster.resourcesOf(ring);
-  let record = UNASSIGNED;
+  let home: string | undefined;
   const nextStep = async () => {
-    record = assignmentOf(ring.name, (await cluster.namespace(namespace)).labels);
-    const isThere = record.shard !== undefined && record.shard === (target ?? record.shard);
-    if (!isThere && record.shard !== undefined && (await cluster.ring(ring.name)).pausedSince !== undefined) {
-      return 'waiting for the ring to be resumed';
+    const [current, described] = await Promise.all([cluster.ring(ring.name), cluster.namespace(namespace)]);
+    if (ring.kind.hasMap) {
+      const shares = await readShares(cluster, current, namespace);
+      home = shares.locate(described)?.shard;
+      return moveStep(shares, described, target);
     }
-    return ring.kind.hasSidecars
-      ? sidecarStep(cluster, ring, record, isThere)
-      : handoverStep(cluster, ring, resources, namespace, record, isThere);
+    const record = assignmentOf(ring.name, described.labels);
+    home = record.shard;
+    const isThere = home !== undefined && home === (target ?? home);
+    if (!isThere && home !== undefined && current.pausedSince !== undefined)
+      return 'waiting for the ring to be resumed';
+    return handoverStep(cluster, ring, resources, namespace, record, isThere);
   };
   const advice = `the annotation stays as you set it; see shardctl status ${ring.name}`;
   await follow(namespace, timeoutMs, nextStep, (step) => `${namespace} was not at rest in time (${step}): ${advice}`);
-  return record.shard;
+  return home;
 }
 
 /** What a move in a label ring is waiting for. Undefined at rest. */
@@ -140,22 +156,4 @@ async function handoverStep(
     return held > 0 ? `${record.shard} has ${counted(held, 'object')} to give up` : 'drained, and resting';
   if (!isThere) return 'waiting for the sharder to begin';
   return astray > 0 ? `${counted(astray, 'object')} to label for ${record.shard}` : undefined;
-}
-
-/** The same in a sidecar ring. A report has only counts, so this waits until the shard serves all that it was given. */
-async function sidecarStep(
-  cluster: Cluster,
-  ring: RingWithStatus,
-  { shard }: Assignment,
-  isThere: boolean,
-): Promise<string | undefined> {
-  if (shard === undefined) return 'waiting for the sharder to begin';
-  const { membership, reports } = await cluster.shardsOf(ring);
-  if (!membership.ready.includes(shard)) return `waiting for the sharder to take it from ${shard}`;
-  if (!isThere) return `waiting for the sharder to evict ${shard}`;
-  const labelSelector = `${shardLabel(ring.name)}=${shard}`;
-  const given = await cluster.client.list(namespaces, { labelSelector, metadataOnly: true });
-  const report = reports.get(shard);
-  const isServed = report !== undefined && report.namespaces >= given.length;
-  return (report && waitOf(shard, report)) ?? (isServed ? undefined : `waiting for ${shard} to serve it`);
 }

@@ -5,11 +5,14 @@ import { poolOfShard } from '../../membership/pod-names';
 import { poolStatesOf } from '../../placement/pool-states';
 import type { Fleet } from '../../placement/pools';
 import { listSome, quote } from '../../api/validation';
+import type { Cluster } from '../cluster';
 import { type Definition, globalsOf, print, shardCount, withCluster } from '../command';
-import { surveyFiles } from '../dump';
+import { readDump } from '../dump';
 import { type Forecast, forecast } from '../forecast';
+import { type Present, presentByLabels, presentByMap } from '../present';
+import type { RingWithStatus } from '../ring';
+import { readShares } from '../sidecar/read';
 import { poolTable } from '../status/text';
-import type { Survey } from '../survey';
 import { amount, bar, counted, note, paint, printable, table } from '../terminal';
 
 interface Options {
@@ -33,19 +36,31 @@ export const plan = (): Definition => [
     )
     .action(async (ring: string, options: Options, command: Command) => {
       const { filename } = options;
-      const survey = filename
-        ? await surveyFiles(filename, ring, globalsOf(command).sharderNamespace)
-        : await withCluster(command, async (cluster) => cluster.survey(await cluster.ring(ring)));
-      print(command, planFor(survey, options, await loadHash()), describe);
+      const present = filename
+        ? await readDump(filename, ring, globalsOf(command).sharderNamespace)
+        : await withCluster(command, async (cluster) => readPresent(cluster, await cluster.ring(ring)));
+      print(command, planFor(present, options, await loadHash()), describe);
     }),
   'shardctl plan paas-controller --shards 5',
   'kubectl get namespaces,apps,secrets -A -o json | shardctl plan paas-controller --from 3 --shards 5 -f -',
 ];
 
+async function readPresent(cluster: Cluster, ring: RingWithStatus): Promise<Present> {
+  const present = ring.kind.hasMap
+    ? presentByMap(await readShares(cluster, ring), await cluster.namespaces())
+    : presentByLabels(await cluster.surveyNamespaces(ring));
+  await cluster.countObjects(present.census);
+  return present;
+}
+
 /** Each pool is balanced by itself, so one is planned at a time. */
-function planFor(survey: Survey, { shards: to, from: stated, pool: wanted }: Options, hash: Hash) {
-  const { ring, membership } = survey;
-  const { placesNamespaces, hasSidecars: evicts } = ring.kind;
+function planFor(
+  { census, ready, cordoned, units: unitsOf }: Present,
+  { shards: to, from: stated, pool: wanted }: Options,
+  hash: Hash,
+) {
+  const { ring } = census;
+  const { placesNamespaces } = ring.kind;
   const pool = wanted === DEFAULT_POOL ? undefined : wanted;
   if (pool !== undefined && !ring.pools.some(({ name }) => name === pool)) {
     const known = ring.pools.map(({ name }) => name).join(', ');
@@ -53,14 +68,13 @@ function planFor(survey: Survey, { shards: to, from: stated, pool: wanted }: Opt
       `ring ${ring.name} has no pool ${quote(pool)}: ${known ? `use one of ${known}` : 'leave --pool out'}`,
     );
   }
-  const all = [...survey.namespaces.values()].map((one) => (placesNamespaces ? one : { ...one, shard: undefined }));
-  const poolOf = ({ pin, pool: own }: (typeof all)[number]) =>
-    pin !== undefined && membership.ready.includes(pin) ? poolOfShard(ring.pools, pin) : own;
+  const all = [...census.namespaces.values()].map((one) => (placesNamespaces ? one : { ...one, shard: undefined }));
+  const poolOf = ({ pin, pool: own }: { pin?: string; pool?: string }) =>
+    pin !== undefined && ready?.includes(pin) ? poolOfShard(ring.pools, pin) : own;
   const namespaces = all.filter((namespace) => poolOf(namespace) === pool);
-  if (membership.cordons.size > 0)
-    note(`This takes cordoned shards for uncordoned: ${listSome([...membership.cordons.keys()])}.`);
+  if (cordoned.length > 0) note(`This takes cordoned shards for uncordoned: ${listSome(cordoned)}.`);
   const recorded = [...new Set(namespaces.flatMap(({ shard }) => shard ?? []))].sort();
-  const known = membership.leases.length > 0 ? membership.ready : recorded;
+  const known = ready ?? recorded;
   const shards = known.filter((shard) => poolOfShard(ring.pools, shard) === pool);
   const from = stated ?? (recorded.length === 0 && shards.length > 0 ? shards.length : undefined);
   const fleet = {
@@ -71,9 +85,12 @@ function planFor(survey: Survey, { shards: to, from: stated, pool: wanted }: Opt
   } satisfies Fleet;
   // A dump need not have any shard in it, which says nothing of the cluster.
   const pools = poolStatesOf(all, fleet).map((state) => (known.length > 0 ? state : { ...state, unserved: 0 }));
+  const units = unitsOf?.().flatMap((unit) => (poolOf(unit) === pool ? { ...unit, pool: undefined } : []));
+  const outsidePools = ring.members?.workloads?.find(({ name }) => !ring.pools.some((one) => one.name === name));
+  const workload = pool ?? outsidePools?.name ?? ring.name;
   return {
-    ...forecast({ ring: pool ?? ring.name, namespaces, shards, from, to, evicts }, hash),
     ring: ring.name,
+    ...forecast({ workload, namespaces, shards, from, to, units }, hash),
     ...(ring.pools.length > 0 && { pool: pool ?? DEFAULT_POOL, pools }),
   };
 }
@@ -108,7 +125,7 @@ function describe({
         'weight moved',
         ({ movedWeight }) => `${amount(movedWeight)} (${Math.round((100 * movedWeight) / weight) || 0}%)`,
       ),
-      ...(balanced.evictions ? [both('pods evicted', ({ evictions = [] }) => String(evictions.length))] : []),
+      ...(balanced.evictions ? [both('pod restarts', ({ restarts }) => String(restarts))] : []),
       [],
       ...hash.shards.map(({ name }, index) => both(printable(name), loadOn(index))),
     ]),

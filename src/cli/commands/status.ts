@@ -2,12 +2,15 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { Command } from 'commander';
 import { quote } from '../../api/validation';
 import { hasCode } from '../../kube/errors';
-import { podsOf } from '../checks/pods';
+import { memberPods, podsOf } from '../checks/pods';
 import type { Cluster } from '../cluster';
 import { type Definition, format, globalsOf, print, withCluster } from '../command';
 import { explainError } from '../errors';
 import { type Leadership, leadershipIn } from '../leader';
-import { type Summary, summarize } from '../status/summary';
+import type { RingWithStatus } from '../ring';
+import { readShares } from '../sidecar/read';
+import { summarizeSidecars } from '../sidecar/summary';
+import { type Summary, type Surroundings, summarize } from '../status/summary';
 import { describeRing } from '../status/text';
 import { note } from '../terminal';
 
@@ -48,17 +51,31 @@ async function look(cluster: Cluster, name: string | undefined, { namespaces = f
   for (const ring of await cluster.rings(name)) {
     const { sharderNamespace: home } = ring;
     if (!leaderships.has(home)) leaderships.set(home, await leadershipIn(cluster, home));
-    const survey = await cluster.survey(ring);
-    const pods = await podsOf(cluster, ring, survey.membership).catch((error: unknown) => {
-      if (!hasCode(error, 403)) throw error;
-    });
     const isListed = (shard: string) => namespaces || shard === wanted;
-    rings.push(summarize(survey, { leadership: leaderships.get(home), pods: pods?.absent, isListed }));
+    rings.push(await summaryOf(cluster, ring, { leadership: leaderships.get(home), isListed }));
   }
   if (wanted !== undefined && !rings.some(({ shards }) => shards.some((shard) => shard.name === wanted))) {
     throw new Error(`there is no shard ${quote(wanted)}: see shardctl status`);
   }
   return { rings };
+}
+
+async function summaryOf(cluster: Cluster, ring: RingWithStatus, surroundings: Surroundings): Promise<Summary> {
+  const unlessForbidden = (error: unknown) => {
+    if (hasCode(error, 403)) return undefined;
+    throw error;
+  };
+  if (ring.kind.hasMap) {
+    const [shares, pods] = await Promise.all([
+      readShares(cluster, ring),
+      memberPods(cluster, ring).catch(unlessForbidden),
+    ]);
+    const census = await cluster.countObjects(shares.census(await cluster.namespaces()));
+    return summarizeSidecars(shares, census, { ...surroundings, pods });
+  }
+  const survey = await cluster.survey(ring);
+  const pods = await podsOf(cluster, ring, survey.membership).catch(unlessForbidden);
+  return summarize(survey, { ...surroundings, pods: pods?.absent });
 }
 
 const describeAll = ({ rings }: { rings: Summary[] }) => rings.flatMap((ring) => ['', ...describeRing(ring)]).slice(1);

@@ -7,8 +7,9 @@ import { type ObjectMeta, controllerOf } from '../../kube/resource';
 import type { Membership } from '../../membership/membership';
 import { Subsets } from '../../placement/pools';
 import type { Cluster } from '../cluster';
-import { describeRefusal, refusalsOf, waitOf } from '../reports';
-import { type RingWithStatus, type Shards, covers, steeringFor } from '../survey';
+import { type RingWithStatus, covers, steeringFor } from '../ring';
+import { placementReasons, sidecarNotes } from '../sidecar/explain';
+import { readShares } from '../sidecar/read';
 import { counted, paint, printable, table } from '../terminal';
 
 /** In a sidecar ring an object has no assignment of its own. */
@@ -26,15 +27,48 @@ export async function explainNamespace(cluster: Cluster, ring: RingWithStatus, n
       : 'The namespaceSelector leaves it out.';
     return { name: ring.name, covered: false, shard: undefined, draining: false, reasons: [why], objects: [] };
   }
-  const [objects, shards] = await Promise.all([listObjects(cluster, ring, namespace.name), cluster.shardsOf(ring)]);
+  const objects = await listObjects(cluster, ring, namespace.name);
+  const weight = weightNotes(ring, namespace, objects.filter(({ main }) => main).length);
+  const placement = await (ring.kind.hasMap ? placedByMap : placedByLabel)(cluster, ring, namespace, weight);
+  return { name: ring.name, covered: true, ...placement, objects: treeOf(ring, objects) };
+}
+
+const poolName = ({ pools }: RingWithStatus, pool = DEFAULT_POOL) => (pools.length > 0 ? pool : undefined);
+
+async function placedByMap(cluster: Cluster, ring: RingWithStatus, namespace: ObjectMeta, weight: string[]) {
+  const shares = await readShares(cluster, ring, namespace.name);
+  const { shard, draining = false, pool } = shares.census([namespace]).namespaces.get(namespace.name) ?? {};
+  const obstacle = shares.whyUnserved(namespace);
+  const pod = shares.member(shard)?.pod;
+  const reasons = [
+    ...placementReasons(shares, namespace),
+    ...(ring.sharding.placement === 'Balanced' ? weight : []),
+    obstacle ? `It is not served. ${obstacle}` : `It is served by ${pod ? `pod ${pod}` : shard}.`,
+    ...sidecarNotes(shares, namespace),
+  ];
+  const { bucket } = shares.locate(namespace) ?? {};
+  return { shard, draining, pool: poolName(ring, pool), bucket, pod, served: !obstacle, reasons };
+}
+
+async function placedByLabel(cluster: Cluster, ring: RingWithStatus, namespace: ObjectMeta, weight: string[]) {
+  const { membership } = await cluster.shardsOf(ring);
   const record = ring.kind.placesNamespaces ? assignmentOf(ring.name, namespace.labels) : UNASSIGNED;
   const reasons = [
-    ...(await reasonsFor(ring, namespace, shards.membership, objects.filter(({ main }) => main).length)),
-    ...steeringNotes(ring, namespace, record.shard, shards.membership),
-    ...sidecarNotes(ring, namespace.name, record.shard, shards),
+    ...(await reasonsFor(ring, namespace, membership, weight)),
+    ...steeringNotes(ring, namespace, record.shard, membership),
   ];
-  const pool = ring.pools.length > 0 ? (steeringFor(ring, namespace).pool ?? DEFAULT_POOL) : undefined;
-  return { name: ring.name, covered: true, ...record, pool, reasons, objects: treeOf(ring, objects) };
+  return { ...record, pool: poolName(ring, steeringFor(ring, namespace).pool), reasons };
+}
+
+function weightNotes(ring: RingWithStatus, namespace: ObjectMeta, mainObjects: number): string[] {
+  const { statedWeight, badWeight } = steeringFor(ring, namespace);
+  const byLoad = ring.sharding.weightBy === 'Load' ? ', and more for the work that is done in it' : '';
+  return [
+    statedWeight === undefined
+      ? `It weighs ${mainObjects}, its count of main objects${byLoad}.`
+      : `It weighs ${statedWeight}, by its annotation.`,
+    ...(badWeight === undefined ? [] : [`Its weight annotation ${quote(badWeight)} is ignored: it is not a number.`]),
+  ];
 }
 
 function steeringNotes(ring: RingWithStatus, namespace: ObjectMeta, shard: string | undefined, membership: Membership) {
@@ -56,22 +90,6 @@ function steeringNotes(ring: RingWithStatus, namespace: ObjectMeta, shard: strin
   ].filter((note) => typeof note === 'string');
 }
 
-export function sidecarNotes(ring: RingWithStatus, namespace: string, shard: string | undefined, shards: Shards) {
-  if (!ring.kind.hasSidecars || shard === undefined) return [];
-  const report = shards.reports.get(shard);
-  const isShared = ring.spec.sidecar?.sharedNamespaces?.includes(namespace) === true;
-  // A report keeps one example of each reason, so these are not all that were refused here.
-  const refused = refusalsOf(shards.reports, (last) => last.endsWith(` in ${namespace}`));
-  return [
-    ...(isShared ? ['It is shared: every shard sees its controlled resources.'] : []),
-    (report && waitOf(shard, report)) ??
-      (report && shards.membership.ready.includes(shard)
-        ? `${shard} serves ${counted(report.namespaces, 'namespace')}. To move this one, the sharder would evict that pod.`
-        : `${shard} is not ready, so nothing serves the namespace until that changes or it fails over.`),
-    ...refused.map(describeRefusal),
-  ];
-}
-
 async function listObjects(cluster: Cluster, ring: RingWithStatus, namespace: string) {
   const resources = (await cluster.resourcesOf(ring)).filter(({ namespaced }) => namespaced);
   const lists = resources.map(async (resource) => {
@@ -85,11 +103,11 @@ async function reasonsFor(
   ring: RingWithStatus,
   namespace: ObjectMeta,
   membership: Membership,
-  mainObjects: number,
+  weight: readonly string[],
 ): Promise<string[]> {
-  const { placement, weightBy, groupByLabel } = ring.sharding;
+  const { placement, groupByLabel } = ring.sharding;
   const { ready, cordons } = membership;
-  const { pin, group, pool, statedWeight, badWeight } = steeringFor(ring, namespace);
+  const { pin, group, pool } = steeringFor(ring, namespace);
   if (ring.kind.observes)
     return ['The ring only observes: nothing is placed, and the controller sees every namespace.'];
   if (!ring.kind.placesNamespaces) return ['Each main object is hashed by itself, and its children go with it.'];
@@ -105,17 +123,13 @@ async function reasonsFor(
     (cordons.has(pin ?? '') && assignmentOf(ring.name, namespace.labels).shard !== pin);
   const isPinned = pin !== undefined && ready.includes(pin) && !isBarred;
   const whyIgnored = isBarred ? 'that shard is cordoned' : 'no such shard is ready';
-  const byLoad = weightBy === 'Load' ? ', and more for the work that is done in it' : '';
   return [
     isPinned
       ? `It is pinned to ${pin}.`
       : 'It was placed by load, and stays until its shard leaves or the ring is out of balance.',
     ...(pin !== undefined && !isPinned ? [`Its pin to ${quote(pin)} is ignored: ${whyIgnored}.`] : []),
     ...(group === undefined ? [] : [`It shares its shard with every namespace that has ${groupByLabel}=${group}.`]),
-    statedWeight === undefined
-      ? `It weighs ${mainObjects}, its count of main objects${byLoad}.`
-      : `It weighs ${statedWeight}, by its annotation.`,
-    ...(badWeight === undefined ? [] : [`Its weight annotation ${quote(badWeight)} is ignored: it is not a number.`]),
+    ...weight,
   ];
 }
 

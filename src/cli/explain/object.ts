@@ -6,7 +6,8 @@ import { unlessNotFound } from '../../kube/errors';
 import { keyOf } from '../../kube/resource';
 import type { Cluster } from '../cluster';
 import { leadershipIn } from '../leader';
-import type { RingWithStatus } from '../survey';
+import type { RingWithStatus } from '../ring';
+import { readShares } from '../sidecar/read';
 import { paint, printable } from '../terminal';
 import { answerFor } from './obstacles';
 
@@ -43,14 +44,13 @@ export async function explainObject(cluster: Cluster, rings: readonly RingWithSt
     const resource = resources.find((one) => resourceId(one) === id);
     if (!resource) return [];
     const [shards, leadership] = await Promise.all([
-      cluster.shardsOf(ring),
+      ring.kind.hasMap ? readShares(cluster, ring, ref.namespace) : cluster.shardsOf(ring),
       leadershipIn(cluster, ring.sharderNamespace),
     ]);
     const answer = answerFor({ ring, resource, object, namespace, shards, leadership });
-    const podNamespace = shards.membership.leaseOf(answer.shard ?? '')?.namespace;
     // Only a leader would have noticed that its shard has died.
     const served = answer.obstacles.length > 0 ? false : leadership?.isLeading === false ? undefined : true;
-    return { name: ring.name, served, podNamespace, ...answer };
+    return { name: ring.name, served, ...answer };
   });
   return { resource: id, ...ref, rings: (await Promise.all(answers)).flat() };
 }
@@ -58,12 +58,12 @@ export async function explainObject(cluster: Cluster, rings: readonly RingWithSt
 export function describeObject({ resource, rings, ...ref }: Awaited<ReturnType<typeof explainObject>>): string[][] {
   const subject = printable(`${resource} ${keyOf(ref)}`);
   if (rings.length === 0) return [[`${subject} is in no ring: none of them lists ${resource}.`]];
-  return rings.map(({ name, served, shard, podNamespace, obstacles, notes }) => {
+  return rings.map(({ name, served, shard, pod = shard, podNamespace, obstacles, notes }) => {
     const verdict =
       served === false
         ? paint('red', 'is not being reconciled')
         : printable(`${served ? 'is' : 'was last'} on ${shard ?? 'no shard'}`);
-    const next = `The ring keeps nothing from it. If it is not reconciled, see kubectl -n ${podNamespace} logs ${shard}.`;
+    const next = `The ring keeps nothing from it. If it is not reconciled, see kubectl -n ${podNamespace} logs ${pod}.`;
     const sentences = [...obstacles, ...notes, ...(served && shard ? [next] : [])];
     return [`${paint('bold', name)}: ${subject} ${verdict}`, ...sentences.map(printable)];
   });

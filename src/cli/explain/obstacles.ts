@@ -4,12 +4,14 @@ import { DEFAULT_POOL } from '../../api/ring/pools';
 import type { ShardedResource } from '../../api/ring/resolved';
 import { resourceId } from '../../api/ring/schema';
 import { type ObjectMeta, controllerOf, keyOf } from '../../kube/resource';
-import { isLive } from '../../membership/membership';
+import { type Membership, isLive } from '../../membership/membership';
 import { Subsets } from '../../placement/pools';
 import type { Leadership } from '../leader';
-import { describeRefusal, refusalsOf, stoppageOf, waitOf } from '../reports';
+import { type RingWithStatus, covers, steeringFor } from '../ring';
+import { sidecarNotes } from '../sidecar/explain';
+import { RingShares } from '../sidecar/shares';
 import { verdictOf } from '../status/summary';
-import { type RingWithStatus, type Shards, covers, steeringFor } from '../survey';
+import type { Shards } from '../survey';
 
 export interface Facts {
   readonly ring: RingWithStatus;
@@ -17,13 +19,16 @@ export interface Facts {
   readonly object: ObjectMeta;
   /** Undefined for a cluster-scoped object. */
   readonly namespace: ObjectMeta | undefined;
-  readonly shards: Shards;
+  readonly shards: Shards | RingShares;
   readonly leadership: Leadership | undefined;
 }
 
 export interface Answer {
   /** The shard that sees the object. */
   readonly shard: string | undefined;
+  /** In a sidecar ring, where a shard is not named after its pod. */
+  readonly pod?: string;
+  readonly podNamespace?: string;
   /** Empty if nothing in the ring keeps that shard from working on it. */
   readonly obstacles: readonly string[];
   readonly notes: readonly string[];
@@ -38,35 +43,51 @@ export function answerFor(facts: Facts): Answer {
       notes: [],
     };
   }
-  const shard = ring.kind.observes
-    ? shards.membership.ready[0]
-    : assignmentOf(ring.name, (ring.kind.labelsObjects ? object : namespace)?.labels).shard;
-  const obstacles = [...placementObstacles(facts, shard), ...shardObstacles(facts, shard)];
+  const answer = shards instanceof RingShares ? answerByMap(shards, namespace) : answerByLabels(facts, shards);
   const { problems } = verdictOf(ring, facts.leadership);
   // A fault of the ring matters here only if the object is waiting for the sharder, or is the one that it names.
   const isRelevant = ({ reason, message }: { reason: string; message: string }) =>
-    obstacles.length > 0 || reason === 'NoLeader' || message.includes(`${resourceId(resource)} ${keyOf(object)}`);
+    answer.obstacles.length > 0 ||
+    reason === 'NoLeader' ||
+    message.includes(`${resourceId(resource)} ${keyOf(object)}`);
   const owner = controllerOf(object);
-  const wait = ring.kind.hasSidecars && obstacles.length === 0 && shards.reports.get(shard ?? '');
-  const refused = refusalsOf(shards.reports, (last) => last.endsWith(` in ${object.namespace}`));
   const notes = [
     !resource.main &&
       `The ring lists ${resourceId(resource)} only as controlled, so it is reconciled through its owner` +
         (owner ? `, ${owner.kind}/${owner.name}.` : ', and it has none.'),
     object.deletionTimestamp !== undefined && 'It is being deleted.',
-    wait && waitOf(shard ?? '', wait),
-    ...refused.map(describeRefusal),
+    ...answer.notes,
     ...problems.filter(isRelevant).map(({ reason, message }) => `${reason}: ${message}`),
   ];
-  return { shard, obstacles, notes: notes.filter((note) => typeof note === 'string') };
+  return { ...answer, notes: notes.filter((note) => typeof note === 'string') };
 }
 
-function placementObstacles({ ring, resource, object, namespace, shards }: Facts, shard: string | undefined): string[] {
-  const { membership } = shards;
+function answerByMap(shares: RingShares, namespace: ObjectMeta | undefined): Answer {
+  if (!namespace)
+    return { shard: undefined, obstacles: ['A sidecar ring divides only namespaced objects.'], notes: [] };
+  const shard = shares.locate(namespace)?.shard;
+  const obstacle = shares.whyUnserved(namespace);
+  return {
+    shard,
+    pod: shares.member(shard)?.pod,
+    podNamespace: shares.ring.members?.namespace,
+    obstacles: obstacle ? [obstacle] : [],
+    notes: sidecarNotes(shares, namespace),
+  };
+}
+
+function answerByLabels(facts: Facts, { membership }: Shards): Answer {
+  const { ring, object } = facts;
+  const shard = ring.kind.observes ? membership.ready[0] : assignmentOf(ring.name, object.labels).shard;
+  const obstacles = [...placementObstacles(facts, membership, shard), ...shardObstacles(membership, shard)];
+  return { shard, podNamespace: membership.leaseOf(shard ?? '')?.namespace, obstacles, notes: [] };
+}
+
+function placementObstacles(facts: Facts, membership: Membership, shard: string | undefined): string[] {
+  const { ring, resource, object, namespace } = facts;
   if (membership.ready.length === 0) return ['The ring has no ready shard.'];
   if (ring.kind.observes) return [];
-  const own = assignmentOf(ring.name, object.labels);
-  if (ring.kind.labelsObjects && own.draining) {
+  if (assignmentOf(ring.name, object.labels).draining) {
     return [`It is being drained: ${shard} starts no more reconciles of it, and has yet to acknowledge that.`];
   }
   if (!ring.kind.placesNamespaces || !namespace) {
@@ -91,12 +112,8 @@ function placementObstacles({ ring, resource, object, namespace, shards }: Facts
   return [`It has no shard label, so no shard sees it. The sharder has yet to give it ${record.shard}.`];
 }
 
-function shardObstacles({ shards: { membership, reports } }: Facts, shard: string | undefined): string[] {
-  if (shard === undefined) return [];
-  const report = reports.get(shard);
-  const stoppage = report && stoppageOf(shard, report);
-  if (stoppage) return [stoppage];
-  if (membership.healthOf(shard) === 'ready') return [];
+function shardObstacles(membership: Membership, shard: string | undefined): string[] {
+  if (shard === undefined || membership.healthOf(shard) === 'ready') return [];
   const state = membership.leaseOf(shard)?.stateLabel ?? 'gone';
   return [
     `Its shard ${shard} is not ready: its Lease is ${state}. It waits for that shard to return, or for a failover.`,

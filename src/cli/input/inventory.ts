@@ -1,8 +1,9 @@
-/** What `plan` keeps of a dump: rings, Namespaces and Leases, and of other objects only the names. */
+/** What `plan` keeps of a dump: rings, Namespaces, Leases and shard maps, and of other objects only the names. */
 import * as z from 'zod';
 import { INPUT_LIMITS, LimitError } from '../../api/input/limits';
 import { DOMAIN } from '../../api/labels';
-import { type GroupResource, RING_RESOURCE } from '../../api/ring/schema';
+import { type GroupResource, RING_RESOURCE, ringStatus } from '../../api/ring/schema';
+import { shardMapName } from '../../api/shares/map';
 import { groupOf, keyOf } from '../../kube/resource';
 
 /** Read as text, as somebody who edits the file will write a weight without quotes. */
@@ -23,7 +24,9 @@ const described = z.object({
     annotations: Object.fromEntries(Object.entries(annotations ?? {}).filter(([key]) => key.includes(DOMAIN))),
   })),
   spec: z.unknown().optional(),
+  status: ringStatus.optional().catch(undefined),
 });
+const withData = z.object({ data: texts });
 
 export type Dumped = z.output<typeof described>;
 
@@ -49,6 +52,8 @@ export function isOfResource({ group, kind }: Pick<Kind, 'group' | 'kind'>, reso
 
 /** An object that comes twice counts once, as the later one. */
 export class Inventory {
+  /** The data of each ConfigMap that is named like a shard map, by `keyOf`. */
+  readonly shardMaps = new Map<string, Record<string, string>>();
   private readonly byId = new Map<string, Kind>();
   private readonly namespaceNames = new Map<string, string>();
   private size = 0;
@@ -77,6 +82,9 @@ export class Inventory {
     const key = structuredClone(keyOf(metadata));
     homes.set(key, metadata.namespace ? this.shared(metadata.namespace) : undefined);
     objects?.set(key, structuredClone(parse(described, document, position)));
+    if (kind === 'ConfigMap' && metadata.name.endsWith(shardMapName(''))) {
+      this.shardMaps.set(key, structuredClone(parse(withData, document, position).data ?? {}));
+    }
   }
 
   private kindFor(group: string, kind: string): Kind {

@@ -1,8 +1,10 @@
 /** A ring's summary, for people. */
 import { listSome, quote } from '../../api/validation';
-import { describeRefusal, waitOf } from '../reports';
+import { describeOtherLease, describeRefusal } from '../sidecar/refusals';
+import { describeState } from '../sidecar/shares';
+import { describeRound } from '../sidecar/steering';
 import { amount, bar, counted, paint, printable, table } from '../terminal';
-import type { Summary } from './summary';
+import type { ShardSummary, Summary } from './summary';
 
 const MOST_SHOWN = 10;
 
@@ -30,29 +32,35 @@ function headline(ring: Summary): string {
   return `${paint('bold', ring.name)}: ${parts.filter(Boolean).join(', ')}`;
 }
 
+const GOOD_STATES = ['ready', 'AtWork'];
+const PASSING_STATES = ['expired', 'uncertain', 'Starting', 'Restarting', 'WaitingForLeader'];
+
+function stateCell(ring: Summary, { state, cordon, namespaces, buckets }: ShardSummary): string {
+  const isUnsure = cordon !== undefined || PASSING_STATES.includes(state) || isLeaderless(ring);
+  const colour = isUnsure ? 'yellow' : GOOD_STATES.includes(state) ? 'green' : 'red';
+  const mark = cordon === 'Draining' && namespaces === 0 && !buckets ? 'drained' : cordon?.toLowerCase();
+  return paint(colour, mark ? `${state},${mark}` : state);
+}
+
 function shardTable(ring: Summary): string[] {
-  const { shards } = ring;
+  const { shards, sidecar } = ring;
+  if (shards.length === 0) return [];
   const most = Math.max(...shards.map(({ load }) => load));
-  const columns = (shard: string[], pool: string, namespaces: string, sidecar: string[], load: string[]) =>
-    ring.sidecar?.observe
-      ? shard
-      : [...shard, ...(ring.pools ? [pool] : []), namespaces, ...(ring.sidecar ? sidecar : []), ...load];
-  const rows = shards.map(({ name, state, cordon, pool = '', namespaces, load, sidecar }) => {
-    const isUnsure = cordon !== undefined || state === 'expired' || state === 'uncertain' || isLeaderless(ring);
-    const colour = isUnsure ? 'yellow' : state === 'ready' ? 'green' : 'red';
-    const mark = cordon === 'Draining' && namespaces === 0 ? 'drained' : cordon?.toLowerCase();
-    return columns(
-      [printable(name), paint(colour, mark ? `${state},${mark}` : state)],
-      pool,
-      String(namespaces ?? '-'),
-      [sidecar?.namespaces, sidecar?.gaining].map((count) => String(count ?? '-')),
-      [amount(load), bar(load, most)],
-    );
-  });
-  // Only a leader judges the Leases.
-  const state = isLeaderless(ring) ? 'LAST STATE' : 'STATE';
-  const heading = columns(['SHARD', state], 'POOL', 'NAMESPACES', ['SERVED', 'GAINING'], ['LOAD']);
-  return rows.length > 0 ? table([heading, ...rows]) : [];
+  const [hasMap, hasLoad] = [sidecar?.observe === false, !sidecar?.observe];
+  const columns: [isShown: boolean, heading: string, cell: (shard: ShardSummary) => string][] = [
+    [true, 'SHARD', ({ name }) => printable(name)],
+    // Only a leader judges the shards.
+    [true, isLeaderless(ring) ? 'LAST STATE' : 'STATE', (shard) => stateCell(ring, shard)],
+    [hasMap, 'POD', ({ pod = '-' }) => printable(pod)],
+    [shards.some(({ follower }) => follower), 'FOLLOWER', ({ follower = '-' }) => printable(follower)],
+    [hasLoad && ring.pools !== undefined, 'POOL', ({ pool = '' }) => printable(pool)],
+    [hasMap, 'BUCKETS', ({ buckets }) => String(buckets)],
+    [hasLoad, 'NAMESPACES', ({ namespaces }) => String(namespaces ?? '-')],
+    [hasLoad, 'LOAD', ({ load }) => amount(load)],
+    [hasLoad, '', ({ load }) => bar(load, most)],
+  ];
+  const shown = columns.filter(([isShown]) => isShown);
+  return table([shown.map(([, heading]) => heading), ...shards.map((shard) => shown.map(([, , cell]) => cell(shard)))]);
 }
 
 export function poolTable({ pools }: Pick<Summary, 'pools'>): string[] {
@@ -83,7 +91,7 @@ function some(lines: readonly string[], noun: string, rest: string): string[] {
 }
 
 function details(ring: Summary): string[] {
-  const { shards, oversized, strays = 0, refused = [], podsWithoutShard = [] } = ring;
+  const { shards, round, oversized, strays = 0, refused = [], podsWithoutShard = [] } = ring;
   const moves = ring.moves.map(({ namespace, shard, phase }) => {
     const doing = { leaving: `is leaving ${shard}`, arriving: `is arriving on ${shard}`, homeless: 'needs a shard' };
     return `Namespace ${namespace} ${doing[phase]}.`;
@@ -93,11 +101,12 @@ function details(ring: Summary): string[] {
     ({ namespace, pin }) =>
       `The pin of ${namespace} has lapsed: there is no shard ${quote(pin)}. Pin it again, or unpin it.`,
   );
+  const causes = shards.flatMap((shard) => [
+    shard.message && describeState(shard),
+    describeOtherLease(shard.sidecar) ?? describeOtherLease(shard.nextSidecar),
+  ]);
   return [
-    ...shards.flatMap(({ name, sidecar }) => {
-      const wait = sidecar && waitOf(name, sidecar);
-      return wait ? printable(wait) : [];
-    }),
+    ...[...causes, round && describeRound(round)].flatMap((line) => (line ? printable(line) : [])),
     ...some(pods, 'pod', 'without a Lease'),
     ...some(moves, 'namespace', 'on the move'),
     ...some(pins, 'pin', 'lapsed'),

@@ -40,6 +40,8 @@ export interface Evidence extends Omit<Recording, 'uses'> {
   readonly uses: readonly ServedUse[];
   /** Resources of the record that the cluster does not serve. */
   readonly unserved: readonly string[];
+  /** What the observing ring declares. No request shows whether a controller works before it leads. */
+  readonly electsLeader?: boolean;
   /** Where the controller's pods are. */
   readonly ownNamespace: string;
   /** Each sample has objects of these namespaces, if there are any. */

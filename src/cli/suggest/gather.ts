@@ -6,7 +6,7 @@ import { discover } from '../../kube/discovery';
 import { type ObjectMeta, type Resource, groupOf } from '../../kube/resource';
 import type { Cluster } from '../cluster';
 import { explainError } from '../errors';
-import type { RingWithStatus } from '../survey';
+import type { RingWithStatus } from '../ring';
 import { type Evidence, type SampledObject, type Use, recordingOf, unique } from './evidence';
 import { webhooksServedBy } from './webhooks';
 
@@ -59,6 +59,7 @@ export async function gather(cluster: Cluster, ring: RingWithStatus): Promise<Ev
     ...recording,
     uses: served.filter((use) => use !== undefined),
     unserved,
+    electsLeader: ring.spec.sidecar?.electsLeader,
     ownNamespace,
     sampledNamespaces,
     webhooks,

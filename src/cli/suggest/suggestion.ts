@@ -1,6 +1,6 @@
 /** From the evidence to a ring's props, and to warnings about what may not fit. Nothing here reads or writes. */
 import { type GroupResource, type RingSpec, resourceId } from '../../api/ring/schema';
-import type { SidecarSpec } from '../../api/ring/sidecar';
+import { type SidecarSpec, electsLeader } from '../../api/ring/sidecar';
 import { listSome } from '../../api/validation';
 import { keyOf } from '../../kube/resource';
 import { type Evidence, type ServedUse, unique } from './evidence';
@@ -28,13 +28,16 @@ export function suggestionFrom(evidence: Evidence): Suggestion {
   const reconcilers = reconcilersOf(evidence.uses);
   const clusterScoped = evidence.uses.filter((use) => !use.namespaced && isWritten(use));
   const foreign = foreignWrites(evidence, reconcilers);
+  const [leaderElectionLease] = evidence.leases;
+  const isImplied = evidence.electsLeader === electsLeader({ leaderElectionLease });
   return {
     resources: reconcilers.map(({ main, controls }) => ({
       ...bare(main),
       controlledResources: unlessEmpty(controls.map(bare)),
     })),
     sidecar: {
-      leaderElectionLease: evidence.leases[0],
+      leaderElectionLease,
+      electsLeader: isImplied ? undefined : evidence.electsLeader,
       sharedNamespaces: unlessEmpty(sharedNamespaces(evidence, reconcilers)),
       clusterScopedWrites: unlessEmpty(clusterScoped.map(bare)),
       crossNamespaceWrites: foreign.length > 0 || undefined,
@@ -164,8 +167,8 @@ function aboutPods({ webhooks, leases }: Evidence): Warning[] {
     ...warnIf(
       leases.length === 0,
       'NoLeaderElection',
-      'The controller has updated no Lease. Turn its leader election on: without it, nothing keeps shards from working beside ' +
-        'an unsharded replica, or stops a controller whose shard has lost its Lease.',
+      'The controller has updated no Lease. Turn its leader election on: without it, no pod can stand by in a ' +
+        'rollout, and nothing stops a controller whose pod has lost its shard.',
     ),
     ...warnIf(
       leases.length > 1,

@@ -35,6 +35,7 @@ export function asTypeScript({ resources, sidecar }: Suggestion): string[] {
     ...(lease
       ? [`leaderElectionLease: { namespace: ${literal(lease.namespace)}, name: ${literal(lease.name)} },`]
       : []),
+    ...(sidecar.electsLeader === undefined ? [] : [`electsLeader: ${sidecar.electsLeader},`]),
     ...list('sharedNamespaces', sidecar.sharedNamespaces?.map(literal)),
     ...list('clusterScopedWrites', sidecar.clusterScopedWrites?.map(apiResource)),
     ...(sidecar.crossNamespaceWrites ? ['crossNamespaceWrites: true,'] : []),

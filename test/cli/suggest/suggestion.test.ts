@@ -128,6 +128,14 @@ test('the namespaces that hold children of a cluster-scoped resource are shared'
 });
 
 const confined = { watchedEverywhere: false, watchedIn: ['shop'], objects: undefined };
+test("the ring's own electsLeader is kept only where leaderElectionLease does not imply it", () => {
+  const printed = (more: Partial<Evidence>) =>
+    asTypeScript(suggest(WORKLOADS, more)).filter((line) => /elects/.test(line));
+  expect([{}, { electsLeader: true }, { leases: [] }].flatMap(printed)).toEqual([]);
+  expect(printed({ electsLeader: false })).toEqual(['  electsLeader: false,']);
+  expect(printed({ electsLeader: true, leases: [] })).toEqual(['  electsLeader: true,']);
+});
+
 const twoLeases = ['first', 'second'].map((name) => ({ namespace: 'system', name }));
 
 test.each<[string, ServedUse[], Partial<Evidence>]>([
