@@ -9,8 +9,8 @@ import type { Settings } from './settings';
 const { state, controllerAccount, serviceAccount, token } = SIDECAR_PATHS;
 
 /** An entry is a line. One that a crash cut short was never acted on. */
-export function podJournal(): Journal {
-  const file = join(state, 'journal');
+export function podJournal(folder: string = state): Journal {
+  const file = join(folder, 'journal');
   const lines = existsSync(file) ? readFileSync(file, 'utf8').split('\n').slice(0, -1) : [];
   replace(file, lines.map((line) => `${line}\n`).join(''), 0o600);
   return {

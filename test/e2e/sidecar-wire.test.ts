@@ -6,7 +6,7 @@ import { codecFor } from '../../src/sidecar/wire';
 import type { Codec } from '../../src/sidecar/wire/codec';
 import { decodeLease } from '../../src/sidecar/wire/lease';
 import { protobufCodec } from '../../src/sidecar/wire/protobuf/codec';
-import { checkFilter, checkListAsEvents, checkWatch, readAll } from '../sidecar/wire/properties';
+import { checkFilter, checkWatch, readAll } from '../sidecar/wire/properties';
 import { decode, json, JSON_TYPE, protobuf, PROTOBUF_TYPE } from '../sidecar/wire/reference';
 import { OURS, THEIRS } from '../sidecar/wire/samples';
 import { eventually } from '../support/eventually';
@@ -123,37 +123,18 @@ onCluster("the sidecar's codecs, on the API server's own bytes", () => {
         const list = reference.list(Buffer.concat(chunks));
         expect([list.items.length, list.counted]).toEqual([count, count === 2]);
         expect(checkFilter(codec, reference, chunks)).toBe(true);
-        expect(checkListAsEvents(codec, reference, chunks)).toBe(true);
         if (reference === protobuf) expect(checkFilter(protobufCodec(0), reference, chunks)).toBe(true);
       }
     });
 
-    test("makes the events and the bookmark of the server's own watch", async () => {
+    test('reads the events and the bookmark of a watch', () => {
       const { codec, contentType, chunks } = watches.get(shape)!;
       expect(contentType).toBe(codec.watchContentType);
       expect(checkWatch(codec, reference, chunks)).toBe(true);
       const events = readAll(codec.readWatch(), chunks).outputs;
       const added = events.filter(({ type }) => type === 'ADDED');
       expect(added.map(({ namespace }) => namespace)).toEqual([OURS, OURS, THEIRS]);
-
-      const { outputs, result } = readAll(codec.listAsEvents(), (await get(shape, '')).chunks);
-      // A cell holds an object's age, which moves on.
-      const comparable = ({ bytes }: { bytes: Buffer }) =>
-        reference === protobuf ? bytes.toString('hex') : JSON.parse(bytes.toString().replace(/"\d+s"/g, '"age"'));
-      expect(outputs.map(comparable)).toEqual(added.map(comparable));
-
-      const bookmark = events.find(({ type }) => type === 'BOOKMARK')!;
-      const ours = codec.bookmark(result, bookmark.resourceVersion);
-      const { content, ...head } = reference.event(ours);
-      expect(reference.event(bookmark.bytes)).toMatchObject(head);
-      // The server's has the empty fields of its kind too, and in a Table a cell for each column.
-      if (reference === json) {
-        const { columnDefinitions, rows, ...object } = content;
-        const withoutCells = rows && {
-          rows: rows.map(({ object }: any) => ({ object: { metadata: object.metadata } })),
-        };
-        expect(json.event(bookmark.bytes).content).toMatchObject({ ...object, ...withoutCells });
-      }
+      expect(events.map(({ type }) => type)).toContain('BOOKMARK');
     });
   });
 

@@ -1,6 +1,6 @@
 import type { ApiRequest } from '../../src/kube/api';
 import { KubeClient } from '../../src/kube/client';
-import { LeaseLostError, type HeldLease, acquireLease } from '../../src/kube/election';
+import { LeaseLostError, type HeldLease, acquireLease, takeLease } from '../../src/kube/election';
 import { ApiError } from '../../src/kube/errors';
 import { secrets } from '../../src/kube/resource';
 import { whenAborted } from '../../src/runtime/signals';
@@ -142,6 +142,14 @@ describe('acquiring', () => {
     expect(gaveUp).toHaveBeenCalledWith(undefined);
     expect(onError).not.toHaveBeenCalled();
   });
+});
+
+test('a Lease is taken from its holder at once, but only while it is as it was read', async () => {
+  const options = { clock, namespace: 'system', name: 'sharder', identity: 'me', durationSeconds: 15, onError };
+  const [stale, current] = [heldBy('other'), heldBy('other')];
+  await expect(takeLease(client, stale, options)).rejects.toThrow('409');
+  const held = await takeLease(client, current, options);
+  expect([held.isHeld(), lease.spec.holderIdentity]).toEqual([true, 'me']);
 });
 
 describe('holding', () => {

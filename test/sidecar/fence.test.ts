@@ -2,12 +2,7 @@ import { type FenceFacts, isFenced, refusalOf } from '../../src/sidecar/fence';
 import { parseRequest } from '../../src/sidecar/request';
 
 const read = (line: string) => parseRequest(...(line.split(' ') as [string, string]))!;
-const facts = {
-  holdsLease: true,
-  ringLeads: true,
-  hasOneResource: false,
-  ownershipOf: (namespace) => namespace,
-} as FenceFacts;
+const facts: FenceFacts = { holdsLease: true, ringLeads: true, owns: (namespace) => namespace === 'own' };
 const podsIn = (namespace: string) => read(`POST /api/v1/namespaces/${namespace}/pods`);
 
 test.each([
@@ -33,24 +28,15 @@ test.each([
 ])('%s is fenced', (line) => expect(isFenced(read(line))).toBe(true));
 
 test.each([
-  ['Served', undefined, undefined],
-  ['Gaining', 'NamespaceGaining', 'NamespaceGaining'],
-  ['Unconfirmed', 'NamespaceNotOwned', 'NamespaceNotOwned'],
-  ['NotOwned', 'NamespaceNotOwned', undefined],
-])('a write into a namespace that is %s: %s, and with crossNamespaceWrites: %s', (namespace, usually, across) => {
-  expect(refusalOf(podsIn(namespace), {}, facts)).toBe(usually);
-  expect(refusalOf(podsIn(namespace), { crossNamespaceWrites: true }, facts)).toBe(across);
-});
-
-test('with one resource and crossNamespaceWrites, a gain refuses nothing', () => {
-  const alone = { ...facts, hasOneResource: true };
-  expect(refusalOf(podsIn('Gaining'), { crossNamespaceWrites: true }, alone)).toBeUndefined();
-  expect(refusalOf(podsIn('Gaining'), {}, alone)).toBe('NamespaceGaining');
-  expect(refusalOf(podsIn('Unconfirmed'), { crossNamespaceWrites: true }, alone)).toBe('NamespaceNotOwned');
+  ['own', undefined],
+  ['other', 'NamespaceNotOwned'],
+])('a write into the namespace %s is refused with %s, and never with crossNamespaceWrites', (namespace, reason) => {
+  expect(refusalOf(podsIn(namespace), {}, facts)).toBe(reason);
+  expect(refusalOf(podsIn(namespace), { crossNamespaceWrites: true }, facts)).toBeUndefined();
 });
 
 test('a cluster-scoped write, to a Namespace too, needs its resource listed', () => {
-  const write = read('PUT /api/v1/namespaces/Served/finalize');
+  const write = read('PUT /api/v1/namespaces/own/finalize');
   const given = (group: string, resource: string) =>
     refusalOf(write, { crossNamespaceWrites: true, clusterScopedWrites: [{ group, resource }] }, facts);
   expect([given('', 'namespaces'), given('', '*'), given('*', '*')]).toEqual([undefined, undefined, undefined]);
@@ -59,7 +45,7 @@ test('a cluster-scoped write, to a Namespace too, needs its resource listed', ()
 
 test('nothing is written without both Leases', () => {
   const spec = { crossNamespaceWrites: true, clusterScopedWrites: [{ group: '*', resource: '*' }] };
-  for (const write of [podsIn('Served'), podsIn('NotOwned'), read('POST /api/v1/nodes')]) {
+  for (const write of [podsIn('own'), podsIn('other'), read('POST /api/v1/nodes')]) {
     expect(refusalOf(write, spec, { ...facts, holdsLease: false })).toBe('NoLease');
     expect(refusalOf(write, spec, { ...facts, ringLeads: false })).toBe('NotLeading');
   }

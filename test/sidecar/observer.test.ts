@@ -1,42 +1,36 @@
-import { sidecarReport } from '../../src/api/reports/sidecar';
+import { RING_LABEL } from '../../src/api/labels';
+import { reportOf } from '../../src/api/reports/sidecar';
+import { KubeClient } from '../../src/kube/client';
 import { Observer } from '../../src/sidecar/observer';
 import { parseRequest } from '../../src/sidecar/request';
+import { Store } from '../simulation/cluster/store';
+import { VirtualClock } from '../support/virtual-clock';
+import { sidecarContext } from './context';
+import { StoreApi } from './store-api';
 
-function observe(lines: string[]) {
-  const observer = new Observer();
-  for (const line of lines) observer.record(parseRequest(...(line.split(' ') as [string, string]))!);
-  return observer.observed;
-}
+test("from the controller's first request to the pod's end, the recording is on a Lease of the pod's name", async () => {
+  const [clock, store, stop] = [new VirtualClock(), new Store(), new AbortController()];
+  const api = new StoreApi(store);
+  const observer = new Observer(sidecarContext(clock, new KubeClient(api), { sidecar: { observe: true } }));
+  const lease = () => store.get('leases', { namespace: 'system', name: 'first' });
+  const running = observer.run(stop.signal);
+  await clock.advance(10_000);
+  expect([observer.isReady, lease()]).toEqual([false, undefined]);
 
-test('records lists, watches, writes and Leases, and no gets, Events or reviews', () => {
-  const observed = observe([
-    'GET /api/v1/pods?watch=1',
-    'GET /api/v1/namespaces/one/pods',
-    'GET /api/v1/namespaces/one/secrets/key',
-    'PUT /apis/apps/v1/namespaces/one/replicasets/web/status',
-    'POST /api/v1/nodes',
-    'POST /api/v1/namespaces/one/events',
-    'POST /apis/authentication.k8s.io/v1/tokenreviews',
-    'PUT /apis/coordination.k8s.io/v1/namespaces/system/leases/leader',
-  ]);
-  expect(observed).toEqual({
-    reads: [{ group: '', resource: 'pods', clusterWide: true, namespaces: ['one'], verbs: ['watch', 'list'] }],
-    writes: [
-      { group: 'apps', resource: 'replicasets', clusterWide: false, namespaces: ['one'], verbs: ['update'] },
-      { group: '', resource: 'nodes', clusterWide: true, namespaces: [], verbs: ['create'] },
-    ],
-    leases: [{ namespace: 'system', name: 'leader' }],
-    truncated: false,
-  });
-});
+  observer.record(parseRequest('GET', '/version'));
+  await clock.advance(10);
+  expect([observer.isReady, lease().metadata.labels]).toEqual([true, { [RING_LABEL]: 'ring' }]);
 
-test('whatever is requested, the record is valid, fits in an annotation and says that it is cut', () => {
-  const long = (index: number) => `${index}`.padEnd(250 + (index % 5), 'x');
-  const lines = Array.from({ length: 2000 }, (_, index) => [
-    `${index % 2 ? 'GET' : 'POST'} /apis/${long(index % 400)}/v1/namespaces/${long(index)}/${long(index % 400)}`,
-    `PUT /apis/coordination.k8s.io/v1/namespaces/${long(index)}/leases/${long(index)}`,
-  ]);
-  const observed = observe(lines.flat());
-  expect(sidecarReport.shape.observed.parse(observed)?.truncated).toBe(true);
-  expect(JSON.stringify(observed).length).toBeLessThan(256 * 1024);
+  api.isDown = true;
+  observer.record(parseRequest('GET', '/api/v1/pods'));
+  await clock.advance(20_000);
+  expect(observer.isReady).toBe(false);
+  api.isDown = false;
+  await clock.advance(3000);
+  expect(observer.isReady).toBe(true);
+  expect(reportOf(lease().metadata.annotations)?.observed?.reads).toMatchObject([{ resource: 'pods' }]);
+
+  stop.abort();
+  await running;
+  expect(lease().spec.holderIdentity).toBe('');
 });

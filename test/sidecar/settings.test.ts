@@ -1,6 +1,7 @@
 import { readSettings } from '../../src/sidecar/settings';
 
-const config = (more: object) => JSON.stringify({ version: 1, resources: [], sidecar: {}, ...more });
+const config = (more: object) =>
+  JSON.stringify({ version: 2, resources: [], sidecar: {}, container: 'manager', ...more });
 const env = {
   SHARD_RING: 'ring',
   SHARD_NAME: 'a',

@@ -1,58 +1,112 @@
 /** A sidecar's Leases and its end, on virtual time. */
-import { SHARDER_HOLDER, shardLabel } from '../../src/api/labels';
-import { reportOf } from '../../src/api/reports/sidecar';
-import { KubeClient } from '../../src/kube/client';
+import type { SidecarSpec } from '../../src/api/ring/sidecar';
 import { heldSpec, releasedSpec } from '../../src/kube/lease';
 import { whenAborted } from '../../src/runtime/signals';
-import { Sidecar } from '../../src/sidecar/sidecar';
-import { Store } from '../simulation/cluster/store';
+import type { Sidecar } from '../../src/sidecar/sidecar';
 import { VirtualClock } from '../support/virtual-clock';
-import { sidecarContext } from './context';
-import { StoreApi } from './store-api';
+import { OTHER, OWN, type PodOptions, Ring, claimOf } from './ring';
 
-const OWN = { namespace: 'system', name: 'a' };
+const CLAIM = claimOf(OWN);
 const LEADER = { namespace: 'kube-system', name: 'leader' };
+const ELECTING = { leaderElectionLease: LEADER };
 const WRITE = { verb: 'create', group: '', resource: 'pods', namespace: 'shop' } as const;
 
 let clock: VirtualClock;
-let store: Store;
+let ring: Ring;
 beforeEach(() => {
   clock = new VirtualClock();
-  store = new Store();
-  store.create('namespaces', { metadata: { name: 'shop', labels: { [shardLabel('ring')]: 'a' } } });
+  ring = new Ring(clock);
 });
 
-const lease = () => store.get('leases', OWN);
-const report = () => reportOf(lease().metadata.annotations)!;
-const relabel = (shard: string | null) =>
-  store.patch('namespaces', { name: 'shop' }, { metadata: { labels: { [shardLabel('ring')]: shard } } });
-const setHolder = (ref: typeof OWN, holder: string) =>
-  store.patch('leases', ref, { spec: heldSpec(store.get('leases', ref).spec, holder, 30, clock.date()) });
+const holder = () => ring.claim().spec.holderIdentity;
+const setHolder = (ref: typeof CLAIM, holder: string) =>
+  ring.store.patch('leases', ref, { spec: heldSpec(ring.store.get('leases', ref).spec, holder, 30, clock.date()) });
 
 /** With a controller that has connected. */
-async function start({
-  shard = 'a',
-  podUid = 'uid',
-  hasRestarted = false,
-  spec = { leaderElectionLease: LEADER } as object,
-} = {}) {
-  const api = new StoreApi(store);
-  const context = sidecarContext(clock, new KubeClient(api), { sidecar: spec });
-  const sidecar = new Sidecar(
-    { ...context, settings: { ...context.settings, shard, podUid } },
-    { isSet: hasRestarted, set() {} },
-  );
-  const stop = new AbortController();
-  const pod = { api, sidecar, hasEnded: false, terminate: () => stop.abort() };
-  void sidecar.run(stop.signal).then(() => (pod.hasEnded = true));
-  sidecar.onConnections(1);
-  sidecar.onRequest();
+async function start({ spec = ELECTING, config, ...options }: PodOptions & { spec?: SidecarSpec } = {}) {
+  const pod = ring.startSidecar({ ...options, config: { sidecar: spec, ...config } });
+  pod.sidecar.onConnections(1);
   await clock.advance(3000);
   return pod;
 }
 
 const lead = (sidecar: Sidecar, leaseDurationSeconds = 15) =>
   sidecar.writeElection(LEADER, { spec: { holderIdentity: 'controller', leaseDurationSeconds } });
+
+describe('a new pod', () => {
+  test('takes the vacant shard with the largest share, and waits if there is none', async () => {
+    const pods = [await start({ name: 'a' }), await start({ name: 'b' }), await start({ name: 'c' })];
+    expect(pods.map(({ view }) => view?.shard)).toEqual([OWN, OTHER, undefined]);
+    expect(pods.map(({ sidecar }) => sidecar.refusalOf(WRITE))).toEqual([undefined, 'NamespaceNotOwned', 'NoLease']);
+    expect(ring.report()).toMatchObject({ pod: 'a', podUid: holder(), view: { revision: 1 } });
+  });
+
+  test('of a StatefulSet takes the shard of its name', async () => {
+    const workload = { kind: 'StatefulSet', name: 'ring', selector: 'app=ring' } as const;
+    expect((await start({ name: OTHER, config: { workload } })).view?.shard).toBe(OTHER);
+  });
+
+  test.each([
+    ['elects', ELECTING, OWN],
+    ['does not elect', {}, undefined],
+  ])('whose controller %s gets the shard as soon as the ending pod releases it', async (_, spec, early) => {
+    const old = await start({ name: 'old', spec });
+    ring.store.patch('pods', old.ref, { metadata: { deletionTimestamp: clock.date().toISOString() } });
+    const next = await start({ name: 'next', spec });
+    await clock.advance(60_000);
+    expect([holder(), next.view?.shard, next.sidecar.refusalOf(WRITE)]).toEqual([old.uid, early, 'NoLease']);
+    old.sidecar.onConnections(0);
+    old.terminate();
+    await clock.advance(10);
+    expect([holder(), next.view?.shard, next.sidecar.refusalOf(WRITE)]).toEqual([next.uid, OWN, undefined]);
+  });
+
+  test('waits two durations for a pod that is cut off, whose end then leaves the Lease alone', async () => {
+    const old = await start({ name: 'old' });
+    old.api.isDown = true;
+    ring.store.delete('pods', old.ref);
+    const next = await start({ name: 'next' });
+    await clock.advance(26_000);
+    expect([old, next].map(({ sidecar }) => sidecar.holdsShard)).toEqual([false, false]);
+    await clock.advance(3000);
+    old.api.isDown = false;
+    await clock.advance(3000);
+    expect([old.sidecar.retiredSignal.aborted, next.sidecar.holdsShard]).toEqual([true, true]);
+    old.terminate();
+    await clock.advance(10);
+    expect([old.hasEnded, holder(), ring.report().pod]).toEqual([true, next.uid, 'next']);
+  });
+
+  test('whose controller has started never claims a share that has changed since', async () => {
+    const old = await start({ name: 'old' });
+    ring.store.delete('pods', old.ref);
+    const next = await start({ name: 'next' });
+    ring.swapShares();
+    old.sidecar.onConnections(0);
+    old.terminate();
+    await clock.advance(10_000);
+    expect([holder(), next.sidecar.refusalOf(WRITE)]).toEqual(['', 'NoLease']);
+  });
+});
+
+test('a follower turns ready only after its predecessor has turned unready', async () => {
+  ring = new Ring(clock, {}, [OWN]);
+  const config = { workload: { kind: 'Deployment', name: 'ring', selector: 'app=ring', follows: true } } as const;
+  const old = await start({ name: 'old', config });
+  await lead(old.sidecar, 600);
+  old.sidecar.health.onRead();
+  const next = await start({ name: 'next', template: 'v2', config });
+  const readiness = () => [old, next].map(({ sidecar }) => sidecar.isReady);
+  expect([next.view?.shard, readiness()]).toEqual([OWN, [true, false]]);
+
+  expect(next.sidecar.readElection(LEADER)).toMatchObject({ spec: { holderIdentity: 'shards/ring' } });
+  await clock.advance(5000);
+  expect(readiness()).toEqual([false, false]);
+  ring.store.patch('pods', old.ref, { status: { conditions: [] } });
+  await clock.advance(2000);
+  expect(readiness()).toEqual([false, true]);
+  expect([old, next].map(({ sidecar }) => sidecar.refusalOf(WRITE))).toEqual([undefined, 'NoLease']);
+});
 
 describe('after an outage', () => {
   async function outage(meanwhile: () => void) {
@@ -68,19 +122,18 @@ describe('after an outage', () => {
       await clock.advance(50);
       if (!sidecar.refusalOf(WRITE)) return 'serving';
     }
-    return report().replace;
+    return sidecar.retiredSignal.aborted ? 'retired' : 'waiting';
   }
-  const release = () => store.patch('leases', OWN, { spec: releasedSpec(lease().spec, clock.date()) });
-  const take = () => setHolder(OWN, SHARDER_HOLDER);
-  const remove = () => store.delete('leases', OWN);
+  const release = () => ring.store.patch('leases', CLAIM, { spec: releasedSpec(ring.claim().spec, clock.date()) });
+  const take = () => setHolder(CLAIM, 'another-pod');
+  const remove = () => ring.store.delete('leases', CLAIM);
 
   test.each([
     ['nothing happened', [], 'serving'],
-    ['the sharder released the Lease for want of another shard', [release], 'serving'],
     ['the Lease was deleted', [remove], 'serving'],
-    ['the sharder holds the Lease', [take], 'LeaseTaken'],
-    ['the sharder took the Lease and released it', [take, release], 'LeaseTaken'],
-    ['the namespace was moved, and the Lease deleted', [take, () => relabel('b'), remove], 'NamespaceLost'],
+    ['another pod holds the Lease', [take], 'retired'],
+    ['another pod took the Lease and released it', [take, release], 'retired'],
+    ['the share was moved, and the Lease deleted', [take, () => ring.swapShares(), remove], 'retired'],
   ] as [string, (() => void)[], string][])('in which %s', async (_, steps, outcome) => {
     expect(await outage(() => steps.forEach((step) => step()))).toBe(outcome);
   });
@@ -100,63 +153,29 @@ test('a write on its way is cancelled when the Lease lapses', async () => {
   expect(await write).toBeLessThanOrEqual(13_000);
 });
 
-test('a write on its way is cancelled when its namespace names another shard', async () => {
-  const { sidecar } = await start();
-  const write = sidecar.writes.forward((cancelled) => whenAborted(cancelled).then(() => clock.now()));
-  relabel('b');
-  await clock.advance(20_000);
-  expect(await write).toBeLessThan(3100);
-});
+describe('a restarted sidecar', () => {
+  test('goes on with the view and the shard of its pod, whatever the map says now', async () => {
+    (await start()).kill();
+    ring.swapShares();
+    const { sidecar, view, uid } = await start();
+    expect([view?.shard, holder(), ring.report().view?.revision]).toEqual([OWN, uid, 1]);
+    expect([sidecar.refusalOf(WRITE), view?.owns('other')]).toEqual([undefined, false]);
+    expect(await lead(sidecar)).toMatchObject({ spec: { holderIdentity: 'controller' } });
+  });
 
-test('of two pods with one name, the second waits for the first, whose end then leaves its Lease alone', async () => {
-  const [first, second] = [await start({ podUid: 'old' }), await start({ podUid: 'new' })];
-  const serving = () => [first, second].map(({ sidecar }) => sidecar.isServing);
-  await clock.advance(60_000);
-  expect(serving()).toEqual([true, false]);
-  first.api.isDown = true;
-  await clock.advance(20_000);
-  first.api.isDown = false;
-  await clock.advance(5000);
-  expect(serving()).toEqual([false, true]);
-  first.sidecar.onConnections(0);
-  first.terminate();
-  await clock.advance(10);
-  expect([first.hasEnded, lease().spec.holderIdentity, report()]).toMatchObject([true, 'a', { podUid: 'new' }]);
-});
+  test('serves the controller only once it holds both Leases again', async () => {
+    (await start()).kill();
+    const pod = ring.startSidecar({ config: { sidecar: ELECTING } });
+    await clock.advance(0);
+    expect([pod.view?.shard, pod.sidecar.refusalOf(WRITE)]).toEqual([OWN, undefined]);
+  });
 
-test('a namespace that loses its label is fenced at once, and is given up only if the label stays away', async () => {
-  const { sidecar } = await start();
-  relabel(null);
-  expect(sidecar.refusalOf(WRITE)).toBe('NamespaceNotOwned');
-  await clock.advance(25_000);
-  relabel('a');
-  expect(sidecar.refusalOf(WRITE)).toBeUndefined();
-  relabel(null);
-  await clock.advance(25_000);
-  expect(report().replace).toBeUndefined();
-  await clock.advance(10_000);
-  expect(report().replace).toBe('NamespaceLost');
-});
-
-test('a restarted sidecar asks to be replaced, and releases the Lease only when the pod ends', async () => {
-  (await start()).api.isDown = true;
-  const { renewTime } = lease().spec;
-  const { sidecar, terminate } = await start({ hasRestarted: true });
-  expect([sidecar.isServing, report().replace]).toEqual([false, 'SidecarRestarted']);
-  expect(lease().spec).toMatchObject({ holderIdentity: 'a', renewTime });
-  sidecar.onConnections(0);
-  terminate();
-  await clock.advance(10);
-  expect(lease().spec.holderIdentity).toBe('');
-
-  const again = await start({ hasRestarted: true });
-  store.delete('leases', OWN);
-  await clock.advance(3000);
-  expect([again.sidecar.isServing, report().replace, lease().spec.holderIdentity]).toEqual([
-    false,
-    'SidecarRestarted',
-    '',
-  ]);
+  test('serves nothing if another pod has taken its shard', async () => {
+    (await start()).kill();
+    setHolder(CLAIM, 'another-pod');
+    const { sidecar, view } = await start();
+    expect([view, sidecar.retiredSignal.aborted, holder()]).toEqual([undefined, true, 'another-pod']);
+  });
 });
 
 describe('at shutdown', () => {
@@ -166,9 +185,9 @@ describe('at shutdown', () => {
     pod.sidecar.onConnections(0);
     pod.terminate();
     await clock.advance(4000);
-    expect([pod.sidecar.refusalOf(WRITE), lease().spec.holderIdentity]).toEqual(['NoLease', 'a']);
+    expect([pod.sidecar.refusalOf(WRITE), holder()]).toEqual(['NoLease', pod.uid]);
     await clock.advance(1100);
-    expect([pod.hasEnded, lease().spec.holderIdentity]).toEqual([true, '']);
+    expect([pod.hasEnded, holder()]).toEqual([true, '']);
   });
 
   test.each(['a write hangs', 'the controller is still connected'])('it is left to expire if %s', async (what) => {
@@ -179,48 +198,44 @@ describe('at shutdown', () => {
     }
     pod.terminate();
     await clock.advance(11_000);
-    expect([pod.hasEnded, lease().spec.holderIdentity]).toEqual([true, 'a']);
+    expect([pod.hasEnded, holder()]).toEqual([true, pod.uid]);
   });
 });
 
 describe("the controller's own election", () => {
   test('a leader that stops renewing loses its shard once its Lease has run out', async () => {
-    const { sidecar } = await start();
+    const { sidecar, uid } = await start();
     await lead(sidecar, 20);
     await clock.advance(19_000);
-    expect(lease().spec.holderIdentity).toBe('a');
+    expect(holder()).toBe(uid);
     await clock.advance(2000);
-    expect([lease().spec.holderIdentity, report().replace]).toEqual(['', 'ControllerUnresponsive']);
+    expect([holder(), ring.report().controller]).toEqual(['', 'Unresponsive']);
   });
 
-  test('a controller that restarts leads again at once, and one that stays away loses its shard', async () => {
+  test('a controller that restarts leads again at once', async () => {
     const { sidecar } = await start();
     await lead(sidecar);
     sidecar.onConnections(0);
     await clock.advance(60_000);
     sidecar.onConnections(1);
     expect(sidecar.readElection(LEADER)).toMatchObject({ spec: { holderIdentity: '' } });
-    sidecar.onConnections(0);
-    await clock.advance(89_000);
-    expect(sidecar.isServing).toBe(true);
-    await clock.advance(2000);
-    expect(report().replace).toBe('ControllerUnresponsive');
+    expect(await lead(sidecar)).toMatchObject({ spec: { holderIdentity: 'controller' } });
   });
 
   test.each([
-    ['hangs', 'ControllerUnresponsive'],
-    ['goes on to lead', undefined],
-  ])('a candidate that was told to wait and then %s', async (_, replace) => {
+    ['hangs', true],
+    ['goes on to lead', false],
+  ])('a candidate that was told to wait and then %s', async (_, isRetired) => {
     const { api, sidecar } = await start();
     api.isDown = true;
     await clock.advance(120_000);
-    expect(sidecar.readElection(LEADER)).toMatchObject({ spec: { holderIdentity: 'controllerring/ring' } });
+    expect(sidecar.readElection(LEADER)).toMatchObject({ spec: { holderIdentity: 'shards/ring' } });
     api.isDown = false;
     await clock.advance(85_000);
-    expect(sidecar.isServing).toBe(true);
-    if (!replace) await lead(sidecar, 60);
+    expect(sidecar.holdsShard).toBe(true);
+    if (!isRetired) await lead(sidecar, 60);
     await clock.advance(15_000);
-    expect(report().replace).toBe(replace);
+    expect(sidecar.retiredSignal.aborted).toBe(isRetired);
   });
 
   test("after an outage the shard's Lease is as long as before, and a crash loop has time to end", async () => {
@@ -231,17 +246,17 @@ describe("the controller's own election", () => {
     await clock.advance(60_000);
     api.isDown = false;
     await clock.advance(300_000);
-    expect([sidecar.isServing, lease().spec.leaseDurationSeconds]).toEqual([true, 35]);
+    expect([sidecar.holdsShard, ring.claim().spec.leaseDurationSeconds]).toEqual([true, 35]);
   });
 
   test('a Lease that the ring does not name is reported, if the controller keeps asking for it and uses no other', async () => {
     const { sidecar } = await start();
     for (let tries = 0; tries < 3; tries++) sidecar.election.noteOther({ namespace: 'system', name: 'real' });
     await clock.advance(2000);
-    expect(report().otherLease).toBe('system/real');
+    expect(ring.report().otherLease).toBe('system/real');
     sidecar.readElection(LEADER);
     await clock.advance(2000);
-    expect(report().otherLease).toBeUndefined();
+    expect(ring.report().otherLease).toBeUndefined();
   });
 
   test('without a Lease in the ring, locks that come and go or are never renewed replace no pod', async () => {
@@ -251,11 +266,14 @@ describe("the controller's own election", () => {
     for (let lock = 0; lock < 200; lock++) for (const holder of ['me', '']) await write(`lock-${lock}`, holder);
     await write('migration', 'me');
     await clock.advance(60_000);
-    expect([sidecar.isServing, sidecar.election.covers({ namespace: 'system', name: 'leader' })]).toEqual([true, true]);
+    expect([sidecar.holdsShard, sidecar.election.covers({ namespace: 'system', name: 'leader' })]).toEqual([
+      true,
+      true,
+    ]);
   });
 
   test('shards wait until an unsharded leader has not renewed for its duration, even if its Lease is deleted', async () => {
-    store.create('leases', { metadata: LEADER, spec: {} });
+    ring.store.create('leases', { metadata: LEADER, spec: {} });
     setHolder(LEADER, 'unsharded');
     const { sidecar } = await start();
     for (let renewals = 0; renewals < 10; renewals++) {
@@ -263,9 +281,9 @@ describe("the controller's own election", () => {
       setHolder(LEADER, 'unsharded');
     }
     await clock.advance(2000);
-    store.delete('leases', LEADER);
+    ring.store.delete('leases', LEADER);
     await clock.advance(27_000);
-    expect([sidecar.isServing, await lead(sidecar), report().waitingForLeader]).toEqual([
+    expect([sidecar.holdsShard, await lead(sidecar), ring.report().waitingForLeader]).toEqual([
       true,
       'NotLeading',
       'unsharded',
@@ -283,25 +301,28 @@ describe("the controller's own election", () => {
 
   test('the real Lease outlasts the slowest controller, and is not written once for each shard', async () => {
     const pods = [];
-    for (const shard of 'abcdefgh') pods.push(await start({ shard }));
+    const names = [...'abcdefgh'];
+    ring = new Ring(clock, {}, names);
+    for (const name of names) pods.push(await start({ name }));
     await lead(pods[3].sidecar, 600);
-    const before = store.history.length;
+    const before = ring.store.history.length;
     for (let seconds = 0; seconds < 60; seconds++) {
       await clock.advance(1000);
       expect(pods.map(({ sidecar }) => sidecar.refusalOf(WRITE))).not.toContain('NotLeading');
     }
-    const writes = store.history.slice(before).filter(({ current }) => current.metadata.name === LEADER.name);
+    const writes = ring.store.history.slice(before).filter(({ current }) => current.metadata.name === LEADER.name);
     expect(writes.length).toBeLessThan(62);
-    expect(store.get('leases', LEADER).spec).toMatchObject({
-      holderIdentity: 'controllerring/ring',
+    expect(ring.store.get('leases', LEADER).spec).toMatchObject({
+      holderIdentity: 'shards/ring',
       leaseDurationSeconds: 610,
     });
   });
 
   test("without a Lease in the ring, it is any in the pod's namespace, and no real one is held", async () => {
-    const { sidecar } = await start({ spec: {} });
-    const refs = [{ namespace: 'system', name: 'any' }, OWN, LEADER];
-    expect(refs.map((ref) => sidecar.election.covers(ref))).toEqual([true, false, false]);
-    expect([sidecar.refusalOf(WRITE), store.list('leases').length]).toEqual([undefined, 1]);
+    const { sidecar, uid } = await start({ spec: {} });
+    const refs = [{ namespace: 'system', name: 'any' }, LEADER];
+    expect(refs.map((ref) => sidecar.election.covers(ref))).toEqual([true, false]);
+    const holders = ring.store.list('leases').map(({ spec }) => spec.holderIdentity);
+    expect([sidecar.refusalOf(WRITE), holders.filter(Boolean)]).toEqual([undefined, [uid]]);
   });
 });

@@ -6,6 +6,10 @@ import { type Change, type Store, refusal } from '../simulation/cluster/store';
 /** The simulation's store, answering at once, unless it is down. */
 export class StoreApi implements Api {
   isDown = false;
+  /** Its watches report nothing more, and its requests are answered. */
+  isStale = false;
+  /** Answers wait for this. */
+  held: Promise<unknown> | undefined;
 
   constructor(private readonly store: Store) {}
 
@@ -13,6 +17,7 @@ export class StoreApi implements Api {
     const { store } = this;
     if (this.isDown) throw new Error('connection refused');
     request.beforeSend?.();
+    if (this.held) await this.held;
     const call = parseCall(request);
     const { method, resource, namespace, name, body } = call;
     if (method === 'POST') return store.create(resource, body);
@@ -25,7 +30,7 @@ export class StoreApi implements Api {
     const call = parseCall(request);
     const matches = matcherOf(call);
     const report = ({ resource, current, previous, version }: Change) => {
-      if (resource !== call.resource || this.isDown) return;
+      if (resource !== call.resource || this.isDown || this.isStale) return;
       const gone = previous && { ...previous, metadata: { ...previous.metadata, resourceVersion: `${version}` } };
       if (matches(current)) stream.event({ type: 'MODIFIED', object: current });
       else if (matches(previous)) stream.event({ type: 'DELETED', object: gone });

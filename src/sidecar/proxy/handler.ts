@@ -81,7 +81,10 @@ export class Handler {
         return serveElection(exchange, electionLease, body);
       }
       if (isFenced(request)) return this.serveWrite(exchange, outgoing);
-      if (isCollectionRead(request) && this.main.has(resourceId(request))) reply.whenDone(role.sidecar.health.onRead());
+      if (isCollectionRead(request) && this.main.has(resourceId(request))) {
+        // A controller that is forbidden to read its main resources is not at work.
+        reply.whileSucceeding(() => role.sidecar.health.onRead());
+      }
       const relists = filteredBy(role.view, request);
       if (relists) {
         this.count('filtered');

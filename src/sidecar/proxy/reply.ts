@@ -9,6 +9,7 @@ export class Reply {
   private readonly gone = new AbortController();
   private readonly body: Writable;
   private isEnded = false;
+  private onSuccess: (() => () => void) | undefined;
   private drained: { readonly promise: Promise<void>; readonly resolve: () => void } | undefined;
 
   constructor(private readonly response: ServerResponse | Http2ServerResponse) {
@@ -27,10 +28,9 @@ export class Reply {
     return this.gone.signal;
   }
 
-  /** Calls back when the answer is complete, or the client has gone. */
-  whenDone(callback: () => void): void {
-    if (this.closed.aborted) callback();
-    else this.body.once('close', callback);
+  /** Calls `begin` if the answer starts with a 200, and what that returns when it is complete or the client has gone. */
+  whileSucceeding(begin: () => () => void): void {
+    this.onSuccess = begin;
   }
 
   get isStarted(): boolean {
@@ -38,7 +38,9 @@ export class Reply {
   }
 
   start(code: number, headers: OutgoingHttpHeaders): void {
-    if (!this.isStarted && !this.closed.aborted) (this.response as ServerResponse).writeHead(code, headers);
+    if (this.isStarted || this.closed.aborted) return;
+    (this.response as ServerResponse).writeHead(code, headers);
+    if (code === 200 && this.onSuccess) this.body.once('close', this.onSuccess());
   }
 
   /** For a stream, whose client must not wait for the first bytes to learn that it has begun. */

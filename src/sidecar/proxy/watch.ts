@@ -15,7 +15,7 @@ export async function serveWatch(exchange: Exchange, relists: Relists): Promise<
   const { request, reply, sidecar } = exchange;
   const since = relists.signal;
   const version = request.query.get('resourceVersion') ?? '';
-  let isListing = isSet(request.query, 'sendInitialEvents');
+  let isListing = isSet(request.query, 'sendInitialEvents') && isSet(request.query, 'allowWatchBookmarks');
   if (!isListing && !relists.mayResumeFrom(version)) {
     endWith(exchange, codecFor('application/json'), expired());
     return;
@@ -27,15 +27,21 @@ export async function serveWatch(exchange: Exchange, relists: Relists): Promise<
   reply.startNow(200, { ...rewrittenHeaders(response), 'content-type': codec.watchContentType });
   const stop = () => response.destroy();
   since.addEventListener('abort', stop);
+  // A namespace may have joined while the request was on its way.
+  if (since.aborted) stop();
   try {
     for await (const events of eventsOf(unpackedBody(response), codec)) {
       if (!(await decide(exchange, events)) || since.aborted) break;
-      const shown = await send(exchange, events, (sent) => relists.onSent(sent, since));
-      // What a list shows is no work. A streaming list ends with a bookmark.
-      for (const { type, namespace } of shown) {
+      const shown = filter(exchange, events);
+      for (const { type, namespace, resourceVersion } of shown) {
+        // A streaming list ends with a bookmark. What it shows before that is no work, and no client resumes from there.
         if (type === 'BOOKMARK') isListing = false;
-        else if (!isListing) sidecar.countWork(namespace);
+        if (isListing || type === 'ERROR') continue;
+        relists.onSent(resourceVersion, since);
+        if (namespace) sidecar.countWork(namespace);
       }
+      const [first] = shown;
+      if (first) await reply.write(shown.length === 1 ? first.bytes : Buffer.concat(shown.map(({ bytes }) => bytes)));
     }
   } catch (error) {
     if (!since.aborted) {
@@ -63,23 +69,15 @@ async function decide({ context, view, request }: Exchange, events: readonly Wir
   }
 }
 
-/** Resolves with the events that were shown. */
-async function send(
-  exchange: Exchange,
-  events: readonly WireEvent[],
-  onSent: (version: string) => void,
-): Promise<WireEvent[]> {
-  const { view, request, reply } = exchange;
+function filter(exchange: Exchange, events: readonly WireEvent[]): WireEvent[] {
+  const { view, request } = exchange;
   const resource = resourceId(request);
   const shown = events.filter(
     ({ type, namespace, resourceVersion }) =>
       !namespace || view.shows(resource, namespace, type === 'DELETED' ? undefined : resourceVersion),
   );
-  for (const { resourceVersion } of shown) if (resourceVersion) onSent(resourceVersion);
   countObjects(exchange, 'hidden', events.length - shown.length);
   countObjects(exchange, 'shown', shown.filter(({ namespace }) => namespace).length);
-  const [first] = shown;
-  if (first) await reply.write(shown.length === 1 ? first.bytes : Buffer.concat(shown.map(({ bytes }) => bytes)));
   return shown;
 }
 

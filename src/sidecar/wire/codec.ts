@@ -23,10 +23,6 @@ export interface ListMeta {
   /** Such as `DeploymentList`, `PartialObjectMetadataList` or `Table`. */
   readonly kind: string;
   readonly resourceVersion: string;
-  /** Empty on the last page. */
-  readonly continue: string;
-  /** Only if the items' kind is not the list's without `List`: a CRD can choose any `listKind`. */
-  readonly itemKind?: string;
 }
 
 /** Reads one response, in chunks that may be cut anywhere. `end` and iterating over `push` throw `WireError`. */
@@ -42,9 +38,5 @@ export interface Codec {
   readWatch(): Reader<WireEvent, void>;
   /** The same list with only the items that are kept, and without `remainingItemCount`. Send `rest` after the outputs. */
   filterList(keep: (namespace: string) => boolean): Reader<Buffer, { meta: ListMeta; rest: Iterable<Buffer> }>;
-  /** Each item of a list as the ADDED event that a watch would carry. */
-  listAsEvents(): Reader<WireEvent, ListMeta>;
-  /** A BOOKMARK for the watch that goes with this list. */
-  bookmark(list: Pick<ListMeta, 'apiVersion' | 'kind' | 'itemKind'>, resourceVersion: string): Buffer;
   error(status: V1Status): Buffer;
 }

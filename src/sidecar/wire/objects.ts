@@ -1,5 +1,5 @@
 /** The rules for events and lists that hold in every encoding. */
-import { type ListMeta, MAX_OBJECT_BYTES, WireError, type WireEvent } from './codec';
+import { MAX_OBJECT_BYTES, WireError, type WireEvent } from './codec';
 
 export interface TypeMeta {
   readonly apiVersion: string;
@@ -34,8 +34,3 @@ export function eventOf(type: string, object: ObjectMeta, bytes: Buffer): WireEv
 /** Custom resources have the kind `Table` too, so the group decides. */
 export const isTable = ({ apiVersion, kind }: TypeMeta): boolean =>
   kind === 'Table' && apiVersion.startsWith('meta.k8s.io/');
-
-/** The type of the objects in the watch that goes with a list. */
-export function itemTypeOf(list: Pick<ListMeta, 'apiVersion' | 'kind' | 'itemKind'>): TypeMeta {
-  return { kind: list.itemKind ?? list.kind.replace(/List$/, ''), apiVersion: list.apiVersion };
-}

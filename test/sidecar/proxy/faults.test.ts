@@ -1,88 +1,14 @@
 /** The proxy in front of a server that does what a real API server will not do on demand. */
 import { once } from 'node:events';
-import { type RequestListener, createServer } from 'node:http';
 import { connect as connectHttp2 } from 'node:http2';
 import { request } from 'node:https';
-import { type AddressInfo, connect, createServer as createTcpServer } from 'node:net';
+import { connect } from 'node:net';
 import { text } from 'node:stream/consumers';
 import { connect as connectTls } from 'node:tls';
-import { shardLabel } from '../../../src/api/labels';
-import { KubeClient } from '../../../src/kube/client';
-import { Connections } from '../../../src/kube/connections';
-import { systemClock } from '../../../src/runtime/clock';
 import { Reply } from '../../../src/sidecar/proxy/reply';
-import { proxyServer } from '../../../src/sidecar/proxy/server';
-import { Upstream } from '../../../src/sidecar/proxy/upstream';
-import { Sidecar } from '../../../src/sidecar/sidecar';
 import { MAX_OBJECT_BYTES } from '../../../src/sidecar/wire/codec';
-import { ProxyClient } from '../../e2e/support/proxy-client';
-import { Store } from '../../simulation/cluster/store';
-import { selfSigned } from '../../support/certificate';
 import { eventually } from '../../support/eventually';
-import { scratchFile } from '../../support/scratch';
-import { sidecarContext } from '../context';
-import { StoreApi } from '../store-api';
-
-const JSON_TYPE = { 'content-type': 'application/json' };
-const { crt, key } = selfSigned('127.0.0.1');
-const caFile = scratchFile('ca.crt', atob(crt));
-
-const pod = (namespace: string, padding = '') => ({
-  metadata: { name: 'web', namespace, resourceVersion: '5' },
-  padding,
-});
-const added = (namespace: string, padding?: string) =>
-  `${JSON.stringify({ type: 'ADDED', object: pod(namespace, padding) })}\n`;
-const listStart = '{"kind":"PodList","apiVersion":"v1","metadata":{"resourceVersion":"9"},"items":[';
-
-const cleanups: (() => unknown)[] = [];
-afterEach(() => Promise.all(cleanups.splice(0).map((cleanup) => cleanup())));
-
-async function freePort(): Promise<number> {
-  const server = createTcpServer().listen(0, '127.0.0.1');
-  await once(server, 'listening');
-  const { port } = server.address() as AddressInfo;
-  await once(server.close(), 'close');
-  return port;
-}
-
-/** A sidecar that serves the namespace `own`. */
-async function proxyFor(protocol: 'HTTP/1.1' | 'HTTP/2', answer: RequestListener) {
-  const server = createServer(answer).listen(0, '127.0.0.1');
-  await once(server, 'listening');
-  const cluster = {
-    name: 'fake',
-    server: `http://127.0.0.1:${(server.address() as AddressInfo).port}`,
-    skipTLSVerify: true,
-  };
-  const store = new Store();
-  store.create('namespaces', { metadata: { name: 'own', labels: { [shardLabel('ring')]: 'a' } } });
-  const context = sidecarContext(systemClock, new KubeClient(new StoreApi(store)), { port: await freePort() });
-  const sidecar = new Sidecar(context, { isSet: false, set() {} });
-  const connections = new Connections(
-    { getCurrentCluster: () => cluster, applyToHTTPSOptions: async () => undefined },
-    'test',
-  );
-  const stop = new AbortController();
-  await new Promise<void>((onListening) => {
-    const certificate = { cert: atob(crt), key: atob(key) };
-    void proxyServer(context, { sidecar, upstream: new Upstream(connections), certificate, onListening }).run(
-      stop.signal,
-    );
-  });
-  const running = sidecar.run(stop.signal);
-  sidecar.onRequest();
-  await eventually(() => expect(sidecar.view.revealedOf('pods')).toBe(1));
-  const client = new ProxyClient({ url: `https://127.0.0.1:${context.settings.port}`, caFile }, 'token', protocol);
-  cleanups.push(() => {
-    client.close();
-    stop.abort();
-    connections.close();
-    server.close().closeAllConnections();
-    return running;
-  });
-  return { client, server, sidecar, logged: context.logged, port: context.settings.port };
-}
+import { CA, JSON_TYPE, added, cleanups, listStart, pod, proxyFor } from './proxy-for';
 
 describe.each(['HTTP/1.1', 'HTTP/2'] as const)('over %s', (protocol) => {
   test.each([
@@ -182,27 +108,13 @@ test('while the API server is down, a watch is told to try again, and a list get
   ]);
 });
 
-test("a list from a version before a gain's is made a consistent one", async () => {
-  const asked: unknown[] = [];
-  const { client, sidecar } = await proxyFor('HTTP/2', ({ url }, response) => {
-    response.writeHead(200, JSON_TYPE).flushHeaders();
-    if (url!.startsWith('/api/v1/pods?resourceVersion') || url === '/api/v1/pods?') asked.push(url!.split('?')[1]);
-    if (!url!.includes('watch')) response.end(`${listStart}${JSON.stringify(pod('new'))}]}`);
-  });
-  const watch = await client.watch('/api/v1/pods?watch=1&resourceVersion=3');
-  sidecar.view.add('new');
-  await eventually(() => expect(watch.isOpen).toBe(false));
-  for (const version of [3, 0, 9]) await client.send(`/api/v1/pods?resourceVersion=${version}`);
-  expect(asked).toEqual(['', '', 'resourceVersion=9']);
-});
-
 test('a write whose client has gone is still waited for', async () => {
   let answer: (() => void) | undefined;
   const { client, sidecar } = await proxyFor('HTTP/1.1', (_, response) => void (answer = () => response.end('{}')));
   client.send('/api/v1/namespaces/own/pods', { method: 'POST', body: {} }).catch(() => undefined);
   await eventually(() => expect(answer).toBeDefined());
   client.close();
-  await eventually(() => expect(sidecar.presence.isConnected).toBe(false));
+  await eventually(() => expect(sidecar.health.isConnected).toBe(false));
   let isAnswered = false;
   const finished = sidecar.writes.finish().then((haveEnded) => haveEnded && isAnswered);
   await new Promise(setImmediate);
@@ -222,10 +134,7 @@ test.each(['exec', 'portforward'])('%s carries bytes both ways over SPDY, in any
   });
   const headers = { connection: 'Upgrade', upgrade: 'SPDY/3.1', 'x-stream-protocol-version': ['v5', 'v4'] };
   const url = `${client.url}/api/v1/namespaces/other/pods/web/${subresource}`;
-  const [response, socket, head] = await once(
-    request(url, { method: 'POST', headers, ca: atob(crt) }).end(),
-    'upgrade',
-  );
+  const [response, socket, head] = await once(request(url, { method: 'POST', headers, ca: CA }).end(), 'upgrade');
   expect(response.headers['x-stream-protocol-version']).toBe('v4');
   expect(`${head}${await text(socket.end('again'))}`).toBe('hello again');
 });
@@ -236,10 +145,10 @@ test('an HTTP/2 connection that is reset while its answers are being written cou
   });
   client.close();
   const socket = connect(port, '127.0.0.1').on('error', () => undefined);
-  const tls = () => connectTls({ socket, host: '127.0.0.1', ca: atob(crt), ALPNProtocols: ['h2'] });
+  const tls = () => connectTls({ socket, host: '127.0.0.1', ca: CA, ALPNProtocols: ['h2'] });
   const session = connectHttp2('https://127.0.0.1', { createConnection: tls }).on('error', () => undefined);
   await once(session, 'localSettings');
-  expect(sidecar.presence.isConnected).toBe(true);
+  expect(sidecar.health.isConnected).toBe(true);
 
   // Node hangs on a second write after one has failed, as with two events that the proxy writes in a row.
   const { write } = Reply.prototype;
@@ -251,5 +160,5 @@ test('an HTTP/2 connection that is reset while its answers are being written cou
   cleanups.push(() => reset.mockRestore());
   session.request({ ':path': '/api/v1/pods?watch=1&resourceVersion=1' }).on('error', () => undefined);
   await eventually(() => expect(reset).toHaveBeenCalled());
-  await eventually(() => expect(sidecar.presence.isConnected).toBe(false), 5000);
+  await eventually(() => expect(sidecar.health.isConnected).toBe(false), 5000);
 });

@@ -2,7 +2,7 @@ import { MAX_OBJECT_BYTES, WireError } from '../../../src/sidecar/wire/codec';
 import { json as codec } from '../../../src/sidecar/wire/json/codec';
 import { MAX_DEPTH, Scanner } from '../../../src/sidecar/wire/json/scanner';
 import { Random } from '../../support/random';
-import { checkFilter, checkListAsEvents, filtered, readAll } from './properties';
+import { checkFilter, filtered, readAll } from './properties';
 import { json } from './reference';
 import { anyValue, mutate, stringify } from './samples';
 
@@ -100,15 +100,12 @@ describe('a list', () => {
     ['a second list', `{${HEAD},"items":[]}{${HEAD},"items":[]}`],
   ])('is not %s', (_, text) => {
     expect(() => filtered(codec, chunks(text))).toThrow(WireError);
-    expect(() => readAll(codec.listAsEvents(), chunks(text))).toThrow(WireError);
   });
 
   test('is refused wherever it is truncated', () => {
     const list = Buffer.from(`{${HEAD},"items":[${ITEM},${ITEM}],"n":10}`);
-    for (const check of [checkFilter, checkListAsEvents]) {
-      const lengths = Array.from({ length: list.length + 1 }, (_, length) => length);
-      expect(lengths.filter((length) => check(codec, json, [list.subarray(0, length)]))).toEqual([list.length]);
-    }
+    const lengths = Array.from({ length: list.length + 1 }, (_, length) => length);
+    expect(lengths.filter((length) => checkFilter(codec, json, [list.subarray(0, length)]))).toEqual([list.length]);
   });
 
   test('sends a kept item as soon as it ends, in a buffer of its own', () => {
@@ -117,23 +114,12 @@ describe('a list', () => {
     chunk.fill(0);
     expect(outputs.join('')).toBe(`{${HEAD},"items":[${ITEM}`);
   });
-
-  test('cannot become events if it gives the type of its items only after them', () => {
-    expect(() => readAll(codec.listAsEvents(), chunks(`{"items":[${ITEM}],${HEAD}}`))).toThrow(/kind and apiVersion/);
-  });
-
-  test("gives its bookmark the items' kind, whatever the listKind of the CRD", () => {
-    const type = { apiVersion: 'example.com/v1', kind: 'Goose' };
-    const list = JSON.stringify({ ...type, items: [{ ...type, ...JSON.parse(ITEM) }], kind: 'Geese', metadata: {} });
-    const { result } = readAll(codec.listAsEvents(), chunks(list));
-    expect(parsed(codec.bookmark(result, '8')).object).toEqual({ ...type, metadata: { resourceVersion: '8' } });
-  });
 });
 
 test.each([
   ['an event', () => codec.readWatch(), '{"type":"ADDED","object":{"data":"'],
   ['an item', () => codec.filterList(() => true), `{${HEAD},"items":[{"data":"`],
-  ['a field of a list', () => codec.listAsEvents(), '{"kind":"'],
+  ['a field of a list', () => codec.filterList(() => true), '{"kind":"'],
 ])('%s is refused as soon as it passes the limit', (_, open, start) => {
   const reader = open();
   const mebibyte = Buffer.alloc(2 ** 20, 'x');

@@ -1,10 +1,10 @@
 /** What must hold for any bytes: a reader agrees with a full decoder, or throws `WireError`. */
 import assert from 'node:assert';
-import { type Codec, type ListMeta, type Reader, WireError, type WireEvent } from '../../../src/sidecar/wire/codec';
+import { type Codec, type Reader, WireError, type WireEvent } from '../../../src/sidecar/wire/codec';
 import { json as jsonCodec } from '../../../src/sidecar/wire/json/codec';
 import { protobufCodec } from '../../../src/sidecar/wire/protobuf/codec';
 import { Random } from '../../support/random';
-import { json, type List, protobuf, type Reference } from './reference';
+import { json, protobuf, type Reference } from './reference';
 import { cut, jsonSamples, mutate, OURS, protobufSamples } from './samples';
 
 export function readAll<Output, Result>(reader: Reader<Output, Result>, chunks: Buffer[]) {
@@ -37,17 +37,12 @@ const same = (actual: unknown, expected: unknown) => assert.equal(JSON.stringify
 /** Returns whether the bytes were accepted. */
 type Check = (codec: Codec, reference: Reference, chunks: Buffer[]) => boolean;
 
-function checkEvent(reference: Reference, event: WireEvent) {
+function checkEvent(reference: Reference, event: WireEvent): void {
   const decoded = reference.event(event.bytes);
   same(event.type, decoded.type);
   same(event.namespace, ['BOOKMARK', 'ERROR'].includes(event.type) ? '' : decoded.namespace);
   same(event.resourceVersion, event.type === 'ERROR' ? '' : decoded.resourceVersion);
   if (reference === json) same(event.bytes.at(-1), 0x0a);
-  return decoded;
-}
-
-function checkMeta({ itemKind, ...meta }: ListMeta, list: List): void {
-  same(meta, list.meta);
 }
 
 export const checkWatch: Check = (codec, reference, chunks) => {
@@ -73,32 +68,11 @@ export const checkFilter: Check = (codec, reference, chunks) => {
   if (!ended) return false;
   const list = reference.list(Buffer.concat(chunks));
   const items = list.items.filter(({ namespace }) => namespace === OURS);
-  checkMeta(ended.result.meta, list);
+  const { apiVersion, kind, resourceVersion } = list.meta;
+  same(ended.result.meta, { apiVersion, kind, resourceVersion });
   same(reference.list(Buffer.concat([...outputs, ...ended.result.rest])), { ...list, counted: false, items });
   return true;
 };
-
-export const checkListAsEvents: Check = (codec, reference, chunks) => {
-  const { outputs, ended } = attempt(codec.listAsEvents(), chunks);
-  const events = outputs.map((event) => checkEvent(reference, event));
-  if (reference === json) for (const { bytes } of outputs) same(bytes.indexOf('\n'), bytes.length - 1);
-  if (!ended) return false;
-  const list = reference.list(Buffer.concat(chunks));
-  checkMeta(ended.result, list);
-  const listed = { apiVersion: list.meta.apiVersion, kind: list.meta.kind.replace(/List$/, '') };
-  const untyped = (content: any) =>
-    reference === json ? { ...content, apiVersion: undefined, kind: undefined } : content;
-  const sorted = (content: any) => (reference === json ? Object.entries(untyped(content)).sort() : content);
-  same(events.length, list.items.length);
-  list.items.forEach(({ content }, index) => {
-    const { apiVersion, kind } = content.kind && !isTable(list) ? content : listed;
-    same([events[index].type, events[index].objectType], ['ADDED', { apiVersion, kind }]);
-    same(sorted(events[index].content), sorted(content));
-  });
-  return true;
-};
-
-const isTable = ({ meta }: List) => meta.kind === 'Table' && meta.apiVersion.startsWith('meta.k8s.io/');
 
 const ENCODINGS = [
   { name: 'JSON', reference: json, samples: jsonSamples, codecOf: () => jsonCodec },
@@ -118,24 +92,22 @@ export interface Target {
 }
 
 export const TARGETS: Target[] = ENCODINGS.flatMap(({ name, reference, samples, codecOf }) =>
-  Object.entries({ watch: checkWatch, filter: checkFilter, 'list as events': checkListAsEvents }).map(
-    ([reader, check]) => ({
-      name: `${name} ${reader}`,
-      run(seed, faults) {
-        const random = new Random(seed);
-        const codec = codecOf(random);
-        let bytes = check === checkWatch ? Buffer.concat(samples.events(random)) : samples.list(random);
-        for (let fault = 0; fault < faults; fault++) bytes = mutate(random, bytes);
-        try {
-          const accepted = check(codec, reference, [bytes]);
-          assert.equal(check(codec, reference, cut(random, bytes)), accepted, 'The result depends on the chunks.');
-          assert(accepted || faults > 0, 'A valid response was refused.');
-          return accepted;
-        } catch (cause) {
-          const what = `${name} ${reader}, run(${seed}, ${faults})`;
-          throw new Error(`${what}: ${cause}\nThe response: ${JSON.stringify(bytes.toString('latin1'))}`, { cause });
-        }
-      },
-    }),
-  ),
+  Object.entries({ watch: checkWatch, filter: checkFilter }).map(([reader, check]) => ({
+    name: `${name} ${reader}`,
+    run(seed, faults) {
+      const random = new Random(seed);
+      const codec = codecOf(random);
+      let bytes = check === checkWatch ? Buffer.concat(samples.events(random)) : samples.list(random);
+      for (let fault = 0; fault < faults; fault++) bytes = mutate(random, bytes);
+      try {
+        const accepted = check(codec, reference, [bytes]);
+        assert.equal(check(codec, reference, cut(random, bytes)), accepted, 'The result depends on the chunks.');
+        assert(accepted || faults > 0, 'A valid response was refused.');
+        return accepted;
+      } catch (cause) {
+        const what = `${name} ${reader}, run(${seed}, ${faults})`;
+        throw new Error(`${what}: ${cause}\nThe response: ${JSON.stringify(bytes.toString('latin1'))}`, { cause });
+      }
+    },
+  })),
 );

@@ -87,13 +87,10 @@ test('an object past the limit is refused by its length, before it arrives', () 
   const large = pod(OURS, MAX_OBJECT_BYTES);
   expect(() => [...codec.readWatch().push(added(large).subarray(0, 4))]).toThrow(/larger than/);
   expect(() => [...codec.filterList(() => false).push(listOf(large).subarray(0, 35))]).toThrow(/larger than/);
-  expect(() => [...codec.listAsEvents().push(listOf(large))]).toThrow(/larger than/);
 });
 
-test('an error event carries the whole Status', () => {
-  const causes = [{ reason: 'ResourceVersionTooLarge', message: 'größer', field: 'f' }];
-  const details = { name: 'n', group: 'g', kind: 'k', causes, retryAfterSeconds: 1, uid: 'u' };
-  const status = { status: 'Failure', message: 'm'.repeat(200), reason: 'Timeout', details, code: 504 };
+test('an error event carries a Status', () => {
+  const status = { status: 'Failure', message: 'größer'.repeat(40), reason: 'Expired', code: 410 };
   const event = protobuf.event(codec.error(status));
   expect(event).toMatchObject({ type: 'ERROR', objectType: { apiVersion: 'v1', kind: 'Status' } });
   expect(decode('Status', event.content)).toEqual(status);

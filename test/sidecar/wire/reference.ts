@@ -18,9 +18,7 @@ const { root } = parse(`
   message ObjectMeta { optional bytes namespace = 3; optional bytes resourceVersion = 6; }
   message FullItem { optional FullMeta metadata = 1; optional bytes spec = 2; optional FullMeta status = 3; }
   message FullMeta { optional string name = 1; optional string namespace = 3; optional string resourceVersion = 6; map<string, string> labels = 11; }
-  message Status { optional string status = 2; optional string message = 3; optional string reason = 4; optional Details details = 5; optional int32 code = 6; }
-  message Details { optional string name = 1; optional string group = 2; optional string kind = 3; repeated Cause causes = 4; optional int32 retryAfterSeconds = 5; optional string uid = 6; }
-  message Cause { optional string reason = 1; optional string message = 2; optional string field = 3; }
+  message Status { optional string status = 2; optional string message = 3; optional string reason = 4; optional int32 code = 6; }
   message Lease { optional FullMeta metadata = 1; optional LeaseSpec spec = 2; }
   message LeaseSpec { optional string holderIdentity = 1; optional int32 leaseDurationSeconds = 2; optional Time acquireTime = 3; optional Time renewTime = 4; optional int32 leaseTransitions = 5; optional string strategy = 6; }
   message Time { optional int64 seconds = 1; optional int32 nanos = 2; }

@@ -1,12 +1,12 @@
-import { type Codec, type ListMeta, WireError, type WireEvent } from '../codec';
+import type { Codec, ListMeta, WireEvent } from '../codec';
 import { type Input, joined, type Parser, readerOf } from '../input';
-import { eventOf, isTable, itemTypeOf, namespaceOf } from '../objects';
+import { eventOf, namespaceOf } from '../objects';
 import { Cursor } from './cursor';
 import { NEWLINE, OPEN_OBJECT } from './grammar';
 import { JsonList, parseList } from './list';
-import { type JsonObject, readEvent } from './object';
+import { readEvent } from './object';
 import { malformed } from './scanner';
-import { peek, type Taken, takeValue } from './stream';
+import { peek, takeValue } from './stream';
 
 const LINE_END = Buffer.from('\n');
 const SEPARATOR = Buffer.from(',');
@@ -15,18 +15,11 @@ export const json: Codec = {
   watchContentType: 'application/json',
   readWatch: () => readerOf(parseWatch),
   filterList: (keep) => joined(readerOf((input) => filterList(input, keep))),
-  listAsEvents: () => readerOf(listAsEvents),
-  bookmark(list, resourceVersion) {
-    const object = { ...itemTypeOf(list), metadata: { resourceVersion } };
-    if (!isTable(list)) return encodeEvent('BOOKMARK', object);
-    const row = { cells: [], object: { ...object, kind: 'PartialObjectMetadata' } };
-    return encodeEvent('BOOKMARK', { ...object, columnDefinitions: null, rows: [row] });
+  error(status) {
+    const object = Object.assign({ metadata: {} }, status, { kind: 'Status', apiVersion: 'v1' });
+    return Buffer.from(`${JSON.stringify({ type: 'ERROR', object })}\n`);
   },
-  error: (status) =>
-    encodeEvent('ERROR', Object.assign({ metadata: {} }, status, { kind: 'Status', apiVersion: 'v1' })),
 };
-
-const encodeEvent = (type: WireEvent['type'], object: object) => Buffer.from(`${JSON.stringify({ type, object })}\n`);
 
 function* parseWatch(input: Input): Parser<WireEvent, void> {
   while ((yield* peek(input)) !== undefined) {
@@ -66,42 +59,4 @@ function encodeField(key: string, value: Buffer): Buffer[] {
   if (key !== 'metadata') return [name, value];
   const members = new Cursor(value).membersWithout('remainingItemCount').flatMap((member) => [SEPARATOR, member]);
   return [name, Buffer.from('{'), ...members.slice(1), Buffer.from('}')];
-}
-
-function listAsEvents(input: Input): Parser<WireEvent, ListMeta> {
-  const list = new JsonList();
-  let count = 0;
-  return parseList(input, list, (item) => {
-    const object = list.itemsKey === 'rows' ? asTable(list, item, count++ === 0) : withType(list, item);
-    const event = Buffer.concat([Buffer.from('{"type":"ADDED","object":'), ...object, Buffer.from('}\n')]);
-    return [eventOf('ADDED', item.value, onOneLine(event))];
-  });
-}
-
-/** The items of a built-in resource's list have no type of their own. */
-function withType({ meta }: JsonList, { value, bytes }: Taken<JsonObject>): Buffer[] {
-  if (value.typeFields === 2 && value.kind && value.apiVersion) return [bytes];
-  if (value.typeFields > 0 || !meta.kind || !meta.apiVersion || isTable(meta)) throw untyped();
-  return [Buffer.from(`${JSON.stringify(itemTypeOf(meta)).slice(0, -1)},`), bytes.subarray(1)];
-}
-
-/** As in the API server's watch, only the first event describes the columns. */
-function asTable({ meta, fields }: JsonList, { value, bytes }: Taken<JsonObject>, first: boolean): Buffer[] {
-  if (!isTable(meta)) throw untyped();
-  const table = { ...itemTypeOf(meta), metadata: { resourceVersion: value.resourceVersion } };
-  return [
-    Buffer.from(`${JSON.stringify(table).slice(0, -1)},"columnDefinitions":`),
-    (first ? fields.get('columnDefinitions') : undefined) ?? Buffer.from('null'),
-    Buffer.from(',"rows":['),
-    bytes,
-    Buffer.from(']}'),
-  ];
-}
-
-const untyped = () => new WireError('Neither an item nor the list before it gives its kind and apiVersion.');
-
-/** A list may be pretty-printed, and many clients read a watch by lines. No JSON string has a raw line break. */
-function onOneLine(event: Buffer): Buffer {
-  if (event.indexOf(NEWLINE) === event.length - 1) return event;
-  return Buffer.from(`${event.toString('latin1').replace(/[\r\n][\r\n\t ]*/g, '')}\n`, 'latin1');
 }

@@ -1,7 +1,7 @@
 /** Reads a JSON list or Table an item at a time. Its fields may come in any order: a custom resource's are sorted. */
 import { type ListMeta, WireError } from '../codec';
 import type { Input, Parser } from '../input';
-import { checkSize, isTable, itemTypeOf } from '../objects';
+import { checkSize, isTable } from '../objects';
 import { Cursor, repeatedKey } from './cursor';
 import { type JsonObject, readObject, readRow } from './object';
 import { malformed } from './scanner';
@@ -10,7 +10,7 @@ import { CLOSE_ARRAY, CLOSE_OBJECT, COLON, COMMA, OPEN_ARRAY, OPEN_OBJECT, QUOTE
 
 /** What has been read of a list, apart from its items. */
 export class JsonList {
-  readonly meta = { apiVersion: '', kind: '', resourceVersion: '', continue: '' };
+  readonly meta = { apiVersion: '', kind: '', resourceVersion: '' };
   /** Values as they are written, in their order. */
   readonly fields = new Map<string, Buffer>();
   itemsKey?: 'items' | 'rows';
@@ -23,7 +23,7 @@ export class JsonList {
     const cursor = new Cursor(value);
     if (key === 'apiVersion' || key === 'kind') this.meta[key] = cursor.string();
     if (key !== 'metadata') return;
-    cursor.fields(['resourceVersion', 'continue'], (field) => (this.meta[field] = cursor.string()));
+    cursor.fields(['resourceVersion'], () => (this.meta.resourceVersion = cursor.string()));
   }
 }
 
@@ -33,7 +33,6 @@ export function* parseList<Output>(
   list: JsonList,
   outputsOf: (item: Taken<JsonObject>) => Output[],
 ): Parser<Output, ListMeta> {
-  let itemKind = '';
   yield* demand(input, OPEN_OBJECT);
   do {
     const key = yield* takeKey(input);
@@ -45,9 +44,7 @@ export function* parseList<Output>(
     list.itemsKey = key;
     if (!(yield* openItems(input))) continue;
     do {
-      const item = yield* takeValue(input, key === 'rows' ? readRow : readObject);
-      if (key === 'items') itemKind ||= item.value.kind;
-      yield* outputsOf(item);
+      yield* outputsOf(yield* takeValue(input, key === 'rows' ? readRow : readObject));
     } while (yield* accept(input, COMMA));
     yield* demand(input, CLOSE_ARRAY);
   } while (yield* accept(input, COMMA));
@@ -58,7 +55,7 @@ export function* parseList<Output>(
   if (!meta.apiVersion || !meta.kind || list.itemsKey !== (isTable(meta) ? 'rows' : 'items')) {
     throw new WireError('The response is not a list.');
   }
-  return itemKind && itemKind !== itemTypeOf(meta).kind ? { ...meta, itemKind } : meta;
+  return meta;
 }
 
 function* takeKey(input: Input): Parser<never, string> {

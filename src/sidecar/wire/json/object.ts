@@ -4,20 +4,11 @@ import { isTable, type ObjectMeta, type TypeMeta } from '../objects';
 import { Cursor } from './cursor';
 
 export interface JsonObject extends TypeMeta, ObjectMeta {
-  /** How many of `apiVersion` and `kind` are there, even if empty. */
-  readonly typeFields: number;
   /** The offset of `rows`, or -1. Only a Table's are read: a custom resource can have anything there. */
   readonly rowsAt: number;
 }
 
-const NO_OBJECT: JsonObject = {
-  apiVersion: '',
-  kind: '',
-  namespace: '',
-  resourceVersion: '',
-  typeFields: 0,
-  rowsAt: -1,
-};
+const NO_OBJECT: JsonObject = { apiVersion: '', kind: '', namespace: '', resourceVersion: '', rowsAt: -1 };
 
 const OBJECT_KEYS = ['apiVersion', 'kind', 'metadata', 'rows'] as const;
 const METADATA_KEYS = ['namespace', 'resourceVersion'] as const;
@@ -30,10 +21,7 @@ export function readObject(cursor: Cursor): JsonObject {
     else if (key === 'rows') {
       object.rowsAt = cursor.at;
       cursor.skip();
-    } else {
-      object[key] = cursor.string();
-      object.typeFields++;
-    }
+    } else object[key] = cursor.string();
   });
   return object;
 }

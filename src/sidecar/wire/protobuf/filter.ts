@@ -1,7 +1,6 @@
 import { Blocks } from '../blocks';
 import { namespaceOf, type ObjectMeta } from '../objects';
 import { type Fields, header } from './fields';
-import type { ListVisitor } from './list';
 import { ENVELOPE } from './messages';
 
 export const MAX_HELD_BYTES = 8 * 1024 * 1024;
@@ -17,7 +16,7 @@ const ZEROS = Buffer.alloc(64 * 1024);
  * A list's length comes before its items. So what is kept is held until the list ends, and the length is exact.
  * If that gets too much, the filter declares the most that the list can still come to, and pads it at the end.
  */
-export class ListFilter implements ListVisitor<Buffer> {
+export class ListFilter {
   private readonly held = new Blocks();
   /** Once a length is declared: how much of it has not been sent. */
   private owed?: number;
@@ -28,6 +27,7 @@ export class ListFilter implements ListVisitor<Buffer> {
     private readonly maxHeldBytes: number,
   ) {}
 
+  /** @param left - how many of the list's bytes come after the field */
   item(field: Fields, object: ObjectMeta, left: number): Buffer[] {
     return this.keep(namespaceOf(object)) ? this.other(field.whole(), left) : [];
   }
@@ -45,6 +45,7 @@ export class ListFilter implements ListVisitor<Buffer> {
     return [...this.release(field.length + this.owed), field];
   }
 
+  /** @param closing - the rest of the envelope */
   *rest(closing: Buffer): Iterable<Buffer> {
     if (this.owed === undefined) yield* this.release(0);
     else yield* padding(this.owed - PADDING_HEADER_BYTES);

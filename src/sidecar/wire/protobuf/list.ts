@@ -1,32 +1,19 @@
 /** Reads a protobuf list an item at a time. */
 import { type ListMeta, WireError } from '../codec';
 import { type Input, MORE, type Parser } from '../input';
-import { checkSize, type ObjectMeta, type TypeMeta } from '../objects';
+import { checkSize, type TypeMeta } from '../objects';
 import { DELIMITED, Fields, malformed, MAX_VARINT_BYTES, messageField, repeatedField, VARINT } from './fields';
+import type { ListFilter } from './filter';
 import { checkContent, checkMagic, ENVELOPE, LIST_META, MAGIC, readObjectMeta, readTypeMeta } from './messages';
 
 /** 32 GiB less a byte: what a length of five bytes can say. */
 const MAX_LIST_BYTES = 2 ** 35 - 1;
 
-/** Gets the fields of the list itself, in order. `left` is how many of the list's bytes come after the field. */
-export interface ListVisitor<Output> {
-  item(field: Fields, object: ObjectMeta, left: number): Output[];
-  /** The metadata comes without `remainingItemCount`. */
-  other(field: Buffer, left: number): Output[];
-}
-
-export interface ListEnd<Visitor> {
-  readonly meta: ListMeta;
-  readonly visitor: Visitor;
-  /** The rest of the envelope. */
-  readonly closing: Buffer;
-}
-
-/** `visit` gets the list's type, and the envelope up to the list. */
-export function* parseList<Output, Visitor extends ListVisitor<Output>>(
+/** `filterFor` gets the envelope up to the list. */
+export function* parseList(
   input: Input,
-  visit: (type: TypeMeta, opening: Buffer) => Visitor,
-): Parser<Output, ListEnd<Visitor>> {
+  filterFor: (opening: Buffer) => ListFilter,
+): Parser<Buffer, { meta: ListMeta; rest: Iterable<Buffer> }> {
   checkMagic(yield* input.take(MAGIC.length));
   const typeMeta = yield* takeField(input);
   if (typeMeta.number !== ENVELOPE.typeMeta) throw malformed();
@@ -36,19 +23,14 @@ export function* parseList<Output, Visitor extends ListVisitor<Output>>(
   const raw = yield* takeHeader(input);
   const length = raw.end - raw.valueStart;
   if (raw.number !== ENVELOPE.raw || raw.wireType !== DELIMITED || length > MAX_LIST_BYTES) throw malformed();
-  const visitor = visit(type, Buffer.concat([MAGIC, typeMeta.whole()]));
-  const meta = yield* parseFields(input, input.position + length, type, visitor);
-  return { meta, visitor, closing: yield* takeClosing(input) };
+  const filter = filterFor(Buffer.concat([MAGIC, typeMeta.whole()]));
+  const meta = yield* parseFields(input, input.position + length, type, filter);
+  return { meta, rest: filter.rest(yield* takeClosing(input)) };
 }
 
 const notAList = () => new WireError('The response is not a list.');
 
-function* parseFields<Output>(
-  input: Input,
-  end: number,
-  type: TypeMeta,
-  visitor: ListVisitor<Output>,
-): Parser<Output, ListMeta> {
+function* parseFields(input: Input, end: number, type: TypeMeta, filter: ListFilter): Parser<Buffer, ListMeta> {
   // The old PartialObjectMetadataList is the one list that numbers them the other way round.
   const [metadata, items] = type.apiVersion === 'meta.k8s.io/v1beta1' ? [2, 1] : [1, 2];
   let meta: ListMeta | undefined;
@@ -56,12 +38,12 @@ function* parseFields<Output>(
     const field = yield* takeField(input);
     const left = end - input.position;
     if (left < 0) throw malformed();
-    if (field.number === items) yield* visitor.item(field, readObjectMeta(field.message()), left);
-    else if (field.number !== metadata) yield* visitor.other(field.whole(), left);
+    if (field.number === items) yield* filter.item(field, readObjectMeta(field.message()), left);
+    else if (field.number !== metadata) yield* filter.other(field.whole(), left);
     else {
       if (meta) throw repeatedField();
       meta = readListMeta(type, field.message());
-      yield* visitor.other(withoutCount(field), left);
+      yield* filter.other(withoutCount(field), left);
     }
   }
   if (!meta) throw notAList();
@@ -69,10 +51,8 @@ function* parseFields<Output>(
 }
 
 function readListMeta(type: TypeMeta, message: Fields): ListMeta {
-  const meta = { ...type, resourceVersion: '', continue: '' };
-  message.each([LIST_META.resourceVersion, LIST_META.continue], (field) => {
-    meta[field.number === LIST_META.continue ? 'continue' : 'resourceVersion'] = field.string();
-  });
+  const meta = { ...type, resourceVersion: '' };
+  message.each([LIST_META.resourceVersion], (field) => (meta.resourceVersion = field.string()));
   return meta;
 }
 

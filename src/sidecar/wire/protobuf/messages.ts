@@ -1,6 +1,6 @@
 /** The messages of k8s.io/apimachinery that the proxy reads and writes. */
-import type { V1Status, V1StatusDetails } from '@kubernetes/client-node';
-import { WireError, type WireEvent } from '../codec';
+import type { V1Status } from '@kubernetes/client-node';
+import { WireError } from '../codec';
 import type { ObjectMeta, TypeMeta } from '../objects';
 import { Fields, integerField, malformed, messageField, sizeOf, stringField } from './fields';
 
@@ -11,8 +11,9 @@ export const MAGIC = Buffer.from('k8s\0');
 export const ENVELOPE = { typeMeta: 1, raw: 2, contentEncoding: 3, contentType: 4 };
 export const OBJECT = { metadata: 1, spec: 2 };
 export const OBJECT_META = { name: 1, namespace: 3, resourceVersion: 6 };
-export const LIST_META = { resourceVersion: 2, continue: 3, remainingItemCount: 4 };
+export const LIST_META = { resourceVersion: 2, remainingItemCount: 4 };
 const TYPE_META = { apiVersion: 1, kind: 2 };
+const STATUS = { metadata: 1, status: 2, message: 3, reason: 4, code: 6 };
 const WATCH_EVENT = { type: 1, object: 2 };
 const RAW_EXTENSION = { raw: 1 };
 
@@ -76,40 +77,27 @@ export function readEvent(frame: Buffer): { type: string; object: Fields } {
 
 const PLAIN_CONTENT = Buffer.concat([...stringField(ENVELOPE.contentEncoding), ...stringField(ENVELOPE.contentType)]);
 
-/** Makes events of one type, for objects of one kind. */
-export function eventEncoder(type: WireEvent['type'], { apiVersion, kind }: TypeMeta): (object: Buffer[]) => Buffer {
-  const typeMeta = [...stringField(TYPE_META.apiVersion, apiVersion), ...stringField(TYPE_META.kind, kind)];
-  const opening = Buffer.concat([MAGIC, ...messageField(ENVELOPE.typeMeta, typeMeta)]);
-  const eventType = Buffer.concat(stringField(WATCH_EVENT.type, type));
-  return (object) => {
-    const envelope = [opening, ...messageField(ENVELOPE.raw, object), PLAIN_CONTENT];
-    const event = [eventType, ...messageField(WATCH_EVENT.object, messageField(RAW_EXTENSION.raw, envelope))];
-    const length = Buffer.allocUnsafe(FRAME_HEADER_BYTES);
-    length.writeUInt32BE(sizeOf(event));
-    return Buffer.concat([length, ...event]);
-  };
-}
+const STATUS_TYPE = [...stringField(TYPE_META.apiVersion, 'v1'), ...stringField(TYPE_META.kind, 'Status')];
 
-export function encodeStatus({ metadata, status, message, reason, details, code }: V1Status): Buffer[] {
-  return [
-    ...messageField(1, stringField(LIST_META.resourceVersion, metadata?.resourceVersion)),
-    ...stringField(2, status),
-    ...stringField(3, message),
-    ...stringField(4, reason),
-    ...(details ? messageField(5, encodeDetails(details)) : []),
-    ...integerField(6, code),
+export function errorEvent({ status, message, reason, code }: V1Status): Buffer {
+  const object = [
+    ...messageField(STATUS.metadata, []),
+    ...stringField(STATUS.status, status),
+    ...stringField(STATUS.message, message),
+    ...stringField(STATUS.reason, reason),
+    ...integerField(STATUS.code, code),
   ];
-}
-
-function encodeDetails({ name, group, kind, causes = [], retryAfterSeconds, uid }: V1StatusDetails): Buffer[] {
-  return [
-    ...stringField(1, name),
-    ...stringField(2, group),
-    ...stringField(3, kind),
-    ...causes.flatMap(({ reason, message, field }) =>
-      messageField(4, [...stringField(1, reason), ...stringField(2, message), ...stringField(3, field)]),
-    ),
-    ...integerField(5, retryAfterSeconds),
-    ...stringField(6, uid),
+  const envelope = [
+    MAGIC,
+    ...messageField(ENVELOPE.typeMeta, STATUS_TYPE),
+    ...messageField(ENVELOPE.raw, object),
+    PLAIN_CONTENT,
   ];
+  const event = [
+    ...stringField(WATCH_EVENT.type, 'ERROR'),
+    ...messageField(WATCH_EVENT.object, messageField(RAW_EXTENSION.raw, envelope)),
+  ];
+  const length = Buffer.allocUnsafe(FRAME_HEADER_BYTES);
+  length.writeUInt32BE(sizeOf(event));
+  return Buffer.concat([length, ...event]);
 }
