@@ -33,6 +33,9 @@ export interface Size {
   readonly sidecar: {
     /** Many short rounds on the same clusters, as the contenders differ by less than the machine drifts. */
     readonly creates: Record<'rounds' | 'shards' | 'namespaces' | 'oneByOne' | 'sideBySide', number>;
+    /** What the deleted pod has. It is measured with `manyNamespaces` too. */
+    readonly failover: Population & { readonly manyNamespaces: number };
+    readonly pauses: Population & Record<'shards' | 'newNamespaces' | 'rollouts', number>;
     readonly requests: number;
     readonly events: number;
     /** It is measured with a tenth of these objects too. */
@@ -63,6 +66,8 @@ export const SIZES = {
     dumpedSecrets: 1000,
     sidecar: {
       creates: { rounds: 1, shards: 1, namespaces: 5, oneByOne: 10, sideBySide: 50 },
+      failover: { namespaces: 5, manyNamespaces: 20, objects: 100 },
+      pauses: { namespaces: 6, objects: 60, shards: 2, newNamespaces: 5, rollouts: 1 },
       requests: 50,
       events: 3000,
       listed: 1000,
@@ -88,6 +93,8 @@ export const SIZES = {
     dumpedSecrets: 100_000,
     sidecar: {
       creates: { rounds: 3, shards: 3, namespaces: 100, oneByOne: 200, sideBySide: 600 },
+      failover: { namespaces: 100, manyNamespaces: 1000, objects: 3000 },
+      pauses: { namespaces: 100, objects: 1000, shards: 3, newNamespaces: 50, rollouts: 2 },
       requests: 1000,
       events: 60_000,
       listed: 10_000,
@@ -114,6 +121,8 @@ export const SIZES = {
     dumpedSecrets: 100_000,
     sidecar: {
       creates: { rounds: 15, shards: 3, namespaces: 300, oneByOne: 150, sideBySide: 600 },
+      failover: { namespaces: 300, manyNamespaces: 5000, objects: 10_000 },
+      pauses: { namespaces: 300, objects: 10_000, shards: 3, newNamespaces: 100, rollouts: 5 },
       requests: 1500,
       events: 150_000,
       listed: 100_000,

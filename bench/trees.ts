@@ -21,8 +21,9 @@ export function treeOf(contender: Contender): string {
   return baseline;
 }
 
+/** Whether its sidecar rings have a shard map, by which the scenarios tell where a namespace is. */
 export const hasSidecars = (contender: Contender): boolean =>
-  existsSync(join(treeOf(contender), 'src/sidecar/main.ts'));
+  existsSync(join(treeOf(contender), 'src/api/shares/map.ts'));
 
 /** Loads a TypeScript file of the contender's tree. */
 export const importFrom = <T>(contender: Contender, file: string): T =>

@@ -23,7 +23,7 @@ export async function populate(
   client: KubeClient,
   size: Population,
   shards: string[] = [],
-  { labelObjects = true, secretBytes = 0 } = {},
+  { secretBytes = 0 } = {},
 ): Promise<ObjectRef[]> {
   const names = teams(size.namespaces);
   const homeOf = (team: number): string | undefined => shards[team % shards.length];
@@ -47,8 +47,7 @@ export async function populate(
     const team = index % names.length;
     for (;;) {
       const ref = { namespace: names[team], name: `object-${serial++}` };
-      if (hashRing.shardFor(hashKey(ref)) === homeOf(team))
-        return { ref, labels: labelObjects ? labelsOf(team) : undefined };
+      if (hashRing.shardFor(hashKey(ref)) === homeOf(team)) return { ref, labels: labelsOf(team) };
     }
   });
   await pMap(

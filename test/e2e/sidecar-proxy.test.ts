@@ -6,7 +6,8 @@ import { ApiObject, Duration } from 'cdk8s';
 import { ApiResource } from 'cdk8s-plus-28';
 import { SIDECAR_CONTAINER, SIDECAR_DEFAULTS } from '../../src/api/config/sidecar';
 import { reportOf } from '../../src/api/reports/sidecar';
-import { shardLabel } from '../../src/api/labels';
+import { pinAnnotation } from '../../src/api/labels';
+import { claimName } from '../../src/api/shares/leases';
 import { ControllerRing, LogLevel, Workload } from '../../src/index';
 import { configMaps, leases, namespaces, secrets } from '../../src/kube/resource';
 import { findBinaries } from '../cluster/binaries';
@@ -14,12 +15,16 @@ import type { LocalPod } from '../cluster/pod';
 import { requestToken } from '../cluster/volumes';
 import { eventually } from '../support/eventually';
 import { applyFolder } from '../support/install';
+import { numbered } from '../support/paas';
 import { pods } from '../support/resources';
-import { type StockController, shardPods, synthesizeStock } from '../support/sidecar-stack';
+import { type StockController, holderOf, homesOf, synthesizeStock } from '../support/sidecar-stack';
 import { ProxyClient, endpointOf } from './support/proxy-client';
 import { cluster, onClusterWithSidecars } from './support/suite';
 
 const NAME = 'played';
+/** The test plays the controller of the first. */
+const [SHARD, OTHER_SHARD] = [`${NAME}-0`, `${NAME}-1`];
+const CLAIM = { namespace: NAME, name: claimName(SHARD) };
 const LEADER_LEASE = { namespace: 'kube-system', name: NAME };
 const LEASE_PATH = `/apis/coordination.k8s.io/v1/namespaces/kube-system/leases/${NAME}`;
 const SECRET_VALUE = btoa('never in a log');
@@ -57,30 +62,43 @@ const played: StockController = {
         clusterScopedWrites: [ApiResource.custom({ apiGroup: 'scheduling.k8s.io', resourceType: 'priorityclasses' })],
         logLevel: LogLevel.DEBUG,
       },
-    }).addMember(Workload.fromApiObject(deployment), { replicas: 1 });
+    }).addMember(Workload.fromApiObject(deployment), { replicas: sharded!.replicas });
   },
 };
 
-/** With ConfigMaps and Secrets `a` and `b`. The ring does not cover it until `gain`. */
-async function createNamespace(name: string, padding = ''): Promise<void> {
+const TENANT = { tenant: 'true' };
+const pinnedTo = (shard: string) => ({ labels: TENANT, annotations: { [pinAnnotation(NAME)]: shard } });
+
+/** With ConfigMaps and Secrets `a` and `b`. */
+async function createNamespace(name: string, more: object = {}, padding = ''): Promise<void> {
+  await cluster.client.create(namespaces, { metadata: { name, ...more } });
+  await createObjects(name, [configMaps, secrets], padding);
+}
+
+async function createObjects(name: string, resources: object[], padding = ''): Promise<void> {
   const { client } = cluster;
-  await client.create(namespaces, { metadata: { name } });
   for (const object of ['a', 'b']) {
     // A label that is called "namespace" comes before the real one.
     const metadata = { namespace: name, name: object, labels: { namespace: 'own', object } };
-    await client.create(configMaps, { metadata, data: { where: `in ${name}.`, padding } } as any);
-    await client.create(secrets, { metadata, data: { key: SECRET_VALUE } } as any);
+    if (resources.includes(configMaps))
+      await client.create(configMaps, { metadata, data: { where: `in ${name}.`, padding } } as any);
+    if (resources.includes(secrets)) await client.create(secrets, { metadata, data: { key: SECRET_VALUE } } as any);
   }
 }
 
-const gain = (name: string) => cluster.client.patch(namespaces, { name }, { metadata: { labels: { tenant: 'true' } } });
+/** A name that falls into the played shard's buckets. */
+async function nameInShare(prefix: string): Promise<string> {
+  const homes = await homesOf(cluster, played, numbered(prefix, 50));
+  return Object.keys(homes).find((name) => homes[name] === SHARD)!;
+}
+
+const label = (name: string) => cluster.client.patch(namespaces, { name }, { metadata: { labels: TENANT } });
 const touch = (resource: any, namespace: string, name = 'a') =>
   cluster.client.patch(resource, { namespace, name }, { metadata: { annotations: { at: `${Math.random()}` } } });
 const idOf = ({ metadata }: any) => `${metadata.namespace}/${metadata.name}`;
 const summary = ({ events }: { events: any[] }) =>
   events.map(({ type, object }) => (type === 'BOOKMARK' ? type : `${type} ${idOf(object.rows?.[0].object ?? object)}`));
 const objectsOf = (watch: { events: any[] }) => summary(watch).filter((line) => line !== 'BOOKMARK');
-const lastVersion = ({ events }: { events: any[] }) => events.at(-1).object.metadata.resourceVersion;
 
 onClusterWithSidecars('the sidecar', () => {
   let pod: LocalPod;
@@ -88,7 +106,7 @@ onClusterWithSidecars('the sidecar', () => {
   const clients: ProxyClient[] = [];
   const connect = (protocol: 'HTTP/1.1' | 'HTTP/2' = 'HTTP/2') =>
     clients[clients.push(new ProxyClient(endpointOf(pod), token, protocol)) - 1];
-  const report = async () => reportOf((await cluster.client.get(leases, pod)).metadata.annotations)!;
+  const report = async () => reportOf((await cluster.client.get(leases, CLAIM)).metadata.annotations)!;
   const write = (client: ProxyClient, namespace: string) =>
     client.send(`/api/v1/namespaces/${namespace}/secrets`, {
       method: 'POST',
@@ -99,25 +117,28 @@ onClusterWithSidecars('the sidecar', () => {
     if (code === 201) await cluster.client.delete(secrets, json.metadata);
     return code === 201 ? 'written' : /\((\w+)\)/.exec(json.message)?.[1];
   };
+  const metrics = async () => (await fetch(`http://${pod.address}:${SIDECAR_DEFAULTS.healthPort}/metrics`)).text();
   afterEach(() => clients.splice(0).forEach((client) => client.close()));
 
   beforeAll(async () => {
-    await Promise.all(['own', 'shared'].map((name) => createNamespace(name)));
     // Past 128 KiB, the API server compresses a list.
-    await createNamespace('other', 'x'.repeat(100_000));
-    await gain('own');
+    await createNamespace('own', pinnedTo(SHARD), 'x'.repeat(100_000));
+    await createNamespace('other', pinnedTo(OTHER_SHARD));
+    await createNamespace('shared');
     const spec = { holderIdentity: 'unsharded', leaseDurationSeconds: 3600 };
     await cluster.client.create(leases, { metadata: LEADER_LEASE, spec } as any);
-    await applyFolder(cluster, synthesizeStock(cluster, played, 1), '--server-side');
-    pod = await eventually(
-      () => shardPods(cluster, played).filter(({ pid }) => pid)[0] ?? Promise.reject(new Error('no pod')),
-    );
+    await applyFolder(cluster, synthesizeStock(cluster, played, 2), '--server-side');
+    pod = await eventually(() => holderOf(cluster, played, SHARD));
+    await eventually(() => expect(pod.pid).toBeDefined());
     token = await requestToken({ client: cluster.client, pod: await cluster.client.get(pods, pod) } as any);
   });
 
-  test("is no shard until the controller's first request, and then is ready while an unsharded replica leads", async () => {
-    await expect(cluster.client.get(leases, pod)).rejects.toThrow('404');
-    expect((await connect().send('/version')).code).toBe(200);
+  test('is ready while an unsharded replica leads, but only once the controller has asked to lead', async () => {
+    const client = connect();
+    expect((await client.send('/version')).code).toBe(200);
+    await eventually(async () => expect((await report()).controller).toBe('NotElecting'));
+    expect(pod.ready).toBe(false);
+    await client.send(LEASE_PATH);
     await eventually(() => expect(pod.ready).toBe(true));
     await eventually(async () => expect(await report()).toMatchObject({ waitingForLeader: 'unsharded' }));
   });
@@ -133,11 +154,14 @@ onClusterWithSidecars('the sidecar', () => {
     await cluster.client.patch(leases, LEADER_LEASE, { spec: { holderIdentity: '' } });
     await eventually(async () => expect((await lead('me')).code).toBe(200));
     expect((await client.send(LEASE_PATH)).json.spec.holderIdentity).toBe('me');
-    expect((await cluster.client.get(leases, LEADER_LEASE)).spec?.holderIdentity).toBe(`controllerring/${NAME}`);
-    // The controller may go on for 60 s after the 10 in which it is still granted, and the sharder waits two durations.
-    expect((await cluster.client.get(leases, pod)).spec?.leaseDurationSeconds).toBe(35);
+    expect((await cluster.client.get(leases, LEADER_LEASE)).spec?.holderIdentity).toBe(`shards/${NAME}`);
+    // The controller may go on for 60 s after the 10 in which it is still granted, and others wait two durations.
+    expect((await cluster.client.get(leases, CLAIM)).spec?.leaseDurationSeconds).toBe(35);
+
+    await eventually(async () => expect((await report()).controller).toBe('NotWatching'));
+    await client.watch('/api/v1/configmaps?watch=1');
+    await eventually(async () => expect((await report()).controller).toBe('AtWork'));
     expect((await lead('')).code).toBe(200);
-    await eventually(async () => expect(await report()).toMatchObject({ namespaces: 1 }));
   });
 
   describe.each(['HTTP/1.1', 'HTTP/2'] as const)('over %s', (protocol) => {
@@ -250,102 +274,97 @@ onClusterWithSidecars('the sidecar', () => {
     expect(await client.upgrade('/api/v1/namespaces/own/pods/none/exec?command=ls&stdout=1')).toBe(404);
   });
 
-  /** Lists and watches as an informer does. */
-  async function inform(client: ProxyClient, path: string, accept = 'application/json') {
+  /** Lists and watches the test's own objects, as an informer does. */
+  async function inform(client: ProxyClient, resource: string, accept = 'application/json') {
+    const path = `/api/v1/${resource}?labelSelector=object`;
     const list = await client.send(path, { headers: { accept: accept.replace('Metadata;', 'MetadataList;') } });
-    const from = (version: string) =>
-      client.watch(`${path}&watch=1&resourceVersion=${version}`, { headers: { accept } });
-    return { from, version: list.json.metadata.resourceVersion };
+    const { resourceVersion } = list.json.metadata;
+    const watch = await client.watch(`${path}&watch=1&resourceVersion=${resourceVersion}`, { headers: { accept } });
+    return Object.assign(watch, { listed: list.json.items?.map(idOf) });
   }
 
-  test('shows a new namespace children first, and lets writes in only when the controller has come back for more', async () => {
+  test("has the API server leave out another shard's namespace", async () => {
+    const hidden = async () => (await metrics()).match(/^.*objects_total.*"configmaps".*"hidden".*$/m)![0];
+    const watch = await inform(connect(), 'configmaps');
+    const before = await hidden();
+    for (const namespace of ['other', 'own']) await touch(configMaps, namespace);
+    await eventually(() => expect(summary(watch)).toEqual(['MODIFIED own/a']));
+    expect(await hidden()).toBe(before);
+  });
+
+  test('shows a namespace that is created with its labels on the open watches, to its last deletion', async () => {
     const client = connect();
-    await createNamespace('first');
-    const owners = await inform(client, '/api/v1/configmaps?allowWatchBookmarks=1', TABLE);
-    const children = await inform(client, '/api/v1/secrets?allowWatchBookmarks=1&labelSelector=object%3Db', METADATA);
-    const [ownerWatch, childWatch] = [await owners.from(owners.version), await children.from(children.version)];
-    await gain('first');
-    await eventually(() => expect(childWatch.isOpen).toBe(false));
-    expect(summary(childWatch).slice(-2)).toEqual(['ADDED first/b', 'BOOKMARK']);
-    expect(childWatch.events.at(-2).object.kind).toBe('PartialObjectMetadata');
-    await eventually(async () => expect(await report()).toMatchObject({ gaining: 1, waitingForWatch: 'secrets' }));
-    expect([objectsOf(ownerWatch), await writeAndUndo(client, 'first')]).toEqual([[], 'NamespaceGaining']);
+    const name = await nameInShare('new');
+    const watches = [await inform(client, 'configmaps', TABLE), await inform(client, 'secrets', METADATA)];
+    const all = (type: string) => [`${type} ${name}/a`, `${type} ${name}/b`];
+    await createNamespace(name, { labels: TENANT });
+    for (const watch of watches) await eventually(() => expect(summary(watch)).toEqual(all('ADDED')));
+    expect(await writeAndUndo(client, name)).toBe('written');
 
-    await touch(secrets, 'first', 'b');
-    const nextChildWatch = await children.from(lastVersion(childWatch));
-    await eventually(() => expect(ownerWatch.isOpen).toBe(false));
-    expect(objectsOf(ownerWatch)).toEqual(['ADDED first/a', 'ADDED first/b']);
-    expect(await writeAndUndo(client, 'first')).toBe('NamespaceGaining');
-
-    await owners.from(lastVersion(ownerWatch));
-    await eventually(async () => expect(await writeAndUndo(client, 'first')).toBe('written'));
-    await eventually(() => expect(objectsOf(nextChildWatch)).toEqual(['MODIFIED first/b']));
+    await cluster.client.delete(namespaces, { name });
+    for (const watch of watches) await eventually(() => expect(summary(watch).slice(2).sort()).toEqual(all('DELETED')));
+    expect(watches.map(({ isOpen }) => isOpen)).toEqual([true, true]);
   });
 
-  test('a gain between two pages reaches a client that takes no bookmarks, and it misses nothing', async () => {
-    const client = connect('HTTP/1.1');
-    await createNamespace('second');
-    const path = '/api/v1/secrets?labelSelector=object%3Da';
-    let page = (await client.send(`${path}&limit=1`)).json;
-    const listed = [...page.items];
-    await gain('second');
-    await eventually(async () => expect(await report()).toMatchObject({ gaining: 1 }));
-    while (page.metadata.continue) {
-      page = (await client.send(`${path}&limit=1&continue=${page.metadata.continue}`)).json;
-      listed.push(...page.items);
-    }
-    expect(listed.map(idOf)).toEqual(['first/a', 'own/a', 'shared/a']);
-
-    // The gain's list will have a version that is newer than this event.
-    await touch(secrets, 'own');
-    await touch(secrets, 'second');
-    const first = await client.watch(`${path}&watch=1&resourceVersion=${page.metadata.resourceVersion}`);
-    await eventually(() => expect(first.isOpen).toBe(false));
-    const second = await client.watch(`${path}&watch=1&resourceVersion=${lastVersion(first)}`);
-    await touch(secrets, 'other');
-    await touch(secrets, 'first');
-    const all = () => [...summary(first), ...summary(second)].sort();
-    await eventually(() => expect(all()).toEqual(['ADDED second/a', 'MODIFIED first/a', 'MODIFIED own/a']));
-    await eventually(async () => expect(await writeAndUndo(client, 'second')).toBe('written'));
-  });
-
-  test('a watch without a version starts with the current state, and a deleted namespace ends with its deletions', async () => {
+  test('a watch without a version starts with the current state', async () => {
     const watch = await connect().watch('/api/v1/watch/configmaps?fieldSelector=metadata.name%3Db');
-    await eventually(() => expect(summary(watch)).toEqual(['ADDED first/b', 'ADDED own/b', 'ADDED second/b']));
-    await cluster.client.delete(namespaces, { name: 'second' });
-    await eventually(async () => expect(await report()).toMatchObject({ namespaces: 2, gaining: 0 }));
-    expect([summary(watch).slice(3), (await report()).replace]).toEqual([['DELETED second/b'], undefined]);
+    await touch(configMaps, 'own', 'b');
+    await eventually(() => expect(summary(watch).at(-1)).toBe('MODIFIED own/b'));
+    expect(summary(watch)).toEqual(['ADDED own/b', 'MODIFIED own/b']);
   });
 
-  test('goes on when the sharder puts back a label that somebody removed', async () => {
-    await cluster.client.patch(namespaces, { name: 'own' }, { metadata: { labels: { [shardLabel(NAME)]: null } } });
-    const client = connect();
-    await eventually(async () =>
-      expect((await cluster.client.get(namespaces, { name: 'own' })).metadata.labels?.[shardLabel(NAME)]).toBe(
-        pod.name,
-      ),
-    );
-    await eventually(async () => expect(await writeAndUndo(client, 'own')).toBe('written'));
-    expect(pod.terminating).toBe(false);
+  test('a namespace that is labelled later, between two pages, costs one relist and no restart', async () => {
+    const client = connect('HTTP/1.1');
+    const name = await nameInShare('late');
+    await cluster.client.create(namespaces, { metadata: { name } });
+    await createObjects(name, [secrets]);
+    const owners = await inform(client, 'configmaps');
+    const path = '/api/v1/secrets?labelSelector=object';
+    let page = (await client.send(`${path}&limit=1`)).json;
+    expect([page.items, await writeAndUndo(client, name)]).toEqual([[], 'NamespaceNotOwned']);
+    await label(name);
+    await createObjects(name, [configMaps]);
+    await eventually(() => expect(summary(owners)).toEqual([`ADDED ${name}/a`, `ADDED ${name}/b`]));
+    while (page.metadata.continue)
+      page = (await client.send(`${path}&limit=1&continue=${page.metadata.continue}`)).json;
+
+    const resumed = await client.watch(`${path}&watch=1&resourceVersion=${page.metadata.resourceVersion}`);
+    await eventually(() => expect(resumed.events).toMatchObject([{ type: 'ERROR', object: { code: 410 } }]));
+    const children = await inform(client, 'secrets');
+    expect(children.listed).toEqual([name, 'own', 'shared'].flatMap((one) => [`${one}/a`, `${one}/b`]));
+    await touch(secrets, name);
+    await eventually(() => expect(summary(children)).toEqual([`MODIFIED ${name}/a`]));
+    expect([owners.isOpen, await writeAndUndo(client, name), pod.terminating]).toEqual([true, 'written', false]);
   });
 
   test('has metrics, and logs no token and no body', async () => {
-    const metrics = await (await fetch(`http://${pod.address}:${SIDECAR_DEFAULTS.healthPort}/metrics`)).text();
-    expect(metrics).toMatch(/^controller_sharding_sidecar_refused_writes_total.*reason="NamespaceGaining"} [1-9]/m);
-    expect(metrics).toMatch(/^controller_sharding_sidecar_objects_total.*result="hidden"} [1-9]/m);
-    expect(metrics).toMatch(/^controller_sharding_sidecar_namespaces.*state="served"} 2$/m);
+    const text = await metrics();
+    expect(text).toMatch(/^controller_sharding_sidecar_refused_writes_total.*reason="NamespaceNotOwned"} [1-9]/m);
+    expect(text).toMatch(/^controller_sharding_sidecar_objects_total.*result="hidden"} [1-9]/m);
+    expect(text).toMatch(/^controller_sharding_sidecar_leading.* 1$/m);
     const { log } = pod.containerNamed(SIDECAR_CONTAINER);
     expect(log).toContain('"msg":"refused a write"');
     expect(log.split('\n').filter((line) => !/^({.*})?$/.test(line))).toEqual([]);
     for (const secret of [token, SECRET_VALUE, 'PRIVATE KEY']) expect(log).not.toContain(secret);
   });
 
+  test('after a crash of its own it has the same certificate, view and shard', async () => {
+    const client = connect('HTTP/1.1');
+    const listed = async () => (await client.send('/api/v1/configmaps')).json.items.map(idOf);
+    const before = await listed();
+    const sidecar = pod.containerNamed(SIDECAR_CONTAINER);
+    sidecar.signal('SIGKILL');
+    await eventually(() => expect(sidecar.exitCodes).toHaveLength(1));
+    expect(await eventually(listed)).toEqual(before);
+    expect([await writeAndUndo(client, 'own'), pod.terminating]).toEqual(['written', false]);
+  });
+
   test('serves nothing more once its Lease was taken, and has its pod replaced', async () => {
     const client = connect();
     const watch = await client.watch('/api/v1/secrets?watch=1');
-    await cluster.client.patch(leases, pod, { spec: { holderIdentity: 'somebody' } });
+    await cluster.client.patch(leases, CLAIM, { spec: { holderIdentity: 'somebody' } });
     await eventually(() => expect(watch.isOpen).toBe(false));
-    await pod.ended;
-    expect(pod.containerNamed(SIDECAR_CONTAINER).log).toContain('LeaseTaken');
+    await eventually(() => expect(pod.terminating).toBe(true), 90_000);
+    expect(pod.containerNamed(SIDECAR_CONTAINER).log).toContain('has taken its shard');
   });
 });

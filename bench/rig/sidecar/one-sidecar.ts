@@ -16,16 +16,18 @@ import { installWatchers, sidecarsAtRest, watchersOf } from './watchers';
 
 export const ONE_SIDECAR = 'one sidecar';
 export const SERVED = teams(10);
-/** Outside the ring, which to a sidecar is the same as another shard's. */
+/** Outside the ring, so the sidecar hides their objects. */
 export const NOT_SERVED = numbered('other', 2 * SERVED.length);
 
 export class OneSidecar {
   static of(contender: Contender): Promise<OneSidecar> {
     return Rig.kept(contender, async (rig) => {
-      const resources = [{ resource: ApiResource.SECRETS, controls: [ApiResource.CONFIG_MAPS, ApiResource.PODS] }];
-      await installWatchers(rig, { replicas: 1, watch: [], resources, settleSeconds: 0 });
       await populate(rig.client, { namespaces: SERVED.length, objects: 0 });
       await createNamespaces(rig.cluster, NOT_SERVED);
+      // A pod is ready only while its controller watches a main resource, and this one has no objects.
+      const controls = [ApiResource.SECRETS, ApiResource.CONFIG_MAPS, ApiResource.PODS];
+      const resources = [{ resource: ApiResource.LIMIT_RANGES, controls }];
+      await installWatchers(rig, { replicas: 1, watch: ['limitranges'], resources, settleSeconds: 0 });
       await sidecarsAtRest(rig, 1, SERVED);
       const { stdout } = await rig.cluster.kubectl(['create', 'token', `--namespace=${SHARD_NAMESPACE}`, RING]);
       return new OneSidecar(rig, stdout.trim());

@@ -5,7 +5,6 @@ import { ApiObject, App, type Chart, Duration, JsonPatch } from 'cdk8s';
 import { ApiResource, EnvValue, Probe } from 'cdk8s-plus-28';
 import { buildSync } from 'esbuild';
 import { HEALTH_PORT } from '../../../src/api/labels';
-import { SIDECAR_METRICS } from '../../../src/api/metrics';
 import { WEBHOOK_PORT } from '../../../src/api/config/sharder';
 import { SIDECAR_CONTAINER, SIDECAR_DEFAULTS } from '../../../src/api/config/sidecar';
 import type { RingResource } from '../../../src/index';
@@ -14,8 +13,9 @@ import { scrape } from '../../../test/e2e/support/scrape';
 import { applyObjects, grantTo } from '../../../test/reference/install';
 import { eventually } from '../../../test/support/eventually';
 import { rolledOut } from '../../../test/support/install';
-import { RING, converged, readyShards } from '../../../test/support/paas';
+import { RING, readyShards } from '../../../test/support/paas';
 import { samplesOf, total } from '../../../test/support/samples';
+import { type StockController, atRest } from '../../../test/support/sidecar-stack';
 import { SHARD_NAMESPACE, synthesize } from '../../../test/support/stack';
 import { constructsOf } from '../../trees';
 import { applyStack } from '../install';
@@ -28,7 +28,11 @@ const FREE_PORT = WEBHOOK_PORT + 1;
 
 export interface WatcherOptions {
   readonly replicas: number;
-  readonly watch: readonly ('secrets' | 'configmaps')[];
+  readonly watch: readonly ('secrets' | 'configmaps' | 'limitranges')[];
+  /** The watchers elect a leader, so a sidecar ring's rollouts have followers. */
+  readonly elects?: boolean;
+  /** A sidecar ring then has no `namespaceSelector`, and so no rule on labels. */
+  readonly coversAll?: boolean;
   /** @default - Secrets, which control ConfigMaps */
   readonly resources?: RingResource[];
   /** @default - the product's */
@@ -36,11 +40,15 @@ export interface WatcherOptions {
 }
 
 export async function installWatchers({ cluster, contender }: Rig, options: WatcherOptions): Promise<void> {
-  const { replicas, watch, settleSeconds } = options;
+  const { replicas, watch, elects = false, coversAll = false, settleSeconds } = options;
   const outfile = join(cluster.dir, 'watcher.js');
   buildSync({ entryPoints: [join(__dirname, 'watcher.ts')], outfile, bundle: true, platform: 'node' });
   cluster.images.watcher = [process.execPath, outfile];
-  const env = { WATCH: watch.join(), ...(contender === 'reference' && { LABEL_RING: 'true' }) };
+  const env = {
+    WATCH: watch.join(),
+    ...(elects && { ELECTS_IN: SHARD_NAMESPACE }),
+    ...(contender === 'reference' && { LABEL_RING: 'true' }),
+  };
   if (contender === 'bare') return runUnsharded(cluster, env);
 
   const constructs = constructsOf(contender);
@@ -48,9 +56,11 @@ export async function installWatchers({ cluster, contender }: Rig, options: Watc
   const stack = {
     sharder: { replicas: 1, leaseDuration: undefined, webhookPort: FREE_PORT },
     ring: {
-      namespaceSelector: { matchLabels: TEAM_LABELS },
+      namespaceSelector: coversAll && contender !== 'reference' ? undefined : { matchLabels: TEAM_LABELS },
       resources: options.resources ?? [{ resource: ApiResource.SECRETS, controls: [ApiResource.CONFIG_MAPS] }],
-      ...(contender === 'reference' ? { key: constructs.ShardingKey.OBJECT } : { sidecar: {}, settleTime }),
+      ...(contender === 'reference'
+        ? { key: constructs.ShardingKey.OBJECT }
+        : { sidecar: { electsLeader: elects }, settleTime }),
     },
     controller: {
       replicas,
@@ -75,7 +85,12 @@ async function runUnsharded(cluster: Rig['cluster'], env: Record<string, string>
   const template = { metadata: { labels }, spec: { serviceAccountName: RING, containers: [container] } };
   await applyObjects(cluster, [
     { apiVersion: 'v1', kind: 'ServiceAccount', metadata },
-    ...grantTo(metadata, 'watcher', ['', 'secrets configmaps', 'list watch']),
+    ...grantTo(
+      metadata,
+      'watcher',
+      ['', 'secrets configmaps', 'list watch'],
+      ['coordination.k8s.io', 'leases', 'get create update'],
+    ),
     { apiVersion: 'apps/v1', kind: 'Deployment', metadata, spec: { selector: { matchLabels: labels }, template } },
   ]);
   await rolledOut(cluster, SHARD_NAMESPACE, `deployment/${RING}`);
@@ -92,6 +107,15 @@ export const watchersOf = ({ cluster }: Rig): LocalPod[] => cluster.pods(SHARD_N
 
 export const shownTo = async (pod: LocalPod): Promise<Shown> => JSON.parse(await scrape(pod));
 
+/** Waits until the watchers have so many objects between them, and resolves with when the last one came. */
+export const allShown = (rig: Rig, objects: number): Promise<number> =>
+  eventually(async () => {
+    const shown = await Promise.all(watchersOf(rig).map(shownTo));
+    const cached = sum(shown.map((one) => one.objects));
+    assert.equal(cached, objects, `the controllers have ${cached} of ${objects} objects`);
+    return Math.max(...shown.map(({ lastAddedAt }) => lastAddedAt));
+  }, TIMEOUT_MS);
+
 export const sidecarOf = (pod: LocalPod) => pod.containerNamed(SIDECAR_CONTAINER);
 
 /** The sum of a sidecar's series that have these labels. */
@@ -101,9 +125,7 @@ export async function sidecarMetric(pod: LocalPod, metric: { name: string }, lab
   return total(samplesOf(text, metric.name).filter((one) => wanted.every(([key, value]) => one.labels[key] === value)));
 }
 
-export const servedBy = (pod: LocalPod) => sidecarMetric(pod, SIDECAR_METRICS.namespaces, { state: 'served' });
-
-/** Waits until exactly so many watchers are shards, and resolves with their names. */
+/** Waits until exactly so many watchers are shards of the reference, and resolves with their names. */
 export const shardsReady = (rig: Rig, count: number): Promise<string[]> =>
   eventually(async () => {
     const names = watchersOf(rig).map(({ name }) => name);
@@ -112,14 +134,13 @@ export const shardsReady = (rig: Rig, count: number): Promise<string[]> =>
     return names;
   }, TIMEOUT_MS);
 
-/** Waits until so many sidecars serve all of these namespaces, and no move is planned. Resolves with each one's shard. */
-export const sidecarsAtRest = (rig: Rig, count: number, namespaces: string[]): Promise<Record<string, string>> =>
+const WATCHERS = { ring: RING, namespace: SHARD_NAMESPACE, deployment: RING } as StockController;
+
+/** Waits until so many shards are at work, each with some of these namespaces, and no round is planned. */
+export const sidecarsAtRest = (rig: Rig, count: number, namespaces: string[]): Promise<void> =>
   eventually(async () => {
-    await shardsReady(rig, count);
-    const served = await Promise.all(watchersOf(rig).map(servedBy));
-    assert.ok(!served.includes(0), 'a shard has no namespace');
-    assert.equal(sum(served), namespaces.length, `the shards serve ${served}`);
-    return converged(rig.cluster, namespaces, RING, []);
+    const working = new Set(Object.values(await atRest(rig.cluster, WATCHERS, namespaces, count)));
+    assert.equal(working.size, count, `${working.size} of ${count} shards have namespaces`);
   }, TIMEOUT_MS);
 
 export const sum = (numbers: readonly number[]): number => numbers.reduce((all, one) => all + one, 0);

@@ -83,10 +83,10 @@ export function capacity({ sidecar: { capacity: size } }: Size) {
         contender,
         async (rig) => {
           const { cluster } = rig;
-          await deployStock(cluster, controller, shards);
-          await atRest(cluster, controller, [], shards);
           const tenants = await Tenants.start(cluster);
           for (const namespace of namespaces) await tenants.createNamespace(namespace);
+          // After the namespaces, as the install balances those that exist, and later ones fall by their hash.
+          await deployStock(cluster, controller, shards);
           await atRest(cluster, controller, namespaces, shards);
           // Until it has made a pod, a controller may still be starting.
           await podsPerSecond(rig, namespaces, 'first', 1);

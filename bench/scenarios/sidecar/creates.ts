@@ -19,8 +19,8 @@ type CreatesSize = Size['sidecar']['creates'];
 async function setUp(rig: Rig, size: CreatesSize) {
   const { contender, client } = rig;
   const resources = [{ resource: ApiResource.SECRETS }, { resource: ApiResource.CONFIG_MAPS }];
-  await installWatchers(rig, { replicas: size.shards, watch: ['configmaps'], resources, settleSeconds: 1 });
   await populate(client, { namespaces: size.namespaces, objects: 0 });
+  await installWatchers(rig, { replicas: size.shards, watch: ['configmaps'], resources, settleSeconds: 1 });
   const namespaces = teams(size.namespaces);
   if (isThisProject(contender)) await sidecarsAtRest(rig, size.shards, namespaces);
 

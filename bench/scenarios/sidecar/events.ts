@@ -69,8 +69,7 @@ export const events = ({ sidecar: { events: wanted } }: Size) =>
           const replay = async (count: number) => {
             const times = Math.ceil(count / recorded.length);
             server.replay = { encoding, events: recorded, times };
-            // A sidecar serves a watch that follows a list with the same selectors.
-            const query = `labelSelector=none&resourceVersion=${await versionOf(proxied)}`;
+            const query = `resourceVersion=${await versionOf(direct)}`;
             const before = cpuSeconds(sidecarOf(one.pod));
             let bytes = 0;
             const watch = await proxied.open(`/api/v1/pods?watch=true&${query}`, { accept: ENCODINGS[encoding] });

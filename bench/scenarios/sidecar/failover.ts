@@ -1,66 +1,59 @@
 import assert from 'node:assert/strict';
-import { RING_LABEL } from '../../../src/api/labels';
-import { Informer } from '../../../src/kube/informer';
-import { leases } from '../../../src/kube/resource';
-import { systemClock } from '../../../src/runtime/clock';
-import { machineNow } from '../../../test/support/clock';
 import { eventually } from '../../../test/support/eventually';
-import { scale } from '../../../test/support/stack';
+import { pods } from '../../../test/support/resources';
 import { countWrites } from '../../rig/meters';
 import { populate, teams } from '../../rig/populate';
-import { Rig, TIMEOUT_MS } from '../../rig/rig';
-import { installWatchers, shardsReady, shownTo, sidecarsAtRest, watchersOf } from '../../rig/sidecar/watchers';
-import { atMost, count, figure, isThisProject, scenario } from '../../scenario';
-import type { Size } from '../../sizes';
+import { Rig } from '../../rig/rig';
+import { allShown, installWatchers, shardsReady, sidecarsAtRest, watchersOf } from '../../rig/sidecar/watchers';
+import { type Contender, atMost, count, figure, isThisProject, scenario } from '../../scenario';
+import type { Population, Size } from '../../sizes';
 
-/** Resolves, once it is watching, with a function that tells when a shard first gave up its Lease. */
-async function timeRelease({ client, cluster }: Rig): Promise<() => number> {
-  const informer = new Informer(client, leases, { clock: systemClock, labelSelector: RING_LABEL, onError: () => {} });
-  void informer.run(cluster.signal);
-  await informer.whenSynced(cluster.signal);
-  let releasedAt: number | undefined;
-  informer.events.on('change', (_, lease) => {
-    if (lease && lease.spec?.holderIdentity !== lease.metadata.name) releasedAt ??= machineNow();
+const SHARDS = 2;
+
+/** @param each - what each shard has */
+const deletePod = (contender: Contender, each: Population) =>
+  Rig.during(contender, async (rig) => {
+    const size = { namespaces: SHARDS * each.namespaces, objects: SHARDS * each.objects };
+    const install = () =>
+      installWatchers(rig, { replicas: SHARDS, watch: ['secrets', 'configmaps'], coversAll: true, settleSeconds: 1 });
+    if (isThisProject(contender)) {
+      await populate(rig.client, size);
+      await install();
+      await sidecarsAtRest(rig, SHARDS, teams(size.namespaces));
+    } else {
+      await install();
+      await populate(rig.client, size, await shardsReady(rig, SHARDS));
+    }
+    await allShown(rig, size.objects);
+
+    const writesSince = await countWrites(rig.cluster);
+    const [pod] = watchersOf(rig);
+    await rig.client.delete(pods, { namespace: pod.namespace, name: pod.name });
+    await eventually(() => assert.ok(pod.terminating, `${pod.name} has not been told to end`));
+    const shownAt = await allShown(rig, size.objects);
+    const writes = await writesSince();
+    return {
+      time: (shownAt - pod.terminatedAt) / 1000,
+      objectWrites: writes.objects / each.objects,
+      namespaceWrites: writes.namespaces / each.namespaces,
+    };
   });
-  return () => releasedAt ?? NaN;
-}
 
-/** Waits until each watcher has exactly so many objects, and resolves with when the last one came. */
-const allShown = (rig: Rig, objects: number) =>
-  eventually(async () => {
-    const shown = await Promise.all(watchersOf(rig).map(shownTo));
-    for (const one of shown) assert.equal(one.objects, objects, `a shard has ${one.objects} of ${objects} objects`);
-    return Math.max(...shown.map(({ lastAddedAt }) => lastAddedAt));
-  }, TIMEOUT_MS);
-
-export const failover = ({ failover: { namespaces, objects } }: Size) =>
+export const failover = ({ sidecar: { failover: size } }: Size) =>
   scenario({
-    title: `Sidecar ring: failover of a shard with ${count(objects)} objects in ${count(namespaces)} namespaces`,
+    title: `Sidecar ring: a deleted pod that had ${count(size.objects)} objects in ${count(size.namespaces)} namespaces`,
     contenders: ['ours', 'reference'],
     figures: {
-      time: figure('from the release until the new shard has been shown every object', 's', atMost(0.15, 'reference')),
+      time: figure("until all are served again, the new pod's start included", 's', atMost(0.2, 'reference')),
+      manyTime: figure(`the same in ${count(size.manyNamespaces)} namespaces`, 's'),
+      growth: figure('growth from one to the other', '×', atMost(1.2)),
       objectWrites: figure('writes an object', '', atMost(0)),
-      namespaceWrites: figure('writes a namespace', '', atMost(1)),
+      namespaceWrites: figure('writes a namespace', '', atMost(0)),
     },
-    measure: (contender) =>
-      Rig.during(contender, async (rig) => {
-        await installWatchers(rig, { replicas: 2, watch: ['secrets', 'configmaps'], settleSeconds: 1 });
-        const hasSidecars = isThisProject(contender);
-        const size = { namespaces: 2 * namespaces, objects: 2 * objects };
-        await populate(rig.client, size, await shardsReady(rig, 2), { labelObjects: !hasSidecars });
-        if (hasSidecars) await sidecarsAtRest(rig, 2, teams(size.namespaces));
-        await allShown(rig, objects);
-
-        const releasedAt = await timeRelease(rig);
-        const writesSince = await countWrites(rig.cluster);
-        await scale(rig.cluster, 1);
-        const shownAt = await allShown(rig, size.objects);
-        if (hasSidecars) await sidecarsAtRest(rig, 1, teams(size.namespaces));
-        const writes = await writesSince();
-        return {
-          time: (shownAt - releasedAt()) / 1000,
-          objectWrites: writes.objects / objects,
-          namespaceWrites: writes.namespaces / namespaces,
-        };
-      }),
+    async measure(contender) {
+      const few = await deletePod(contender, size);
+      if (!isThisProject(contender)) return few;
+      const many = await deletePod(contender, { ...size, namespaces: size.manyNamespaces });
+      return { ...few, manyTime: many.time, growth: many.time / few.time };
+    },
   });

@@ -8,8 +8,17 @@ import { percentile } from '../../../test/support/statistics';
 import { bytesRead } from '../../rig/meters';
 import { IN_FLIGHT, populate, teams } from '../../rig/populate';
 import { Rig } from '../../rig/rig';
-import { installWatchers, shownTo, sidecarOf, sidecarsAtRest, sum, watchersOf } from '../../rig/sidecar/watchers';
-import { type Figure, count, figure, scenario } from '../../scenario';
+import { pausesDuring } from '../../rig/sidecar/pauses';
+import {
+  allShown,
+  installWatchers,
+  shownTo,
+  sidecarOf,
+  sidecarsAtRest,
+  sum,
+  watchersOf,
+} from '../../rig/sidecar/watchers';
+import { atMost, count, figure, scenario } from '../../scenario';
 import type { Size } from '../../sizes';
 
 const TEXT = 'x'.repeat(1950);
@@ -23,7 +32,7 @@ async function readMeters(rig: Rig) {
   return {
     events: ofSecrets('apiserver_watch_events_total'),
     // The API server counts an event's size once, however many watches it goes to.
-    bytes: sum(watchersOf(rig).map(sidecarOf).map(bytesRead)),
+    bytes: sum(watchersOf(rig).map((pod) => bytesRead(rig.contender === 'bare' ? pod : sidecarOf(pod)))),
     cpuMs: 1000 * Number(/^process_cpu_seconds_total (\S+)$/m.exec(text)?.[1]),
   };
 }
@@ -42,67 +51,54 @@ async function costOfUpdate(rig: Rig, subjects: ObjectRef[], updates: number) {
   return { events: each('events'), kilobytes: each('bytes') / 1000, cpuMs: each('cpuMs') };
 }
 
-/** Adds a shard. A namespace pauses from the SIGTERM of its donor until another controller has been shown all of it. */
-async function pausesOfScaleOut(rig: Rig, from: number, namespaces: string[]) {
-  const homes = await sidecarsAtRest(rig, from, namespaces);
-  const donors = watchersOf(rig);
-  await scale(rig.cluster, from + 1);
-  const newHomes = await sidecarsAtRest(rig, from + 1, namespaces);
-  const shown = new Map(await pMap(watchersOf(rig), async (pod) => [pod.name, await shownTo(pod)] as const));
-  const evicted = donors.filter(({ terminating }) => terminating);
-  const pauses = namespaces.flatMap((namespace) => {
-    const donor = evicted.find(({ name }) => name === homes[namespace]);
-    return donor ? (shown.get(newHomes[namespace])!.lastAddedIn[namespace] - donor.terminatedAt) / 1000 : [];
-  });
-  return { evictions: evicted.length, pauseP50: percentile(pauses, 50), pauseMax: percentile(pauses, 100) };
-}
-
 export function price({ sidecar: { price: size } }: Size) {
-  const { few, many } = size;
-  const counts = [...new Set([1, few, many])];
-  const each = (key: string, name: (shards: number) => string, unit: string) =>
-    counts.map((shards): [string, Figure] => [`${key}.${shards}`, figure(name(shards), unit)]);
-  return scenario<string>({
-    title: `Sidecar ring: the price, with ${count(size.objects)} objects in ${count(size.namespaces)} namespaces`,
-    contenders: ['ours'],
+  const { few, many, settleSeconds } = size;
+  const namespaces = teams(size.namespaces);
+
+  async function scaleTo(rig: Rig, shards: number): Promise<void> {
+    await scale(rig.cluster, shards);
+    await sidecarsAtRest(rig, shards, namespaces);
+    await allShown(rig, size.objects);
+  }
+
+  async function costOfScaling(rig: Rig) {
+    await scaleTo(rig, few);
+    const out = await pausesDuring(rig, namespaces, () => scaleTo(rig, few + 1));
+    const back = await pausesDuring(rig, namespaces, () => scaleTo(rig, few));
+    return {
+      outPods: out.endedPods,
+      outPause: percentile(out.seconds, 100),
+      inPods: back.endedPods,
+      inPause: percentile(back.seconds, 100),
+    };
+  }
+
+  return scenario({
+    title: `Sidecar ring: the price, with ${count(size.objects)} objects in ${count(size.namespaces)} namespaces (bare: one unsharded controller)`,
+    contenders: ['ours', 'bare'],
     rounds: 1,
     figures: {
-      ...Object.fromEntries([
-        ...each('events', (shards) => `events that the API server sends for one update, to ${shards}`, ''),
-        ...each('kilobytes', (shards) => `what the sidecars receive for it, in JSON, with ${shards}`, 'KB'),
-        ...each('cpuMs', (shards) => `the API server's CPU time for the update, with ${shards}`, 'ms'),
-      ]),
-      evictions: figure(`pods evicted to scale ${few} → ${few + 1}`, ''),
-      pauseP50: figure("pause of an evicted pod's namespaces, p50", 's'),
-      pauseMax: figure('the longest pause', 's'),
+      kilobytes: figure(`what the API server sends for one update, with ${many} shards`, 'KB', atMost(1.5, 'bare')),
+      events: figure('the events that it sends for the update', ''),
+      cpuMs: figure('its CPU time for the update', 'ms'),
+      outPods: figure(`pods that end to scale ${few} → ${few + 1}`, ''),
+      outPause: figure('the longest pause of a namespace in that', 's'),
+      inPods: figure(`pods that end to scale ${few + 1} → ${few}`, ''),
+      inPause: figure('the longest pause in that', 's'),
     },
     measure: (contender) =>
       Rig.during(contender, async (rig) => {
-        const namespaces = teams(size.namespaces);
         const subjects = await populate(rig.client, size);
         // Brings the objects to their size. The second time, it tells what the control plane's own watches get.
         await costOfUpdate(rig, subjects, subjects.length);
         const unwatched = await costOfUpdate(rig, subjects, size.updates);
-        const measured: Record<string, number> = {};
-        const measureWith = async (shards: number) => {
-          await scale(rig.cluster, shards);
-          await sidecarsAtRest(rig, shards, namespaces);
-          const { events, kilobytes, cpuMs } = await costOfUpdate(rig, subjects, size.updates);
-          measured[`events.${shards}`] = events - unwatched.events;
-          measured[`kilobytes.${shards}`] = kilobytes;
-          measured[`cpuMs.${shards}`] = cpuMs;
-        };
 
-        // Downwards, as a scale-in evicts nothing.
-        await installWatchers(rig, {
-          replicas: many,
-          watch: ['secrets', 'configmaps'],
-          settleSeconds: size.settleSeconds,
-        });
-        for (const shards of [many, few]) await measureWith(shards);
-        const pauses = await pausesOfScaleOut(rig, few, namespaces);
-        if (few > 1) await measureWith(1);
-        return { ...measured, ...pauses };
+        await installWatchers(rig, { replicas: many, watch: ['secrets', 'configmaps'], settleSeconds });
+        if (contender !== 'bare') await sidecarsAtRest(rig, many, namespaces);
+        await allShown(rig, size.objects);
+        const cost = await costOfUpdate(rig, subjects, size.updates);
+        const scaling = contender === 'bare' ? {} : await costOfScaling(rig);
+        return { ...cost, events: cost.events - unwatched.events, ...scaling };
       }),
   });
 }
