@@ -28,6 +28,8 @@ export class ControllerHealth {
   private container = { isReady: false, ends: -1 };
   private crashes = 0;
   private crashedAt = -Infinity;
+  /** The kubelet's back-off is no time that the controller has stayed up. */
+  private upSince = Infinity;
   private excusedUntil = -Infinity;
   private openWatches = 0;
   private readAt = -Infinity;
@@ -55,7 +57,9 @@ export class ControllerHealth {
     if (this.container.ends >= 0 && ends > this.container.ends) {
       if (now > this.excusedUntil) this.crashes = (now - this.crashedAt < FORGET_CRASHES_MS ? this.crashes : 0) + 1;
       [this.crashedAt, this.readAt, this.hasAskedToLead, this.unconfirmed] = [now, -Infinity, false, undefined];
+      this.upSince = Infinity;
     }
+    if (state.running) this.upSince = Math.min(this.upSince, now);
     this.container = { isReady: ready, ends: Math.max(ends, this.container.ends) };
   }
 
@@ -86,8 +90,9 @@ export class ControllerHealth {
     if (this.unconfirmed?.state !== state) this.unconfirmed = { state, since: now };
     const stayMs = Math.min(LONGEST_STAY_MS, STAYS_UP_MS * 2 ** this.crashes);
     const isGood = state === 'AtWork' || state === 'StandingBy';
-    const hasStayed = now - this.unconfirmed.since >= (isGood ? STAYS_UP_MS : 0) && now - this.crashedAt >= stayMs;
-    const isLooping = this.crashes >= CRASHES_IN_A_LOOP && (state === 'Starting' || now - this.crashedAt < stayMs);
+    const hasRecovered = this.crashes === 0 || now - this.upSince >= stayMs;
+    const hasStayed = now - this.unconfirmed.since >= (isGood ? STAYS_UP_MS : 0) && hasRecovered;
+    const isLooping = this.crashes >= CRASHES_IN_A_LOOP && !hasRecovered;
     if (state === 'Unresponsive') this.state = state;
     else if (isLooping) this.state = 'Crashing';
     else this.state = hasStayed ? state : 'Starting';
