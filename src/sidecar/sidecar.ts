@@ -59,6 +59,7 @@ export class Sidecar implements Runnable {
   private takingOverSince: number | undefined;
   private follower: { readonly uid: string; readonly askedAt: number } | undefined;
   private published = '';
+  private isFinishing = false;
 
   constructor(
     private readonly context: Context,
@@ -93,7 +94,7 @@ export class Sidecar implements Runnable {
   }
 
   get holdsShard(): boolean {
-    return !this.retired.signal.aborted && this.claim.held?.isHeld() === true;
+    return !this.retired.signal.aborted && !this.isFinishing && this.claim.held?.isHeld() === true;
   }
 
   get isReady(): boolean {
@@ -141,7 +142,7 @@ export class Sidecar implements Runnable {
     const facts = { holdsLease: this.holdsShard, ringLeads: this.ringLeads, owns };
     const reason = refusalOf(write, this.context.settings.sidecar, facts);
     if (reason) this.writes.noteRefused(write, reason);
-    else this.countWork(write.namespace ?? '');
+    else if (write.namespace !== undefined) this.countWork(write.namespace);
     return reason;
   }
 
@@ -262,6 +263,7 @@ export class Sidecar implements Runnable {
     const { clock } = this.context;
     const deadline = clock.now() + DISCONNECT_MS;
     while (this.health.isConnected && clock.now() < deadline) await clock.sleep(10);
+    this.isFinishing = true;
     // The kubelet also stops a sidecar whose liveness probe fails, and leaves the controller running.
     return (await this.writes.finish()) && !this.health.isConnected;
   }
