@@ -77,7 +77,7 @@ export class Claim implements Runnable {
       if (stop.aborted) return;
       this.context.log.warn({ error: messageOf(held.signal.reason) }, 'refusing writes until the Lease is back');
       this.options.onLapse();
-      held = await this.regain(stop, held.spec?.leaseDurationSeconds);
+      held = await this.regain(stop);
     }
   }
 
@@ -193,12 +193,12 @@ export class Claim implements Runnable {
     this.options.onView(view);
   }
 
-  /** While the Lease names this pod, nobody has acted as if it had gone. Resolves with nothing if it names another. */
-  private async regain(stop: AbortSignal, statedSeconds?: number): Promise<HeldLease | undefined> {
+  /** While the Lease names this pod, nobody has acted as if it had gone. One that was deleted may have named another. */
+  private async regain(stop: AbortSignal): Promise<HeldLease | undefined> {
     const name = claimName(this.shard ?? '');
     const outcome = await this.retry(stop, async () => {
       const lease = await this.leases.read(name);
-      return lease && !this.leases.isOurs(lease) ? 'Taken' : this.leases.take(name, lease, statedSeconds);
+      return this.leases.isOurs(lease) ? this.leases.take(name, lease) : 'Taken';
     });
     return outcome === 'Taken' ? undefined : outcome;
   }

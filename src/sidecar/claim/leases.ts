@@ -25,7 +25,7 @@ export class PodLeases {
   }
 
   /** Rejects with a conflict unless the Lease is still as it was read. */
-  async take(name: string, read: Lease | undefined, statedSeconds?: number): Promise<HeldLease> {
+  async take(name: string, read: Lease | undefined): Promise<HeldLease> {
     const { clock, settings } = this.context;
     const held = await takeLease(this.client, read, {
       clock,
@@ -36,7 +36,7 @@ export class PodLeases {
       annotations: this.annotations(),
       durationSeconds: settings.leaseDurationSeconds,
       // It may have been lengthened for the controller.
-      statedSeconds: this.isOurs(read) ? read.spec?.leaseDurationSeconds : statedSeconds,
+      statedSeconds: this.isOurs(read) ? read.spec?.leaseDurationSeconds : undefined,
       onError: warnOnError(this.context, "a request for the shard's Lease failed"),
     });
     held.annotate(this.annotations);
