@@ -95,20 +95,16 @@ export class ShardLeases implements Runnable {
     const { context, membership, holds, writer } = this;
     const { name } = lease;
     const state = membership.stateOf(lease);
-    const hold = holds.factsOf(name);
-    // A sidecar ring has no objects to land late or to search for, and a StatefulSet's next pod waits for this Lease.
-    // Only the writes of an earlier leader can still be on their way.
-    const isDone = this.ring.spec.sidecar !== undefined && hold.neededAt !== undefined;
-    const search = isDone ? 'done' : (this.searches.get(name) ?? 'due');
+    const search = this.searches.get(name) ?? (this.searcher() ? 'due' : 'unavailable');
     const { phase, action } = nextLeaseStep({
       lease,
       state,
       isRejoining: membership.isRejoining(lease),
       hasReadyShard: membership.ready.length > 0,
-      hold: { ...hold, search: this.searches.has(name) || this.searcher() ? search : 'unavailable' },
+      hold: { ...holds.factsOf(name), search },
       now: context.clock.now(),
       renewEveryMs: writer.holdMs / 6,
-      lingerMs: isDone ? 0 : lateWriteMs(this.ring) + RECONCILE_PAUSE_MS,
+      lingerMs: lateWriteMs(this.ring) + RECONCILE_PAUSE_MS,
     });
     const stored = this.tracker.stored(lease);
     if (!action || !stored) return;
