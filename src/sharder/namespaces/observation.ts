@@ -47,7 +47,7 @@ export type ObjectWrite = Requirement & { readonly objects: readonly ShardedObje
     { readonly kind: 'drain' } | { readonly kind: 'label'; readonly shard: string | undefined }
   );
 
-export interface Step {
+export interface NamespaceStep {
   readonly move: Move;
   /** Dead shards whose Leases the sharder must hold before the first write, and throughout. */
   readonly leasesToHold: readonly string[];
@@ -63,13 +63,13 @@ const BLOCKED_POLL_MS = 1000;
  * It polls in two cases that no watch of objects reports: the shard of a flagged namespace comes back, or a failover's
  * write of the record timed out and is stored after all.
  */
-export function block({ record, healthOf, hasNameClash }: Observation): Step {
+export function block({ record, healthOf, hasNameClash }: Observation): NamespaceStep {
   const mustPoll = record.draining || (record.shard !== undefined && healthOf(record.shard) === 'taken');
   const reason = hasNameClash ? 'LeaseNameClash' : 'NoReadyShard';
   return wait({ phase: 'Blocked', reason }, mustPoll ? BLOCKED_POLL_MS : undefined);
 }
 
-export function wait(move: Move, ms: number | undefined): Step {
+export function wait(move: Move, ms: number | undefined): NamespaceStep {
   return { move, leasesToHold: [], writes: [], requeueAfterMs: ms === undefined ? undefined : Math.max(0, ms) };
 }
 

@@ -13,7 +13,7 @@ import { noteSkipped } from '../planning/warnings';
 import type { ShardingOptions } from '../ring-kind';
 import { listObjects } from './list-objects';
 import { isOnlyRechecking } from './move';
-import type { Observation, Step } from './observation';
+import type { NamespaceStep, Observation } from './observation';
 import type { Planner } from './planner';
 import { isTooEarlyToPlace, nextStep } from './step';
 import { type Tracked, newTracked } from './tracked';
@@ -189,7 +189,7 @@ export class NamespaceReconciler implements Runnable {
     if (shard !== undefined && healthOf(shard) === 'dead') leases.holds.acquire(shard).catch(() => undefined);
   }
 
-  private async carryOut(namespace: ObjectMeta, step: Step, tracked: Tracked): Promise<Outcome> {
+  private async carryOut(namespace: ObjectMeta, step: NamespaceStep, tracked: Tracked): Promise<Outcome> {
     const { name } = namespace;
     const { writer, leases } = this.options;
     const { holds } = leases;
@@ -232,7 +232,7 @@ export class NamespaceReconciler implements Runnable {
     this.noteRead(written, tracked);
   }
 
-  private afterWrites({ writes }: Step, seen: Observation, outcome: Outcome, tracked: Tracked): void {
+  private afterWrites({ writes }: NamespaceStep, seen: Observation, outcome: Outcome, tracked: Tracked): void {
     const { clock, metrics } = this.context;
     const { ring, events } = this.options;
     const { recorded, refusals, endedBy, heldBack } = outcome;
@@ -248,7 +248,7 @@ export class NamespaceReconciler implements Runnable {
     Object.assign(tracked, { refusals, endedBy, heldBack, isSkipped });
   }
 
-  private requeue(name: string, { move, requeueAfterMs }: Step, tracked: Tracked): void {
+  private requeue(name: string, { move, requeueAfterMs }: NamespaceStep, tracked: Tracked): void {
     tracked.failure = tracked.refusedSince = undefined;
     if (move.phase !== 'Quiet') this.options.leases.holds.dropClaims(name);
     if (tracked.changedVersion > tracked.seenVersion) this.enqueue(name, PRIORITY.repair);
@@ -289,10 +289,10 @@ export class NamespaceReconciler implements Runnable {
   }
 }
 
-const labelCountOf = ({ writes }: Step): number =>
+const labelCountOf = ({ writes }: NamespaceStep): number =>
   writes.reduce((sum, write) => sum + (write.kind === 'label' && !write.isDryRun ? write.objects.length : 0), 0);
 
-function priorityOf(step: Step): number {
+function priorityOf(step: NamespaceStep): number {
   if (step.leasesToHold.length > 0) return PRIORITY.failover;
   return labelCountOf(step) > 0 ? PRIORITY.repair : PRIORITY.handover;
 }

@@ -4,8 +4,8 @@ import { isLive } from '../../membership/membership';
 import type { ShardedObject } from '../labels/objects';
 import { type Drain, STEADY, type Setback } from './move';
 import {
+  type NamespaceStep,
   type Observation,
-  type Step,
   type Write,
   block,
   deadShardsOf,
@@ -21,7 +21,7 @@ import {
 const RECHECK_AFTER_WRITE_MS = 2000;
 
 /** Records the shard and brings every object to it, waiting for nobody. */
-export function relabel(seen: Observation, shard: string, lastSetback?: Setback, drainBefore?: Drain): Step {
+export function relabel(seen: Observation, shard: string, lastSetback?: Setback, drainBefore?: Drain): NamespaceStep {
   const { record, now, hasNameClash } = seen;
   const placed = { shard, draining: false };
   const strays = seen.objects.filter((object) => isStray(object, placed));

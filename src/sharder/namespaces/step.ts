@@ -4,8 +4,8 @@ import { isLive } from '../../membership/membership';
 import type { ShardedObject } from '../labels/objects';
 import { type Drain, type Handover, type Move, type Quiet, STEADY, type Setback, setbackOf } from './move';
 import {
+  type NamespaceStep,
   type Observation,
-  type Step,
   type Write,
   block,
   deadShardsOf,
@@ -23,7 +23,7 @@ const MAX_BACKOFF_DOUBLINGS = 4;
 /** An attempt that is refused before the flag pauses nothing, so the next need not wait long. */
 const RETRY_UNBEGUN_MS = 15_000;
 
-export function nextStep(move: Move, seen: Observation): Step {
+export function nextStep(move: Move, seen: Observation): NamespaceStep {
   if (!seen.isCovered) return release(move, seen);
   const { record, refusal } = seen;
   const target = chooseTarget(seen, setbackOf(move));
@@ -77,7 +77,7 @@ function chooseTarget(seen: Observation, setback: Setback | undefined): string |
   return target;
 }
 
-function startHandover(seen: Observation, toDrain: readonly ShardedObject[], { setback }: Handover): Step {
+function startHandover(seen: Observation, toDrain: readonly ShardedObject[], { setback }: Handover): NamespaceStep {
   const { record, objects, target } = seen;
   const refusedBefore = objects.filter(({ uid }) => uid === setback?.refusal?.uid);
   const canBeCalledOff = seen.isCovered && isOnLiveShard(seen, record);
@@ -100,7 +100,7 @@ function drain(
   toDrain: readonly ShardedObject[],
   handover: Handover,
   before: Drain | undefined,
-): Step {
+): NamespaceStep {
   const { record, now, isCovered } = seen;
   const [top = []] = ownersFirst(toDrain);
   const progress = trackDrain(seen, top, before);
@@ -119,7 +119,7 @@ function drain(
   return nextStep({ phase: 'Draining', setback: undefined, skipped, drain: undefined }, seen);
 }
 
-function callOff(seen: Observation, home: string, { setback }: Handover, cause: Partial<Setback>): Step {
+function callOff(seen: Observation, home: string, { setback }: Handover, cause: Partial<Setback>): NamespaceStep {
   const { record, now, drainTimeoutMs } = seen;
   const count = (setback?.count ?? 0) + Number(record.draining);
   const backoffMs = drainTimeoutMs * 2 ** Math.min(count - 1, MAX_BACKOFF_DOUBLINGS);
@@ -143,7 +143,7 @@ function keepQuiet(seen: Observation, target: string | undefined, handover: Hand
 }
 
 /** A handover to nobody. Labels that were just removed would show a shard the deletion of children under its reconciles. */
-function release(move: Move, seen: Observation): Step {
+function release(move: Move, seen: Observation): NamespaceStep {
   const { record } = seen;
   const labelled = seen.objects.filter(({ shard, draining }) => shard !== undefined || draining);
   if (labelled.length === 0 && record.shard === undefined && !record.draining) return wait(STEADY, undefined);
