@@ -1,6 +1,8 @@
 /** The case that `weightBy: Load` has to meet: 30 equal namespaces on 3 shards, of which three on one do 80% of the work. */
+import { shardMapName } from '../../src/api/shares/map';
 import type { Cluster } from './cluster/cluster';
-import { assignmentIn } from './names';
+import type { Change } from './cluster/store';
+import { RING, assignmentIn } from './names';
 
 export const LOAD_NAMESPACES = 30;
 const BUSY = 36;
@@ -10,7 +12,7 @@ export class SkewedLoad {
   readonly work = new Map<string, number>();
   readonly quiet: string;
 
-  constructor(private readonly world: Cluster) {
+  constructor(private readonly world: Cluster & { homeOf?(namespace: string): string | undefined }) {
     const homes = Object.entries(this.homes());
     const busy = homes
       .filter(([, shard]) => shard === homes[0][1])
@@ -21,9 +23,9 @@ export class SkewedLoad {
   }
 
   homes(): Record<string, string> {
-    return Object.fromEntries(
-      this.world.store.list('namespaces').map((one) => [one.metadata.name, assignmentIn(one).shard!]),
-    );
+    const { world } = this;
+    const homeOf = (one: any) => world.homeOf?.(one.metadata.name) ?? assignmentIn(one).shard!;
+    return Object.fromEntries(world.store.list('namespaces').map((one) => [one.metadata.name, homeOf(one)]));
   }
 
   /** The busiest shard's work, divided by the mean. */
@@ -40,11 +42,13 @@ export class SkewedLoad {
     this.work.set(this.quiet, 1);
   }
 
-  /** How many writes of Namespaces there are meanwhile. */
+  /** How many writes of Namespaces, or of a sidecar ring's map, there are meanwhile. */
   async movesDuring(period: () => Promise<unknown>): Promise<number> {
     const { store } = this.world;
     const { version } = store;
     await period();
-    return store.history.slice(version).filter(({ resource }) => resource === 'namespaces').length;
+    const isMove = ({ resource, current }: Change) =>
+      resource === 'namespaces' || current?.metadata.name === shardMapName(RING);
+    return store.history.slice(version).filter(isMove).length;
   }
 }

@@ -16,10 +16,13 @@ const NOT_REACHED = {
   'runtime/certificate.ts': 'issueCertificate',
 };
 
+/** A plan goes through every bucket, and would take most of a run's time. */
+const FEW_BUCKETS: Edit = ['api/shares/map.ts', 'BUCKETS = 16_384', 'BUCKETS = 64'];
+
 /** Bundles the simulation with the source, so edited. Returns a function that runs jobs on it. */
 export async function simulator(edits: readonly Edit[] = []): Promise<(job: Job) => Promise<Report>> {
   const sources = new Map<string, string>();
-  for (const [file, text, replacement] of edits) {
+  for (const [file, text, replacement] of [FEW_BUCKETS, ...edits]) {
     const path = join(ROOT, 'src', file);
     const parts = (sources.get(path) ?? readFileSync(path, 'utf8')).split(text);
     if (parts.length !== 2) throw new Error(`${file} has ${parts.length - 1} times, and not once: ${text}`);

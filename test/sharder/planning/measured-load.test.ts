@@ -7,7 +7,6 @@ import { LOAD_NAMESPACES, SkewedLoad } from '../../simulation/load';
 import { LEASE_NAMESPACE } from '../../simulation/names';
 import { Scenario } from '../../simulation/scenario';
 import { Controller } from '../../simulation/sidecars/controller';
-import { install } from '../../simulation/sidecars/simulation';
 import { DEFAULT_SETTINGS, SidecarWorld } from '../../simulation/sidecars/world';
 import { Random } from '../../support/random';
 
@@ -51,9 +50,9 @@ async function sidecarRing() {
   const settings = { ...DEFAULT_SETTINGS, replicas: 3, namespaces: LOAD_NAMESPACES, election: 'none' as const };
   const world = new SidecarWorld(new Random(1), settings, await loadHash());
   const { clock, random, store } = world;
-  install(world);
+  await world.install();
   world.steering.changeSpec(BY_LOAD);
-  world.auditor.allowEvictions(1);
+  world.auditor.allowRounds(1);
   await clock.advance(30_000);
   const load = new SkewedLoad(world);
   void (async () => {

@@ -67,7 +67,7 @@ export abstract class Cluster<Settings extends ClusterSettings = ClusterSettings
   /** @param listedAt - for each resource, the version of the replica's latest list of the object's namespace */
   abstract onSharderPatch(resource: string, object: any, listedAt: Record<string, number>): void;
 
-  /** Answers a request to the Eviction API. */
+  /** Answers a request to evict or to delete a pod. */
   abstract evict(call: Call): unknown;
 
   /** The replica that the leader Lease names, if it is alive. */
@@ -105,7 +105,7 @@ export abstract class Cluster<Settings extends ClusterSettings = ClusterSettings
   /** Some replica leads again before a hold runs out. Says whether that allows a fault now, with an outage this long. */
   mayBeLeaderless(outageMs: number): boolean {
     const { clock, settings, store } = this;
-    const holds = store.list('leases').filter(({ spec }) => spec.holderIdentity === SHARDER_HOLDER);
+    const holds = store.list('leases').filter(({ spec }) => spec?.holderIdentity === SHARDER_HOLDER);
     // No Lease can be taken during an outage.
     const oldest = Math.min(clock.now() + outageMs, ...holds.map(({ spec }) => Date.parse(spec.renewTime) - EPOCH));
     // A follower has to see the Lease, wait for its duration, and try again.

@@ -10,7 +10,7 @@ export function loggerOf(world: Cluster, identity: string, bound: object = {}): 
   const write = (level: string) => (fields: any, message: string) => {
     world.log?.(`${identity}: ${message} ${JSON.stringify({ ...bound, ...fields })}`);
     if (fields.phase) world.note(`${fields.namespace ? 'move' : fields.shard ? 'Lease' : 'ring'} ${fields.phase}`);
-    if ((level === 'error' && !fields.reason) || (fields.error && !EXPECTED_ERROR.test(fields.error))) {
+    if ((level === 'error' && !fields.why) || (fields.error && !EXPECTED_ERROR.test(fields.error))) {
       world.auditor.report('No crash', `${identity}: ${message}: ${fields.stack ?? fields.error}`);
     }
   };

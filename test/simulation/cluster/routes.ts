@@ -42,7 +42,7 @@ export function answer(world: Cluster, call: Call): unknown {
   if (resource === 'selfsubjectaccessreviews') {
     return { status: { allowed: settings.mayWatch !== false || body.spec.resourceAttributes.verb !== 'watch' } };
   }
-  if (call.subresource === 'eviction') return world.evict(call);
+  if (resource === 'pods' && method !== 'GET') return world.evict(call);
   if (resource === 'controllerrings' && call.query.dryRun) return answerProbe(world);
   switch (method) {
     case 'POST':

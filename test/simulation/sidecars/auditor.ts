@@ -1,55 +1,73 @@
-import { drainLabel, pinAnnotation } from '../../../src/api/labels';
-import type { HeldLease } from '../../../src/kube/election';
+import type { RefusalReason } from '../../../src/api/reports/sidecar';
+import { claimName } from '../../../src/api/shares/leases';
+import type { ShardMap } from '../../../src/api/shares/map';
 import { keyOf } from '../../../src/kube/resource';
-import { RING, TENANT_LABEL, assignmentIn } from '../names';
+import type { Call } from '../cluster/routes';
+import { CHAIN, LEASE_NAMESPACE } from '../names';
 import type { Controller } from './controller';
 import type { Pod } from './pod';
-import { GROUP_LABEL, type SidecarWorld } from './world';
+import { unserved } from './rest';
+import type { SidecarWorld } from './world';
 
 /** The promises of a sidecar ring, and what else every run has to show. */
 export type Rule =
   | 'One writer'
   | 'One worker'
   | 'No lies'
-  | 'Children first'
-  /** What Children first is for: no owner gets a second child. */
-  | 'No duplicates'
-  | 'Hands off'
   | 'Never beside the original'
-  /** Donors go one at a time, and none more often than something has called for it. */
+  | 'An ordinary life'
+  | 'Hands off'
+  | 'No single point'
+  /** Only a pod with an old view or without a shard is evicted, and no more rounds begin than something has called for. */
   | 'Bounded evictions'
+  /** The ring is not green for long while a namespace is unserved. */
+  | 'Green means served'
   /** After the faults the ring comes to rest, with all its work done, and says so. */
   | 'Convergence'
   | 'No crash';
+
+/** For a Lease to be overdue, and the sharder to say so. */
+const NOTICE_MS = 30_000;
+/** What a fault can lead to takes this long: a Lease runs out, or a client backs off. */
+const AFTERMATH_MS = 65_000;
 
 /** Judges by what is stored and by what the controllers have and do. It knows nothing of the sharder's insides. */
 export class Auditor {
   /** The first of each rule. */
   readonly violations: { rule: Rule; detail: string }[] = [];
-  /** The Lease of an unsharded replica, while there is one that has won it. */
-  original: HeldLease | undefined;
-  /** By a namespace's name, the last shard that its label named. */
-  private readonly owners = new Map<string, string>();
-  /** How many evictions each donor may have suffered by now. */
-  private causes = 0;
-  /** By slot. */
-  private readonly evictions = new Map<number, number>();
-  private lastDonor: Pod | undefined;
+  readonly evicted: Pod[] = [];
+  /** By namespace, the pods that have written there, in order. */
+  private readonly writers = new Map<string, Pod[]>();
+  /** By a claim's name, its holder. A Lease that is deleted keeps the one that it had. */
+  private readonly holders = new Map<string, string | undefined>();
+  /** The pods whose view has at some time not been their shard's share, or that have lost their shard. */
+  private readonly dispensable = new Set<string>();
+  private roundsLeft = 0;
+  private leaderDisturbedUntil = 0;
+  private podsDisturbedUntil = 0;
+  private wasTruthfulAt = 0;
 
   constructor(private readonly world: SidecarWorld) {
     world.store.listeners.add(({ resource, current }) => {
-      const { shard } = assignmentIn(current);
-      if (resource === 'namespaces' && shard) this.owners.set(current.metadata.name, shard);
       if (resource === 'mutatingwebhookconfigurations') this.report('Hands off', 'there is a webhook configuration');
+      if (resource === 'leases' && current?.metadata.name.startsWith(claimName(''))) {
+        this.holders.set(current.metadata.name, current.spec?.holderIdentity);
+      }
     });
   }
 
-  /** No rule here is about speed. */
-  leaderIsDisturbedFor(): void {}
+  leaderIsDisturbedFor(ms: number): void {
+    this.leaderDisturbedUntil = Math.max(this.leaderDisturbedUntil, this.world.clock.now() + ms);
+  }
 
-  /** For a change that may cost each donor this many evictions. */
-  allowEvictions(count: number): void {
-    this.causes += count;
+  /** For a fault that can cost a pod its Lease, or keep it from hearing of a change. */
+  podsAreDisturbedFor(ms: number): void {
+    this.podsDisturbedUntil = Math.max(this.podsDisturbedUntil, this.world.clock.now() + ms + AFTERMATH_MS);
+  }
+
+  /** For a change that may take this many rounds. */
+  allowRounds(count: number): void {
+    this.roundsLeft += count;
   }
 
   report(rule: Rule, detail: string): void {
@@ -58,15 +76,50 @@ export class Auditor {
     this.world.log?.(`VIOLATION of ${rule}: ${detail}`);
   }
 
-  onWrite({ pod }: Controller, namespace: string): void {
-    const owner = this.owners.get(namespace);
-    if (owner !== pod.name) this.report('One writer', `${pod.name} writes in ${namespace}, which is ${owner}'s`);
-    if (this.original?.isHeld()) this.report('Never beside the original', `${pod.name} writes in ${namespace}`);
+  onRequest({ method, resource, namespace, query }: Call): void {
+    const isTenants = resource === 'namespaces' || (CHAIN.includes(resource) && namespace !== LEASE_NAMESPACE);
+    if (method !== 'GET' && !query.dryRun && isTenants) this.report('Hands off', `${method} of ${resource}`);
   }
 
-  onChild({ pod }: Controller, resource: string, owner: any): void {
-    if (this.world.childrenOf(resource, owner).length === 0) return;
-    this.report('No duplicates', `${pod.name} gives ${keyOf(owner.metadata)} a second child`);
+  onMap(map: ShardMap | undefined, before: ShardMap | undefined): void {
+    const { world } = this;
+    for (const pod of world.running) if (!this.hasCurrentView(pod)) this.dispensable.add(pod.uid);
+    if (!map?.round || before?.round) return;
+    const { reason, donors, receivers } = map.round;
+    world.note(`round for ${reason}`);
+    if (reason !== 'Unserved' && Object.keys(donors).length > 1)
+      this.report('Bounded evictions', `a round has the donors ${Object.keys(donors)}`);
+    if (receivers.some((name) => name in donors)) this.report('Bounded evictions', 'a shard both gains and loses');
+    if (!before) return;
+    if (--this.roundsLeft < 0) this.report('Bounded evictions', `nothing has called for this round for ${reason}`);
+  }
+
+  onEviction(pod: Pod): void {
+    this.evicted.push(pod);
+    const isSound = pod.proxy?.sidecar.holdsShard && this.hasCurrentView(pod) && !this.dispensable.has(pod.uid);
+    if (isSound && !this.arePodsDisturbed) this.report('Bounded evictions', `${pod.name} is evicted for nothing`);
+  }
+
+  onWrite({ pod }: Controller, namespace: string): void {
+    const writers = this.writers.get(namespace) ?? [];
+    const last = writers.at(-1);
+    if (last !== pod && writers.includes(pod))
+      this.report('One writer', `${pod.name} writes in ${namespace} again, after ${last!.name}`);
+    if (last !== pod) this.writers.set(namespace, [...writers, pod]);
+    if (![...this.holders.values()].includes(pod.uid))
+      this.report('One writer', `${pod.name} writes in ${namespace}, and holds no shard`);
+    for (const other of this.world.running) {
+      const { process, sidecar, view } = other.proxy ?? {};
+      if (other !== pod && process?.isAlive && view?.owns(namespace) && sidecar!.holdsShard)
+        this.report('One writer', `${pod.name} writes in ${namespace}, as ${other.name} may`);
+    }
+    if (this.isOriginalWorking) this.report('Never beside the original', `${pod.name} writes in ${namespace}`);
+  }
+
+  onRefusal(pod: Pod, namespace: string, reason: RefusalReason): void {
+    const isExcused = reason !== 'NamespaceNotOwned' && this.arePodsDisturbed;
+    if (pod.controller?.shown.has(namespace) && !isExcused)
+      this.report('An ordinary life', `a write of ${pod.name} in ${namespace} is refused: ${reason}`);
   }
 
   onForgotten({ pod }: Controller, resource: string, object: any): void {
@@ -77,102 +130,48 @@ export class Auditor {
   onReconcile(controller: Controller): void {
     const { world } = this;
     const { pod, informers } = controller;
-    if (this.original?.isHeld()) this.report('Never beside the original', `${pod.name} is at work`);
-    for (const [depth, { resource, objects }] of informers.slice(0, -1).entries()) {
-      const below = informers[depth + 1];
-      for (const child of world.objects(below.resource)) {
-        const isMissed =
-          child.createdBy !== pod.uid && objects.has(child.ownerUid) && !below.objects.has(child.metadata.uid);
-        // A controller that has lost a namespace is not shown what its next shard makes.
-        const isOwn = this.owners.get(child.metadata.namespace) === pod.name && pod.proxy!.sidecar.isServing;
-        if (isMissed && isOwn)
-          this.report('Children first', `${pod.name} has one of ${resource} without its ${keyOf(child.metadata)}`);
-      }
-    }
-    if (world.settings.election === 'none') return;
     const own = this.namespacesOf(controller);
-    for (const { controller: other, name } of world.members.pods) {
+    if (own.size > 0 && this.isOriginalWorking) this.report('Never beside the original', `${pod.name} is at work`);
+    for (const { resource, objects, version } of informers.slice(0, -1)) {
+      const isMissed = ({ metadata: { namespace, uid, resourceVersion } }) =>
+        own.has(namespace) && Number(resourceVersion) <= Number(version) && !objects.has(uid);
+      const missed = world.objects(resource).find(isMissed);
+      if (missed) this.report('An ordinary life', `${pod.name} was never shown ${keyOf(missed.metadata)}`);
+    }
+    // One that does not elect cannot be told to stop.
+    if (!world.elects && this.arePodsDisturbed) return;
+    for (const { controller: other, name } of world.running) {
       const shared =
         other !== controller && other?.isWorking && [...this.namespacesOf(other)].find((one) => own.has(one));
       if (shared) this.report('One worker', `${pod.name} and ${name} both work in ${shared}`);
     }
   }
 
-  onEviction(pod: Pod): void {
-    const { world, lastDonor } = this;
-    const hasStopped = pod.proxy?.sidecar.obsoleteSignal.aborted;
-    world.note(hasStopped ? 'stopped pod evicted' : 'donor evicted');
-    if (hasStopped) return;
-    if (lastDonor?.proxy?.process.isAlive && lastDonor.controller?.isWorking && lastDonor.proxy.sidecar.isServing) {
-      this.report('Bounded evictions', `${pod.name} is evicted while ${lastDonor.name} is still at work`);
-    }
-    this.lastDonor = pod;
-    const count = (this.evictions.get(pod.slot) ?? 0) + 1;
-    this.evictions.set(pod.slot, count);
-    if (count > this.causes) {
-      this.report('Bounded evictions', `${pod.name} is eviction ${count} of its slot, for ${this.causes} causes`);
-    }
-  }
-
-  /** What is not yet as it should be, if anything. */
-  unrest(): string | undefined {
-    const { store, members } = this.world;
-    if (!members.isRolledOut) return 'the pods are not all ready';
-    const { status } = store.get('controllerrings', { name: RING });
-    const converged = status?.conditions.find(({ type }) => type === 'Converged');
-    // Whether a drained shard may keep a namespace is judged below.
-    if (converged?.status !== 'True' && converged?.reason !== 'DrainBlocked')
-      return `the ring says: ${converged?.message}`;
-    for (const namespace of store.list('namespaces')) {
-      const problem = this.misplacement(namespace) ?? this.undoneWork(namespace);
-      if (problem) return `${namespace.metadata.name} ${problem}`;
-    }
-    return undefined;
-  }
-
-  private misplacement(namespace: any): string | undefined {
-    const { store, members, settings, steering } = this.world;
-    const { shard } = assignmentIn(namespace);
-    const { labels } = namespace.metadata;
-    if (labels[drainLabel(RING)]) return 'has the drain label';
-    if (labels[TENANT_LABEL] !== 'true') return shard && 'has left the ring, and has a label';
-    const isShard = (name: string) => members.pods.some((pod) => pod.name === name);
-    if (!isShard(shard!)) return `is on ${shard}`;
-    const names = members.pods.map(({ name }) => name);
-    const pinOf = ({ metadata }) => metadata.annotations?.[pinAnnotation(RING)];
-    const group = settings.placement === 'Balanced' ? labels[GROUP_LABEL] : undefined;
-    const isPinnedWith = (other: any) => other.metadata.labels[GROUP_LABEL] === group && isShard(pinOf(other));
-    const followsPin = group && !isShard(pinOf(namespace)) && store.list('namespaces').some(isPinnedWith);
-    const allowed = followsPin ? [] : steering.shardsFor(namespace, names, group);
-    if (allowed.length > 0 && !allowed.includes(shard!)) return `is not on ${allowed}`;
-    // A cordoned shard keeps its part of a group.
-    if (!group || isShard(pinOf(namespace)) || names.some((name) => steering.cordonOf(name))) return undefined;
-
-    const isPeer = (other: any) =>
-      labels[GROUP_LABEL] !== undefined &&
-      other.metadata.labels[GROUP_LABEL] === labels[GROUP_LABEL] &&
-      other.metadata.labels[TENANT_LABEL] === 'true' &&
-      !isShard(pinOf(other));
-    const peers = store.list('namespaces').filter(isPeer);
-    return peers.some((other) => assignmentIn(other).shard !== shard) ? 'is parted from its group' : undefined;
-  }
-
-  private undoneWork(namespace: any): string | undefined {
+  /** Call it every few seconds. */
+  checkStatus(): void {
     const { world } = this;
-    const { name, controller } = world.members.pods.find((pod) => pod.name === assignmentIn(namespace).shard) ?? {};
-    if (!controller) return undefined;
-    if (!controller.isWorking) return `is on ${name}, whose controller is not at work`;
-    const isHere = ({ metadata }) => metadata.namespace === namespace.metadata.name;
-    for (const [depth, { resource, objects }] of controller.informers.entries()) {
-      const stored = world.objects(resource).filter(isHere);
-      const cached = [...objects.values()].filter(isHere);
-      const isSame = stored.length === cached.length && stored.every(({ metadata }) => objects.has(metadata.uid));
-      if (!isSame) return `has other ${resource} than the cache of ${name}`;
-      const isOwner = depth < controller.informers.length - 1;
-      if (isOwner && stored.some((owner) => world.childrenOf(resource, owner).length === 0))
-        return `has childless ${resource}`;
-    }
-    return undefined;
+    const now = world.clock.now();
+    const isGreen = ['Ready', 'ShardsAvailable', 'Converged'].every((type) => world.condition(type)?.status === 'True');
+    const isExcused = !world.leader || now < this.leaderDisturbedUntil || this.arePodsDisturbed;
+    const [namespace] = isGreen && !isExcused ? unserved(world) : [];
+    if (namespace === undefined) this.wasTruthfulAt = now;
+    else if (now - this.wasTruthfulAt > NOTICE_MS) this.report('Green means served', `nobody serves ${namespace}`);
+  }
+
+  private get arePodsDisturbed(): boolean {
+    return this.world.clock.now() < this.podsDisturbedUntil;
+  }
+
+  private get isOriginalWorking(): boolean {
+    return this.world.originals.some(({ isWorking }) => isWorking);
+  }
+
+  /** A pod that has no view yet will take the current one. */
+  private hasCurrentView({ journal }: Pod): boolean {
+    const [view] = journal.flatMap((entry) => ('view' in entry ? entry.view : []));
+    if (!view) return true;
+    const { revision } = JSON.parse(Object.values(view.data).join()).shards[view.shard];
+    return revision === this.world.map?.shards[view.shard]?.revision;
   }
 
   /** Where it has main objects that still exist. */

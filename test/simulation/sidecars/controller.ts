@@ -1,6 +1,6 @@
 /**
  * A controller that knows nothing of sharding. Like the ReplicaSet controller, it gives each owner a child with a
- * generated name if its cache shows none, and then waits to see that child. So a partial cache makes it create a second.
+ * generated name if its cache shows none, and then waits to see that child.
  */
 import { heldSpec } from '../../../src/kube/lease';
 import { Process } from '../cluster/process';
@@ -9,8 +9,9 @@ import { CHAIN, groupResource } from '../names';
 import { ModelInformer } from './informer';
 import type { Pod } from './pod';
 import type { Proxy } from './proxy';
-import { ELECTION_LEASE, type SidecarWorld } from './world';
+import type { SidecarWorld } from './world';
 
+export const ELECTION_LEASE = { namespace: 'kube-system', name: 'stock-controller' };
 /** client-go's defaults. */
 export const ELECTION = { durationSeconds: 15, renewDeadlineMs: 10_000, retryMs: 2000 };
 const RESYNC_MS = 2000;
@@ -19,6 +20,8 @@ export class Controller {
   readonly process: Process;
   /** Owners first. */
   readonly informers: readonly ModelInformer[];
+  /** The namespaces of which it has been shown an object. */
+  readonly shown = new Set<string>();
   /** By the owner's uid: the child that was asked for, once the API server has answered. */
   private readonly expected = new Map<string, any>();
   private renewedAt: number | undefined;
@@ -43,9 +46,13 @@ export class Controller {
 
   start(): void {
     const { election } = this.world.settings;
-    if (election !== 'before informers') this.startInformers();
-    if (election !== 'none') void this.elect();
-    this.resync();
+    const { bootMs = 0, exits } = this.pod.release;
+    this.process.after(bootMs, () => {
+      if (election !== 'before informers') this.startInformers();
+      if (election !== 'none') void this.elect();
+      if (exits === 'after one request') this.process.after(5, () => this.pod.endController());
+      this.resync();
+    });
   }
 
   call<T>(serve: (proxy: Proxy, closed: AbortSignal) => T | Promise<T>): Promise<T> {
@@ -106,6 +113,7 @@ export class Controller {
 
   private reconcileAll(): void {
     if (!this.isWorking) return;
+    if (this.pod.release.exits) return this.pod.endController();
     this.world.auditor.onReconcile(this);
     for (const [depth, { objects, resource }] of this.informers.slice(0, -1).entries()) {
       const below = this.informers[depth + 1];
@@ -125,16 +133,18 @@ export class Controller {
     const { namespace, uid } = owner.metadata;
     const create = () => {
       if (!world.exists(ownerResource, owner)) throw refusal(404, 'NotFound');
-      world.auditor.onChild(this, ownerResource, owner);
       const metadata = { namespace, generateName: `${resource}-` };
-      return world.store.create(resource, { metadata, ownerUid: uid, createdBy: pod.uid });
+      return world.store.create(resource, { metadata, ownerUid: uid, createdBy: pod.name });
     };
     expected.set(uid, undefined);
     try {
       expected.set(uid, await this.write('create', resource, namespace, create));
     } catch (error: any) {
-      // Only a sidecar that dies leaves the outcome unknown, and its successor serves nothing.
-      if (error.message !== 'connection reset') this.process.after(500, () => expected.delete(uid));
+      // If its connection broke, the child may yet be stored. It finds that out, as by a read past its cache.
+      await this.process.sleep(error.message === 'connection reset' ? world.settings.quietMs : 500);
+      const [child] = world.childrenOf(ownerResource, owner);
+      if (child) expected.set(uid, child);
+      else expected.delete(uid);
     }
   }
 

@@ -1,39 +1,48 @@
 import { shardLabel } from '../../../src/api/labels';
-import { KubeClient } from '../../../src/kube/client';
-import { acquireLease } from '../../../src/kube/election';
-import { Connection } from '../cluster/connection';
+import { reservationName } from '../../../src/api/shares/leases';
 import { CLUSTER_FAULTS } from '../cluster/faults';
-import { Process } from '../cluster/process';
+import type { Call } from '../cluster/routes';
+import { CANARY } from '../cluster/steering';
 import { CHAIN, LEASE_NAMESPACE, RING, TENANT_LABEL } from '../names';
-import { ELECTION } from './controller';
+import { Original } from './original';
 import type { Pod } from './pod';
-import { ELECTION_LEASE, GROUP_LABEL, type SidecarWorld } from './world';
+import { GROUP_LABEL, MAP_REF, POOL_LABEL, type SidecarWorld, claimRef } from './world';
 
 /** Returns false if there is nothing for it to strike now. */
 type Fault = (world: SidecarWorld) => unknown;
 
 const MOST = { apps: 12, namespaces: 10, replicas: 4 };
+/** Each shard gives once, the pool's too. */
+export const REBALANCING = MOST.replicas + 1;
 
 const someNamespace = ({ store, random }: SidecarWorld): string => random.pick(store.list('namespaces')).metadata.name;
-const label = ({ store }: SidecarWorld, name: string, labels: object) =>
-  store.get('namespaces', { name }) && store.patch('namespaces', { name }, { metadata: { labels } });
 /** From a moment to longer than any Lease lasts. */
 const someTimeMs = ({ random }: SidecarWorld) => random.between(1, random.pick([500, 5000, 50_000]));
 
-/** A pod that fails may come back, or be replaced, as an empty shard. That is a change of the shards. */
-function podFault(strike: (pod: Required<Pod>, world: SidecarWorld) => unknown, causes = 1): Fault {
+/** A change, and how many rounds it may take. */
+const costing =
+  (rounds: number, change: Fault): Fault =>
+  (world) =>
+    change(world) !== false && world.auditor.allowRounds(rounds);
+
+/** A fault of one pod that has started, and which lasts `ms`. */
+function podFault(strike: (pod: Required<Pod>, ms: number, world: SidecarWorld) => unknown): Fault {
   return (world) => {
-    const running = world.members.pods.filter(
-      ({ proxy, controller }) => proxy?.process.isAlive && controller?.process.isAlive,
-    );
-    if (running.length === 0 || strike(world.random.pick(running) as Required<Pod>, world) === false) return false;
-    world.auditor.allowEvictions(causes);
+    const started = world.pods.filter(({ proxy, controller }) => proxy?.process.isAlive && controller?.process.isAlive);
+    return started.length > 0 && strike(world.random.pick(started) as Required<Pod>, someTimeMs(world), world);
   };
 }
 
-/** Pods that start further apart than the ring takes to settle are separate changes. */
-export function allowForNewPods({ auditor, settings }: SidecarWorld, count: number, together: number): void {
-  auditor.allowEvictions(settings.settleMs > settings.startMs + 1000 ? together : count);
+/** One that can cost the pod its shard, and leave the shard without a pod for longer than `rejoinSeconds`. */
+const leaseFault = (strike: Parameters<typeof podFault>[0]): Fault =>
+  podFault((pod, ms, world) => {
+    world.auditor.podsAreDisturbedFor(ms);
+    allowForVacancy(world);
+    return strike(pod, ms, world);
+  });
+
+function allowForVacancy({ auditor, settings }: SidecarWorld): void {
+  if (settings.rejoinMs > 0) auditor.allowRounds(1 + REBALANCING);
 }
 
 function cutOff(pod: Pod, ms: number, { clock }: SidecarWorld): void {
@@ -42,7 +51,26 @@ function cutOff(pod: Pod, ms: number, { clock }: SidecarWorld): void {
   for (const watch of pod.proxy?.upstream.watches ?? []) watch.end('reset');
 }
 
-/** What users do in every run. None of it may cost an eviction. */
+function stopSharderFor(ms: number, world: SidecarWorld): boolean {
+  if (!world.leader) return false;
+  world.stopSharder();
+  world.auditor.leaderIsDisturbedFor(ms + world.settings.leaderLeaseSeconds * 1300);
+  for (const delayMs of [ms, ms + 1000]) world.later(delayMs, () => world.startReplica());
+  return true;
+}
+
+function createNamespace(world: SidecarWorld, name: string): void {
+  const { random, store } = world;
+  const labels = {
+    [TENANT_LABEL]: 'true',
+    ...(random.chance(0.3) && { [GROUP_LABEL]: random.pick(['red', 'blue']) }),
+    ...(random.chance(0.3) && { [POOL_LABEL]: CANARY }),
+  };
+  store.create('namespaces', { metadata: { name, labels } });
+  world.createApp(name);
+}
+
+/** What users do in every run. None of it may cost a round, unless it leaves a shard idle. */
 export const TRAFFIC: Record<string, Fault> = {
   create: (world) => world.objects(CHAIN[0]).length < MOST.apps && world.createApp(someNamespace(world)),
 
@@ -52,75 +80,93 @@ export const TRAFFIC: Record<string, Fault> = {
     return !!object && world.delete(resource, object);
   },
 
-  'new namespace'(world) {
-    if (world.store.list('namespaces').length >= MOST.namespaces) return false;
-    const name = `new-${world.store.version}`;
-    world.createNamespace(name);
-    world.createApp(name);
-  },
+  'new namespace': (world) =>
+    world.store.list('namespaces').length < MOST.namespaces && createNamespace(world, `new-${world.store.version}`),
 };
 
-/** What operators do. Each run has some of these. */
+/** What operators and tenants do. Each run has some of these. */
 export const CHANGES: Record<string, Fault> = {
-  'scale-out'(world) {
-    const { members, random } = world;
-    if (members.replicas === MOST.replicas) return false;
-    const count = random.between(1, MOST.replicas - members.replicas);
-    members.replicas += count;
-    // A rolling update adds them one by one.
-    allowForNewPods(world, count, members.own.every(({ template }) => template === members.template) ? 1 : count);
+  'scale-out': costing(2 * REBALANCING, ({ stock, random, originals }) => {
+    // Unsharded replicas are the user's to scale.
+    if (stock.replicas === MOST.replicas || originals.some(({ process }) => process.isAlive)) return false;
+    stock.scale(random.between(stock.replicas + 1, MOST.replicas));
+  }),
+
+  'scale-in': costing(
+    2 * REBALANCING,
+    ({ stock, random }) => stock.replicas > 1 && stock.scale(random.between(1, stock.replicas - 1)),
+  ),
+
+  rollout(world) {
+    world.stock.roll({ bootMs: world.random.pick([0, 0, 8000]) });
+    allowForVacancy(world);
   },
 
-  'scale-in': ({ members, random }) =>
-    members.replicas > 1 && (members.replicas = random.between(1, members.replicas - 1)),
-
-  'rolling update'({ members, auditor, settings }) {
-    if (!members.isRolledOut) return false;
-    members.template++;
-    if (settings.kind === 'StatefulSet' && settings.rejoinMs === 0) auditor.allowEvictions(members.replicas);
+  rollback(world) {
+    const { stock, random } = world;
+    const { release } = stock;
+    if (release.exits) return false;
+    // An ordered StatefulSet never replaces a pod that is not ready.
+    const mayBreak = world.settings.strategy !== 'Ordered';
+    stock.roll({ exits: mayBreak ? random.pick([undefined, 'after one request'] as const) : undefined });
+    world.later(random.between(1000, 40_000), () => stock.roll(release));
+    allowForVacancy(world);
   },
 
-  pin(world) {
-    const pod = world.random.pick(world.members.active);
-    if (!pod) return false;
-    world.pin(someNamespace(world), pod.name);
-    // A StatefulSet's pod can be replaced before a new leader has taken its Lease, and the pin still has to be met.
-    world.auditor.allowEvictions(world.settings.kind === 'StatefulSet' ? 2 : 1);
-  },
+  pin: costing(
+    2,
+    (world) => world.shards.length > 0 && world.pin(someNamespace(world), world.random.pick(world.shards)),
+  ),
 
-  group(world) {
-    label(world, someNamespace(world), { [GROUP_LABEL]: world.random.pick(['red', 'blue']) });
-    world.auditor.allowEvictions(world.settings.kind === 'StatefulSet' ? 2 : 1);
-  },
+  group: costing(2, (world) =>
+    world.label(someNamespace(world), { [GROUP_LABEL]: world.random.pick(['red', 'blue']) }),
+  ),
 
-  cordon(world) {
-    const { auditor, clock, random, steering } = world;
-    const pod = random.pick(world.members.pods);
-    if (!pod || !steering.cordon(pod.name, random.pick(['true', 'drain'] as const))) return false;
-    if (random.chance(0.6)) clock.after(someTimeMs(world), () => steering.cordon(pod.name, null));
-    // The drain, and then the shard or its replacement is an empty one.
-    auditor.allowEvictions(world.settings.kind === 'StatefulSet' ? 3 : 2);
-  },
+  cordon: costing(1 + REBALANCING, (world) => {
+    const { random } = world;
+    const shard = random.pick(world.shards);
+    if (!shard || !world.cordon(shard, random.pick(['true', 'drain'] as const))) return false;
+    if (random.chance(0.6)) world.later(someTimeMs(world), () => world.cordon(shard, null));
+  }),
 
   pause(world) {
     world.steering.pause(true);
-    world.clock.after(someTimeMs(world), () => world.steering.pause(false));
+    world.later(someTimeMs(world), () => world.steering.pause(false));
   },
 
-  pool(world) {
-    world.steering.drawPool();
-    world.members.hasCanary = true;
-    // A shard that has given all its namespaces to the pool is an empty one.
-    world.auditor.allowEvictions(world.settings.kind === 'StatefulSet' ? 3 : 2);
-  },
+  'pool by percent': costing(2 * REBALANCING, (world) =>
+    world.setPool({ percent: world.random.pick([0, 50, 100]), fallback: world.random.chance(0.6) }),
+  ),
 
-  'namespace unselected'(world) {
+  'pool by selector': costing(3 * REBALANCING, (world) => {
+    world.setPool({ namespaceSelector: { matchLabels: { [POOL_LABEL]: CANARY } }, fallback: world.random.chance(0.6) });
     const name = someNamespace(world);
-    label(world, name, { [TENANT_LABEL]: 'false' });
-    if (world.random.chance(0.5))
-      world.clock.after(someTimeMs(world), () => label(world, name, { [TENANT_LABEL]: 'true' }));
-    world.auditor.allowEvictions(2);
-  },
+    world.later(someTimeMs(world), () => world.label(name, { [POOL_LABEL]: CANARY }));
+  }),
+
+  'namespace leaves': costing(2, (world) => {
+    const name = someNamespace(world);
+    if (!world.settings.hasSelector) return false;
+    world.label(name, { [TENANT_LABEL]: 'false' });
+    if (world.random.chance(0.5)) world.later(someTimeMs(world), () => world.label(name, { [TENANT_LABEL]: 'true' }));
+  }),
+
+  'namespace joins': costing(1, (world) => {
+    const { store, random, settings } = world;
+    if (!settings.hasSelector || store.list('namespaces').length >= MOST.namespaces) return false;
+    const name = `late-${store.version}`;
+    store.create('namespaces', { metadata: { name, labels: {} } });
+    store.create(CHAIN.at(-1)!, { metadata: { namespace: name, generateName: 'root-ca-' } });
+    if (random.chance(0.3)) world.createApp(name);
+    world.later(someTimeMs(world), () => world.label(name, { [TENANT_LABEL]: 'true' }) && world.createApp(name));
+  }),
+
+  're-created Namespace': costing(1, (world) => {
+    if (world.store.list('namespaces').length === 1) return false;
+    const name = someNamespace(world);
+    world.deleteNamespace(name);
+    world.later(world.random.pick([1, 1, 2000, 20_000]), () => createNamespace(world, name));
+  }),
 };
 
 /** Each run has some of these too. */
@@ -129,94 +175,137 @@ export const FAULTS: Record<string, Fault> = {
 
   'API server down'(world) {
     if (CLUSTER_FAULTS['API server down'](world) === false) return false;
-    for (const pod of world.members.pods) cutOff(pod, world.network.downUntil - world.clock.now(), world);
+    const ms = world.network.downUntil - world.clock.now();
+    world.auditor.podsAreDisturbedFor(ms);
+    for (const pod of world.running) cutOff(pod, ms, world);
   },
 
-  'pod deleted': podFault((pod) => pod.terminate()),
-  'node lost': podFault((pod, world) => pod.lose(someTimeMs(world))),
-  'pod cut off': podFault((pod, world) => cutOff(pod, someTimeMs(world), world)),
-  /** As when its own token is refused: the controller's requests still get through. */
-  'sidecar cut off': podFault(({ proxy }, world) => proxy.connection.cutOffFor(someTimeMs(world))),
-  'sidecar killed': podFault((pod) => pod.killSidecar()),
-  'sidecar frozen': podFault(({ proxy }, world) => (proxy.process.frozenUntil = world.clock.now() + someTimeMs(world))),
-  'controller killed': podFault((pod) => pod.endController(), 0),
-  'controller frozen': podFault(
-    ({ controller: { process } }, world) => (process.frozenUntil = process.now() + someTimeMs(world)),
-  ),
+  'late commits'(world) {
+    CLUSTER_FAULTS['late commits'](world);
+    world.auditor.podsAreDisturbedFor(0);
+  },
 
-  'stalled informer': podFault(
-    ({ controller }, { random }) => random.pick(controller.informers).stream.stall(random.between(500, 8000)),
-    0,
-  ),
+  'no sharder': (world) => stopSharderFor(someTimeMs(world), world),
 
-  "sidecar's watch stalled": podFault(({ proxy }, { random }) => {
-    const watch = random.pick([...proxy.upstream.watches, ...proxy.connection.watches]);
-    return !!watch && watch.stream.stall(random.between(500, 8000));
-  }, 0),
+  'sharder dies within a round'(world) {
+    const strike = () => {
+      if (world.map?.round && world.store.listeners.delete(strike) && world.isInjectingFaults)
+        stopSharderFor(someTimeMs(world), world);
+    };
+    world.store.listeners.add(strike);
+  },
 
-  "sidecar's watch expired": podFault(({ proxy }, { random }) => {
-    const watch = random.pick([...proxy.upstream.watches]);
-    return !!watch && watch.end(random.pick(['expired', 'reset']));
-  }, 0),
-
-  'write into any namespace': podFault(({ controller }, world) => {
-    const app = world.random.pick(world.objects(CHAIN[0]));
-    return !!app && controller.touch(CHAIN[0], app);
-  }, 0),
-
-  /** Once for each name: the sharder's create cannot tell that the shard was back in between. */
-  'Lease deleted': podFault(({ name }, { store }) => {
-    const lease = store.get('leases', { namespace: LEASE_NAMESPACE, name });
-    const wasDeleted = store.history.some(({ current, previous }) => !current && previous.metadata.name === name);
-    return lease?.spec.holderIdentity === name && !wasDeleted && store.delete('leases', lease.metadata);
+  /** It goes on seeing a shard without a pod, after the next pod has claimed it. */
+  "sharder's Leases stall at a release": leaseFault((pod, _, world) => {
+    const { store, leader, clock } = world;
+    const watch = [...(leader?.connection.watches ?? [])].filter(({ resource }) => resource === 'leases');
+    const strike = () => {
+      if (world.running.has(pod) || !store.listeners.delete(strike)) return;
+      clock.after(200, () => watch.forEach(({ stream }) => stream.stall(14_000)));
+      world.auditor.leaderIsDisturbedFor(15_000);
+    };
+    store.listeners.add(strike);
+    pod.terminate();
   }),
 
-  'label removed': (world) => label(world, someNamespace(world), { [shardLabel(RING)]: null }),
+  /** The next pod is paused between its read of the map and its claim, and no sharder is there when it goes on. */
+  'claim races a new map': leaseFault((pod, _, world) => {
+    const { clock, requestListeners, random } = world;
+    const strike = ({ method, name }: Call) => {
+      const next = world.pods.find(({ proxy }) => proxy && !proxy.view);
+      if (method !== 'GET' || name !== MAP_REF.name || !next) return;
+      const ms = random.between(5000, 40_000);
+      requestListeners.delete(strike);
+      next.proxy!.process.frozenUntil = clock.now() + ms;
+      world.auditor.podsAreDisturbedFor(ms);
+      world.later(ms, () => stopSharderFor(5000, world));
+    };
+    requestListeners.add(strike);
+    pod.terminate();
+  }),
 
-  'label writes lost'(world) {
-    world.network.lostWrites = { resource: 'namespaces', until: world.clock.now() + someTimeMs(world) };
-    world.auditor.allowEvictions(1);
+  'pod deleted': podFault((pod, _, world) => {
+    pod.terminate();
+    allowForVacancy(world);
+  }),
+
+  'pod deleted by force': leaseFault((pod, ms) => {
+    pod.loseKubeletFor(ms);
+    pod.forceDelete();
+  }),
+
+  'kubelet stalled': podFault((pod, ms, world) => {
+    pod.loseKubeletFor(ms);
+    allowForVacancy(world);
+  }),
+
+  'node lost': leaseFault((pod, ms) => pod.loseNode(2 * ms)),
+
+  'node cut off': leaseFault((pod, ms, world) => {
+    pod.loseKubeletFor(ms);
+    cutOff(pod, ms, world);
+  }),
+
+  'pod paused': leaseFault(({ proxy, controller }, ms, { clock }) => {
+    for (const { process } of [proxy, controller]) process.frozenUntil = clock.now() + ms;
+  }),
+
+  /** As when its own token is refused: the controller's requests still get through. */
+  'sidecar cut off': leaseFault(({ proxy }, ms) => proxy.connection.cutOffFor(ms)),
+  'sidecar killed': leaseFault((pod) => pod.killSidecar()),
+  'sidecar frozen': leaseFault(({ proxy: { process } }, ms) => (process.frozenUntil = process.now() + ms)),
+  'controller killed': podFault((pod) => pod.endController()),
+  'controller frozen': leaseFault(({ controller: { process } }, ms) => (process.frozenUntil = process.now() + ms)),
+
+  'stalled informer': podFault(({ controller }, _, { random }) =>
+    random.pick(controller.informers).stream.stall(random.between(500, 8000)),
+  ),
+
+  "sidecar's watch stalled"({ running, random }) {
+    const { upstream, connection } = random.pick([...running])?.proxy ?? {};
+    const watch = random.pick([...(upstream?.watches ?? []), ...(connection?.watches ?? [])]);
+    return !!watch && watch.stream.stall(random.between(500, 15_000));
   },
 
-  'hot Namespace': (world) =>
-    void world.neighbours.keepWriting('namespaces', { name: someNamespace(world) }, world.random.between(100, 5000)),
+  "sidecar's watch expired": podFault(({ proxy }, _, { random }) => {
+    const watch = random.pick([...proxy.upstream.watches]);
+    return !!watch && watch.end(random.pick(['expired', 'reset']));
+  }),
 
-  're-created Namespace'(world) {
-    if (world.store.list('namespaces').length === 1) return false;
-    const name = someNamespace(world);
-    for (const app of world.objects(CHAIN[0])) if (app.metadata.namespace === name) world.delete(CHAIN[0], app);
-    world.store.delete('namespaces', { name });
-    world.clock.after(world.random.pick([1, 1, 2000]), () => {
-      world.createNamespace(name);
-      world.createApp(name);
-    });
-  },
+  'write into any namespace': podFault(({ controller }, _, world) => {
+    const app = world.random.pick(world.objects(CHAIN[0]));
+    return !!app && controller.isWorking && controller.touch(CHAIN[0], app);
+  }),
 
-  'evictions blocked': (world) =>
-    (world.members.protectedUntil = world.clock.now() + world.random.between(5000, 50_000)),
+  'Lease deleted': costing(REBALANCING, ({ store, random, shards, auditor }) => {
+    const shard = random.pick(shards) ?? '';
+    const ref = random.chance(0.8) ? claimRef(shard) : { namespace: LEASE_NAMESPACE, name: reservationName(shard) };
+    auditor.podsAreDisturbedFor(0);
+    return !!store.get('leases', ref) && store.delete('leases', ref);
+  }),
+
+  'map deleted': costing(
+    3 * REBALANCING,
+    ({ store }) => !!store.get('configmaps', MAP_REF) && store.delete('configmaps', MAP_REF),
+  ),
+
+  'stale shard label': (world) => world.label(someNamespace(world), { [shardLabel(RING)]: 'nobody' }),
+
+  'evictions blocked': costing(
+    2,
+    (world) => (world.protectedUntil = world.clock.now() + world.random.between(5000, 90_000)),
+  ),
 
   'pods unschedulable'(world) {
-    world.members.unschedulableUntil = world.clock.now() + world.random.between(1000, 100_000);
-    world.auditor.allowEvictions(MOST.replicas);
+    world.unschedulableUntil = world.clock.now() + world.random.between(1000, 100_000);
+    allowForVacancy(world);
   },
 
-  /** It tries for the controller's real Lease for a while, as before an install or after a rollback. */
-  'unsharded replica': (world) =>
-    world.settings.election !== 'none' && !world.auditor.original && void runOriginal(world),
+  /** It tries for the controller's real Lease for a while, as one that somebody starts by hand. */
+  'unsharded replica'(world) {
+    if (!world.sidecarSpec.leaderElectionLease) return false;
+    const original = new Original(world);
+    const end = () => original.stop().then(() => (original.process.isAlive = false));
+    world.later(world.random.between(3000, 40_000), () => void end());
+  },
 };
-
-export async function runOriginal(world: SidecarWorld): Promise<void> {
-  const { auditor, clock, random } = world;
-  const process = new Process(clock);
-  const stop = new AbortController();
-  clock.after(random.between(3000, 40_000), () => stop.abort());
-  const { durationSeconds } = ELECTION;
-  const options = { ...ELECTION_LEASE, clock, identity: `original-${clock.now()}`, durationSeconds, onError: () => {} };
-  const lease = await acquireLease(new KubeClient(new Connection(world, process)), options, stop.signal);
-  if (!lease) return;
-  world.note('unsharded leader');
-  auditor.original = lease;
-  await lease.run(stop.signal);
-  if (auditor.original === lease) auditor.original = undefined;
-  if (random.chance(0.5)) await lease.release();
-}

@@ -1,4 +1,3 @@
-import type { WatchRequest } from '../../../src/sidecar/view/watch';
 import { EventStream } from '../cluster/process';
 import type { Controller } from './controller';
 import type { Event } from './upstream';
@@ -16,7 +15,8 @@ export class ModelInformer {
   /** The uids that it has had events of. */
   readonly seen = new Set<string>();
   readonly stream: EventStream;
-  private version: string | undefined;
+  /** Undefined while it has to list. */
+  version: string | undefined;
 
   constructor(
     private readonly world: SidecarWorld,
@@ -54,10 +54,7 @@ export class ModelInformer {
   }
 
   private async watch(): Promise<void> {
-    const { version, world, stream } = this;
-    const from: WatchRequest['from'] =
-      version === undefined ? { start: 'StreamingList' } : { resourceVersion: version };
-    const wantsBookmarks = world.settings.wantsBookmarks || version === undefined;
+    const { version, stream } = this;
     let initial: any[] | undefined = version === undefined ? [] : undefined;
     const read = (event: Event) => {
       if (!initial || event.type === 'ERROR') return this.apply(event);
@@ -67,7 +64,7 @@ export class ModelInformer {
     };
     const emit = (event: Event) => stream.deliver(() => read(event));
     try {
-      await this.controller.call((proxy, closed) => proxy.watch(this.resource, { from, wantsBookmarks }, emit, closed));
+      await this.controller.call((proxy, closed) => proxy.watch(this.resource, version, emit, closed));
     } finally {
       await this.whenRead();
     }
@@ -83,6 +80,7 @@ export class ModelInformer {
     if (!object) return;
     const { uid } = object.metadata;
     this.seen.add(uid);
+    this.controller.shown.add(object.metadata.namespace);
     if (type !== 'DELETED') this.objects.set(uid, object);
     else if (this.objects.delete(uid)) this.world.auditor.onForgotten(this.controller, this.resource, object);
     this.controller.enqueue();
@@ -91,6 +89,7 @@ export class ModelInformer {
   private replace(items: readonly any[], version: string): void {
     const before = this.objects;
     this.objects = new Map(items.map((object) => [object.metadata.uid, object]));
+    for (const { metadata } of items) this.controller.shown.add(metadata.namespace);
     for (const [uid, object] of before) {
       if (!this.objects.has(uid)) this.world.auditor.onForgotten(this.controller, this.resource, object);
     }

@@ -1,145 +1,193 @@
-/** Sidecars and sharders that each lack one rule. A simulation that passes them proves nothing. */
+/** Sidecars and sharders that each lack one safeguard. A simulation that passes them proves nothing. */
 import type { Mutation } from '../mutations';
-import type { Edit } from '../run';
 import type { Rule } from './auditor';
-import type { Settings } from './world';
+import { DEFAULT_SETTINGS, type Settings } from './world';
 
-const BARRIER = 'sidecar/view/barrier.ts';
+const CLAIM = 'sidecar/claim/claim.ts';
+const CLAIM_STEP = 'sidecar/claim/step.ts';
 const FENCE = 'sidecar/fence.ts';
-const STEP = 'sharder/sidecars/step.ts';
+const SIDECAR = 'sidecar/sidecar.ts';
+const VIEW = 'sidecar/view/view.ts';
+const EVICTIONS = 'sharder/sidecars/evictions.ts';
 
-const withFaults = (...faults: string[]): Partial<Settings> => ({
-  ...{ placement: 'Balanced', election: 'before informers', replicas: 2, namespaces: 6 },
-  ...{ settleMs: 5000, startMs: 1000, faultsMs: 20_000, faults },
+/** A short run, in which nothing is left to chance but when the faults strike, and for how long. */
+const withFaults = (faults: string[], settings: Partial<Settings> = {}): Settings => ({
+  ...DEFAULT_SETTINGS,
+  ...{ namespaces: 4, settleMs: 0, startMs: 1000, shardLeaseSeconds: 6, leaderLeaseSeconds: 6 },
+  ...{ calmMs: 6000, faultsMs: 3000, recoveryMs: 100_000, faults },
+  ...settings,
 });
-
-/** All depths are shown at once, and writes are let through as soon as they have been. */
-const NO_BARRIER: Edit[] = [
-  [BARRIER, 'if (!(await this.whenRead(resources, upTo, signal))) return;', ''],
-  [FENCE, "return 'NamespaceGaining';", 'return undefined;'],
-];
-const NO_FENCE: Edit = [FENCE, "if (!facts.holdsLease) return 'NoLease';", 'if (write) return undefined;'];
+const NO_ELECTION = { election: 'none' } as const;
+const IMPATIENT = { ...NO_ELECTION, rejoinMs: 1000 };
+const SOON_AT_REST = { recoveryMs: 30_000 };
 
 export const SIDECAR_MUTATIONS: readonly Mutation<Rule, Settings>[] = [
   {
-    without: 'the barrier',
-    breaks: 'Children first',
-    edits: NO_BARRIER.slice(0, 1),
-    settings: withFaults('scale-in'),
-    seed: 0,
-  },
-  {
-    without: 'the barrier',
-    breaks: 'No duplicates',
-    edits: NO_BARRIER,
-    settings: withFaults('scale-in'),
-    seed: 0,
-  },
-  {
-    without: 'the order of the barrier',
-    breaks: 'Children first',
-    edits: [[BARRIER, '.reverse()', '']],
-    settings: withFaults('scale-in'),
-    seed: 0,
-  },
-  {
     without: 'the write fence',
     breaks: 'One writer',
-    edits: [NO_FENCE],
-    settings: { ...withFaults('sidecar cut off'), election: 'none', shardLeaseSeconds: 6 },
-    seed: 0,
+    edits: [[FENCE, "if (!facts.holdsLease) return 'NoLease';", '']],
+    settings: withFaults(['sidecar cut off'], NO_ELECTION),
+    seed: 6,
   },
   {
     without: "the fence around other shards' namespaces",
     breaks: 'One writer',
-    edits: [[FENCE, "spec.crossNamespaceWrites ? undefined : 'NamespaceNotOwned'", 'undefined']],
-    settings: withFaults('write into any namespace'),
+    edits: [[FENCE, 'spec.crossNamespaceWrites ||', 'true ||']],
+    settings: withFaults(['write into any namespace']),
     seed: 0,
   },
   {
-    without: 'the eviction before a handover',
+    without: 'the wait for the Lease of a pod that has gone',
+    breaks: 'One writer',
+    edits: [[CLAIM_STEP, '!claim || claim.isUs ||', '!claim?.pod || claim.isUs ||']],
+    settings: withFaults(['pod deleted by force'], NO_ELECTION),
+    seed: 9,
+  },
+  {
+    without: 'the wait for a Lease that was deleted',
+    breaks: 'One worker',
+    edits: [['sidecar/claim/survey.ts', ' || !byName.has(claim)', '']],
+    settings: withFaults(['rollout', 'Lease deleted'], { faultsMs: 8000, replicas: 1, election: 'after informers' }),
+    seed: 4,
+  },
+  {
+    without: 'the read of the map after a claim',
+    breaks: 'One writer',
+    edits: [[CLAIM, 'stored.uid !== this.view?.map || revisionOf(stored) !== this.view.revision', 'false']],
+    settings: withFaults(['claim races a new map'], IMPATIENT),
+    seed: 0,
+  },
+  {
+    without: 'the read of the Leases before a round gives anything',
+    breaks: 'One writer',
+    edits: [['sharder/sidecars/sharding.ts', '!(await writer.confirmDonorsGone(stored))', 'false']],
+    settings: withFaults(["sharder's Leases stall at a release"], {
+      ...NO_ELECTION,
+      rejoinMs: 3000,
+      shardLeaseSeconds: 15,
+    }),
+    seed: 0,
+  },
+  {
+    without: "the wait for a round's donors",
+    breaks: 'One worker',
+    edits: [['sharder/sidecars/writer.ts', 'claims.every(isClear)', 'true']],
+    settings: withFaults(['pin', 'kubelet stalled'], { ...NO_ELECTION, faultsMs: 8000 }),
+    seed: 7,
+  },
+  {
+    without: "a Lease that outlasts the controller's own",
+    breaks: 'One worker',
+    edits: [[SIDECAR, 'await held?.lengthen(Math.ceil(stopsAfter / 2));', '']],
+    settings: withFaults(['node cut off', 'rollout'], {
+      shardLeaseSeconds: 3,
+      replicas: 1,
+      election: 'after informers',
+    }),
+    seed: 3,
+  },
+  {
+    without: 'the records',
     breaks: 'One worker',
     edits: [
       [
-        STEP,
-        'const isLiveNow = isOnLiveShard(view, namespace.shard);',
-        'const isLiveNow = !move && isOnLiveShard(view, namespace.shard);',
+        'sidecar/view/labelled.ts',
+        'const ref = this.refOf(name);',
+        'const ref = this.refOf(name); if (ref) return positionByLabels(this.map.current?.rules, name, labels);',
       ],
-      [STEP, 'leasesToHold: [...losers]', 'leasesToHold: [...losers].filter((name) => !isOnLiveShard(view, name))'],
     ],
-    settings: withFaults('scale-out'),
+    settings: withFaults(['group'], { ...NO_ELECTION, hasGroups: true }),
     seed: 0,
   },
   {
-    without: 'the eviction of stopped sidecars',
+    without: 'the rule that a namespace stays in the view',
+    breaks: 'No lies',
+    edits: [
+      [VIEW, 'if (this.owns(namespace) ||', 'if ((this.owns(namespace) && !this.outdated.includes(namespace)) ||'],
+    ],
+    settings: withFaults(['namespace leaves', 'evictions blocked', "sidecar's watch expired"], {
+      hasSelector: true,
+      replicas: 1,
+      faultsMs: 15_000,
+    }),
+    seed: 0,
+  },
+  {
+    without: "the journal of the sidecar's view",
+    breaks: 'An ordinary life',
+    edits: [[VIEW, 'else this.shown.add(entry.namespace);', '']],
+    settings: withFaults(['namespace leaves', 'sidecar killed', 'pause'], {
+      ...NO_ELECTION,
+      hasSelector: true,
+      replicas: 1,
+      faultsMs: 8000,
+    }),
+    seed: 0,
+  },
+  {
+    without: 'the restart for a namespace that joins with main objects',
+    breaks: 'An ordinary life',
+    edits: [
+      [VIEW, 'hidden.hasMain ||= main;', ''],
+      [VIEW, 'hidden.resources.add(resource);', 'if (!main) hidden.resources.add(resource);'],
+    ],
+    settings: withFaults(['namespace joins'], { hasSelector: true, replicas: 1 }),
+    seed: 0,
+  },
+  {
+    without: 'the relist for a namespace that joins',
     breaks: 'Convergence',
-    edits: [[STEP, 'evictStopped(state, viewOf(seen, state));', '']],
-    settings: withFaults('sidecar killed'),
-    seed: 0,
-  },
-  {
-    without: 'the wait for a rolling update',
-    breaks: 'Bounded evictions',
-    edits: [['membership/pod-names.ts', '!== template) return true;', '!== template) return false;']],
-    settings: { ...withFaults('rolling update'), kind: 'Deployment', minReadyMs: 12_000 },
-    seed: 1,
-  },
-  {
-    without: 'the notes on the Leases',
-    breaks: 'Bounded evictions',
-    edits: [
-      ['sharder/sidecars/state.ts', 'for (const [shard, { note }] of shards)', 'for (const [shard, { note }] of [])'],
-    ],
-    settings: {
-      ...withFaults('scale-out', 'ring edited'),
-      kind: 'Deployment',
-      placement: 'Hash',
-      faultsMs: 40_000,
-      aim: 0.3,
-    },
-    seed: 8,
-  },
-  {
-    without: 'the putting back of a removed label',
-    breaks: 'One worker',
-    edits: [
-      ['sharder/sidecars/records.ts', 'this.isLive(previous.shard)) shard = previous.shard;', 'false) shard = label;'],
-    ],
-    settings: { ...withFaults('label removed'), replicas: 3 },
-    seed: 1,
+    edits: [[VIEW, 'this.relistsOf(resource)?.require();', '']],
+    settings: withFaults(['namespace joins'], { ...SOON_AT_REST, hasSelector: true, replicas: 1 }),
+    seed: 2,
   },
   {
     without: 'the wait for an unsharded leader',
     breaks: 'Never beside the original',
-    edits: [['sidecar/sidecar.ts', 'this.ringLease?.isHeld() ?? true', 'true']],
-    settings: withFaults('unsharded replica'),
+    edits: [[SIDECAR, 'this.ringLease?.isHeld() ?? true', 'true']],
+    settings: withFaults([], { hasOriginal: true, replicas: 1 }),
     seed: 0,
   },
   {
-    without: "the marker of a sidecar's restart",
-    breaks: 'No lies',
-    edits: [['sidecar/sidecar.ts', "this.becomeObsolete('SidecarRestarted')", 'void 0']],
-    settings: { ...withFaults('sidecar killed', "sidecar's watch expired"), election: 'none' },
-    seed: 66,
+    without: 'empty shares while an unsharded replica runs',
+    breaks: 'Never beside the original',
+    edits: [['sharder/sidecars/originals.ts', 'return !areLeft;', 'return true;']],
+    settings: withFaults([], { hasOriginal: true, namesLease: false, replicas: 1 }),
+    seed: 0,
   },
   {
-    without: 'the rule that a re-created namespace stays in the view',
-    breaks: 'No lies',
-    edits: [
-      [
-        'sidecar/view/owned-namespaces.ts',
-        'if (!this.uids.has(name)) this.options.view.add(name);',
-        'this.options.view.add(name);',
-      ],
-    ],
-    settings: { ...withFaults('re-created Namespace', "sidecar's watch expired"), cacheLagMs: 600, replicas: 1 },
-    seed: 51,
+    without: 'the takeover of a Lease that has run out',
+    breaks: 'No single point',
+    edits: [[CLAIM_STEP, 'claim.isUs || claim.hasRunOut', 'claim.isUs']],
+    settings: withFaults([], { ...NO_ELECTION, ...SOON_AT_REST, replicas: 1, endsWithoutSharder: true }),
+    seed: 0,
   },
   {
-    without: 'the return of a re-created namespace to its shard',
-    breaks: 'One worker',
-    edits: [['sharder/sidecars/placing.ts', 'isOnLiveShard(view, formerShard)', 'false']],
-    settings: { ...withFaults('re-created Namespace', "sidecar's watch stalled"), replicas: 3 },
-    seed: 8,
+    without: "the eviction of a round's receivers",
+    breaks: 'Convergence',
+    edits: [[EVICTIONS, 'if (stale.length > 0)', 'if (false)']],
+    settings: withFaults(['scale-in'], SOON_AT_REST),
+    seed: 0,
+  },
+  {
+    without: 'the eviction of a pod that has lost its shard',
+    breaks: 'Convergence',
+    edits: [[EVICTIONS, '[...ofShards, ...withoutShard]', 'ofShards']],
+    settings: withFaults(['controller frozen'], { recoveryMs: 60_000, replicas: 1 }),
+    seed: 2,
+  },
+  {
+    without: 'the rule that a round has one donor',
+    breaks: 'Bounded evictions',
+    edits: [['sharder/sidecars/rounds.ts', 'donors.size < most && ', '']],
+    settings: withFaults(['scale-out']),
+    seed: 0,
+  },
+  {
+    without: 'the health of the controller',
+    breaks: 'Green means served',
+    edits: [[SIDECAR, 'controller: this.health.state,\n      view', "controller: 'AtWork',\n      view"]],
+    settings: withFaults(['rollback'], { ...NO_ELECTION, replicas: 1 }),
+    seed: 2,
   },
 ];

@@ -1,30 +1,31 @@
 /** One process of the sidecar that ships. This stands in for src/sidecar/proxy, and calls the core as that does. */
+import { sidecarConfig } from '../../../src/api/config/sidecar';
 import { SIDECAR_METRICS } from '../../../src/api/metrics';
 import { resourceId } from '../../../src/api/ring/schema';
-import { sidecarConfig } from '../../../src/api/config/sidecar';
 import { KubeClient } from '../../../src/kube/client';
 import { createMetrics } from '../../../src/runtime/metrics';
 import { anySignal } from '../../../src/runtime/signals';
-import type { Context } from '../../../src/sidecar/context';
 import type { Write } from '../../../src/sidecar/fence';
+import type { Entry } from '../../../src/sidecar/journal';
 import { Sidecar } from '../../../src/sidecar/sidecar';
-import { type WatchIo, type WatchRequest, serveWatch } from '../../../src/sidecar/view/watch';
+import type { View } from '../../../src/sidecar/view/view';
 import { Connection } from '../cluster/connection';
 import { loggerOf } from '../cluster/logger';
 import { Process } from '../cluster/process';
-import { LEASE_NAMESPACE, RING, groupResource } from '../names';
+import { CHAIN, LEASE_NAMESPACE, RING, groupResource } from '../names';
 import type { Pod } from './pod';
-import { EXPIRED, type Event, type Page, Upstream, added, bookmark } from './upstream';
-import { RESOURCES, type SidecarWorld } from './world';
+import { EXPIRED, type Event, type Page, Upstream } from './upstream';
+import type { SidecarWorld } from './world';
 
-/** So that every list of a gain has several pages. */
-const GAIN_PAGE_SIZE = 2;
+export const CONTAINER = 'controller';
+export const RESOURCES = CHAIN.slice(0, -1).map((resource, depth) => ({
+  ...groupResource(resource),
+  controlledResources: [groupResource(CHAIN[depth + 1])],
+}));
 const METRICS = createMetrics(SIDECAR_METRICS);
 
 /** The sidecar answered by itself, so the request has had no effect. */
 export class Refused extends Error {}
-
-const selectionOf = (resource: string) => ({ resource: resourceId(groupResource(resource)), key: resource });
 
 export class Proxy {
   readonly process: Process;
@@ -32,7 +33,8 @@ export class Proxy {
   readonly connection: Connection;
   readonly upstream: Upstream;
   readonly sidecar: Sidecar;
-  private readonly context: Context;
+  /** Set once it listens, which is what the startup probe asks. */
+  view: View | undefined;
   private readonly stop = new AbortController();
   /** Aborts when the controller's process ends. */
   private connected?: AbortController;
@@ -45,20 +47,33 @@ export class Proxy {
     const process = (this.process = new Process(world.clock));
     this.connection = new Connection(world, process);
     this.upstream = new Upstream(world, pod, process);
-    const config = { version: 1, resources: RESOURCES, sidecar: world.sidecarSpec };
-    const settings = {
-      ...sidecarConfig.parse({ ...config, leaseDurationSeconds: world.settings.shardLeaseSeconds }),
-      ...{ ring: RING, shard: pod.name, namespace: LEASE_NAMESPACE, podUid: pod.uid },
-    };
+    const { kind, name } = pod.workload;
+    const { shardLeaseSeconds, minReadyMs } = world.settings;
+    const config = sidecarConfig.parse({
+      version: 2,
+      resources: RESOURCES,
+      sidecar: world.sidecarSpec,
+      container: CONTAINER,
+      leaseDurationSeconds: shardLeaseSeconds,
+      workload: { kind, name, selector: `app=${name}`, follows: world.follows, minReadySeconds: minReadyMs / 1000 },
+    });
+    const settings = { ...config, ring: RING, podName: pod.name, namespace: LEASE_NAMESPACE, podUid: pod.uid };
     const client = new KubeClient(this.connection);
-    this.context = { settings, client, clock: process, log: loggerOf(world, pod.name), metrics: METRICS };
-    this.sidecar = new Sidecar(this.context, { isSet: pod.hasServed, set: () => (pod.hasServed = true) });
+    const journal = { earlier: [...pod.journal], append: (entry: Entry) => void pod.journal.push(entry) };
+    this.sidecar = new Sidecar(
+      { settings, client, clock: process, log: loggerOf(world, pod.name), metrics: METRICS },
+      { journal, hash: world.hash, onStart: ({ view }) => (this.view = view) },
+    );
   }
 
   start(): void {
     const { world, pod, sidecar } = this;
     this.connection.cutOffFor(pod.cutOffUntil - world.clock.now());
-    sidecar.obsoleteSignal.addEventListener('abort', () => world.note(`sidecar ${sidecar.obsoleteSignal.reason}`));
+    sidecar.retiredSignal.addEventListener('abort', () => {
+      world.note('sidecar retired');
+      this.closeAll();
+      this.disconnect();
+    });
     sidecar.run(this.stop.signal).then(
       () => pod.end(),
       (error) => world.auditor.report('No crash', `the sidecar of ${pod.name} ended with ${error.stack}`),
@@ -71,7 +86,7 @@ export class Proxy {
 
   kill(): void {
     this.process.isAlive = false;
-    for (const fail of this.open) fail(new Error('connection reset'));
+    this.closeAll();
   }
 
   disconnect(): void {
@@ -89,15 +104,14 @@ export class Proxy {
       const answer = (settle: () => void) => open.delete(fail) && from.deliverAfter(1, settle);
       const fail = (error: Error) => answer(() => reject(error));
       open.add(fail);
-      if (!process.isAlive) return void fail(new Refused('connection refused'));
+      if (!process.isAlive || !this.view) return void fail(new Refused('connection refused'));
       process.deliverAfter(1, async () => {
         try {
           if (!from.isAlive) return;
+          if (sidecar.retiredSignal.aborted) throw new Refused('it serves nothing more');
           if (!this.connected) sidecar.onConnections(1);
           this.connected ??= new AbortController();
-          if (sidecar.obsoleteSignal.aborted) throw new Refused('it serves nothing more');
-          sidecar.onRequest();
-          const result = await serve(anySignal(this.connected.signal, sidecar.obsoleteSignal));
+          const result = await serve(this.connected.signal);
           answer(() => resolve(result));
         } catch (error: any) {
           if (error instanceof TypeError) this.world.auditor.report('No crash', error.stack!);
@@ -107,54 +121,68 @@ export class Proxy {
     });
   }
 
-  async list(resource: string, limit: number, token: string, closed: AbortSignal): Promise<Page> {
-    const { subscriptions, view } = this.sidecar;
-    const selection = selectionOf(resource);
-    const subscription = token ? subscriptions.nextPage(selection, token) : subscriptions.start(selection);
-    if (!subscription) throw new Refused('expired');
-    let page: Page | undefined;
-    try {
-      page = await this.upstream.page(resource, undefined, limit, token, closed);
-      const isShown = ({ metadata }) => view.numberOf(selection.resource, metadata.namespace) <= subscription.shown;
-      return { ...page, items: page.items.filter(isShown) };
-    } finally {
-      subscriptions.endPage(subscription, page ?? 'Failed');
-    }
+  list(resource: string, limit: number, token: string, closed: AbortSignal): Promise<Page> {
+    return this.read(resource, async (view, id) => {
+      const relists = view.relistsOf(id)!;
+      const since = relists.signal;
+      const page = await this.upstream.page(resource, view.exclusions.terms(), limit, token, closed);
+      const names = page.items.map(({ metadata }) => metadata.namespace);
+      await view.decide(
+        names.filter((name) => view.isUndecided(id, name)),
+        'Cache',
+      );
+      const items = page.items.filter(({ metadata }) => view.shows(id, metadata.namespace));
+      if (!token || since.aborted) relists.onSent(page.resourceVersion, since);
+      return { ...page, items };
+    });
   }
 
-  watch(
-    resource: string,
-    request: Omit<WatchRequest, 'resource' | 'key'>,
-    emit: (event: Event) => void,
-    closed: AbortSignal,
-  ) {
-    const { upstream, sidecar } = this;
-    const io: WatchIo<Event> = {
-      closed,
-      watch: (version, signal) => upstream.watch(resource, version, signal),
-      async list(namespace, onEvents) {
-        for (let token = ''; ;) {
-          const page = await upstream.page(resource, namespace, GAIN_PAGE_SIZE, token, closed);
-          await onEvents(page.items.map(added));
-          token = page.continue;
-          if (!token) return page.resourceVersion;
+  /** Without a version, it is a streaming list. */
+  watch(resource: string, version: string | undefined, emit: (event: Event) => void, closed: AbortSignal) {
+    return this.read(resource, async (view, id) => {
+      const relists = view.relistsOf(id)!;
+      const since = relists.signal;
+      if (version !== undefined && !relists.mayResumeFrom(version)) return emit(EXPIRED);
+      let isListing = version === undefined;
+      const terms = view.exclusions.terms();
+      for await (const events of await this.upstream.watch(resource, terms, version, anySignal(closed, since))) {
+        const undecided = events.map(({ namespace }) => namespace).filter((name) => name && view.isUndecided(id, name));
+        if (undecided.length > 0) await view.decide(undecided, 'Read');
+        if (since.aborted) break;
+        for (const event of events) {
+          const { type, namespace, resourceVersion } = event;
+          if (namespace && !view.shows(id, namespace, type === 'DELETED' ? undefined : resourceVersion)) continue;
+          emit(event);
+          if (type === 'BOOKMARK') isListing = false;
+          if (isListing || type === 'ERROR') continue;
+          relists.onSent(resourceVersion, since);
+          if (namespace) this.sidecar.countWork(namespace);
         }
-      },
-      currentVersion: async () => (await upstream.page(resource, undefined, 1, '', closed)).resourceVersion,
-      send: async (events) => events.forEach(emit),
-      sendBookmark: async (version) => emit(bookmark(version)),
-      sendExpired: () => emit(EXPIRED),
-    };
-    sidecar.presence.onWatch();
-    return serveWatch(this.context, sidecar, { ...selectionOf(resource), ...request }, io);
+      }
+      if (!since.aborted) return;
+      this.world.note('relist for a namespace that joined');
+      emit(EXPIRED);
+    });
   }
 
-  write<T>(write: Write, commit: () => T): Promise<T> {
-    const reason = this.sidecar.refusalOf(write);
+  async write<T>(write: Write & { namespace: string }, commit: () => T): Promise<T> {
+    const { view, sidecar, upstream, world, pod } = this;
+    if (view!.isUndecided(undefined, write.namespace)) await view!.decide([write.namespace], 'Read');
+    const reason = sidecar.refusalOf(write);
     if (reason) {
-      this.world.note(`refused ${reason}`);
+      world.note(`refused ${reason}`);
+      world.auditor.onRefusal(pod, write.namespace, reason);
       throw new Refused(reason);
     }
-    return this.sidecar.writes.forward((signal) => this.upstream.request(commit, { isWrite: true, signal }));
+    return sidecar.writes.forward((signal) => upstream.request(commit, { isWrite: true, signal }));
+  }
+
+  private async read<T>(resource: string, serve: (view: View, id: string) => Promise<T>): Promise<T> {
+    const done = resource === CHAIN.at(-1) ? undefined : this.sidecar.health.onRead();
+    return serve(this.view!, resourceId(groupResource(resource))).finally(done);
+  }
+
+  private closeAll(): void {
+    for (const fail of this.open) fail(new Error('connection reset'));
   }
 }

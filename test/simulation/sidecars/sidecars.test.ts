@@ -1,3 +1,4 @@
+import { ROUND_REASONS } from '../../../src/api/shares/map';
 import { describeRuns } from '../suite';
 import { CHANGES, FAULTS, TRAFFIC } from './faults';
 
@@ -9,9 +10,9 @@ describeRuns({
   defaultCount: 150,
   events: [
     ...Object.keys({ ...TRAFFIC, ...CHANGES, ...FAULTS }),
-    ...['donor evicted', 'stopped pod evicted', 'eviction refused', 'unsharded leader'],
-    ...['NoLease', 'NamespaceGaining', 'NamespaceNotOwned'].map((reason) => `refused ${reason}`),
-    'sidecar SidecarRestarted',
-    ...['WaitingForShards', 'ShardUnsure', 'Settling', 'RollingUpdate', 'Pausing'].map((phase) => `ring ${phase}`),
+    ...['eviction', 'eviction refused', 'unsharded leader', 'sidecar retired', 'the end of the sharder'],
+    'relist for a namespace that joined',
+    ...['NoLease', 'NamespaceNotOwned'].map((reason) => `refused ${reason}`),
+    ...ROUND_REASONS.map((reason) => `round for ${reason}`),
   ],
 });

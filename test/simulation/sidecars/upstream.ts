@@ -1,12 +1,14 @@
 /** The API server as the controller's own requests reach it, through one sidecar. */
-import type { FilterableEvent } from '../../../src/sidecar/view/watch';
 import { Notifier } from '../../../src/runtime/signals';
 import { EventStream, type Process } from '../cluster/process';
 import type { Change } from '../cluster/store';
 import type { Pod } from './pod';
 import type { SidecarWorld } from './world';
 
-export interface Event extends FilterableEvent {
+export interface Event {
+  readonly type: 'ADDED' | 'MODIFIED' | 'DELETED' | 'BOOKMARK' | 'ERROR';
+  readonly namespace: string;
+  readonly resourceVersion: string;
   readonly object?: any;
 }
 
@@ -24,9 +26,12 @@ export interface UpstreamWatch {
 
 const WATCH_MS = [5000, 40_000] as const;
 
-export const added = (object: any): Event => ({ type: 'ADDED', ...object.metadata, object });
-export const bookmark = (resourceVersion: string): Event => ({ type: 'BOOKMARK', namespace: '', resourceVersion });
+const added = (object: any): Event => ({ type: 'ADDED', ...object.metadata, object });
+const bookmark = (resourceVersion: string): Event => ({ type: 'BOOKMARK', namespace: '', resourceVersion });
 export const EXPIRED: Event = { type: 'ERROR', namespace: '', resourceVersion: '' };
+
+const passes = (terms: readonly string[], { metadata }: any) =>
+  !terms.includes(`metadata.namespace!=${metadata.namespace}`);
 
 export class Upstream {
   readonly watches = new Set<UpstreamWatch>();
@@ -60,19 +65,11 @@ export class Upstream {
     });
   }
 
-  page(
-    resource: string,
-    namespace: string | undefined,
-    limit: number,
-    token: string,
-    signal: AbortSignal,
-  ): Promise<Page> {
+  page(resource: string, terms: readonly string[], limit: number, token: string, signal: AbortSignal): Promise<Page> {
     const { world, snapshots } = this;
     const serve = () => {
       const { items, resourceVersion } = snapshots.get(token) ?? {
-        items: world
-          .objects(resource)
-          .filter(({ metadata }) => metadata.namespace === (namespace ?? metadata.namespace)),
+        items: world.objects(resource).filter((object) => passes(terms, object)),
         resourceVersion: `${world.store.version}`,
       };
       const next = items.length > limit ? `token-${snapshots.size}` : '';
@@ -83,7 +80,12 @@ export class Upstream {
   }
 
   /** Without a version, it is a streaming list. */
-  async watch(resource: string, from: string | undefined, signal: AbortSignal): Promise<AsyncIterable<Event[]>> {
+  async watch(
+    resource: string,
+    terms: readonly string[],
+    from: string | undefined,
+    signal: AbortSignal,
+  ): Promise<AsyncIterable<Event[]>> {
     const { world, process, watches } = this;
     const { store, network, clock, random } = world;
     await this.request(() => undefined, { signal });
@@ -97,7 +99,7 @@ export class Upstream {
       });
     const onChange = ({ resource: changed, current, previous, version }: Change) => {
       const object = current ?? previous;
-      if (changed !== resource || !object.metadata.generateName) return;
+      if (changed !== resource || !object.metadata.generateName || !passes(terms, object)) return;
       const type = !current ? 'DELETED' : previous ? 'MODIFIED' : 'ADDED';
       deliver({ type, namespace: object.metadata.namespace, resourceVersion: `${version}`, object });
     };
@@ -108,11 +110,14 @@ export class Upstream {
     };
     const open: UpstreamWatch = { stream, end: (how) => (how === 'expired' ? finish(EXPIRED) : finish()) };
 
+    const initial = () => world.objects(resource).filter((object) => passes(terms, object));
     if (from !== undefined) store.history.slice(Number(from)).forEach(onChange);
-    else for (const event of [...world.objects(resource).map(added), bookmark(`${store.version}`)]) deliver(event);
+    else for (const event of [...initial().map(added), bookmark(`${store.version}`)]) deliver(event);
     store.listeners.add(onChange);
     watches.add(open);
-    clock.after(random.between(...WATCH_MS), () => finish(bookmark(`${store.version}`)));
+    clock.after(random.between(...WATCH_MS), () =>
+      finish(...(world.settings.wantsBookmarks ? [bookmark(`${store.version}`)] : [])),
+    );
 
     return (async function* () {
       try {

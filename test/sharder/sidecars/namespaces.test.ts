@@ -1,0 +1,84 @@
+import { shardLabel } from '../../../src/api/labels';
+import { RING, TENANT_LABEL } from '../../simulation/names';
+import { undoneWork, unserved } from '../../simulation/sidecars/rest';
+import { GROUP_LABEL } from '../../simulation/sidecars/world';
+import { Stage } from './stage';
+
+// The replicas are given a certificate, and Jest cannot load the library that would issue one.
+jest.mock('../../../src/runtime/certificate', () => ({}));
+
+const listVersions = ({ pods }: Stage) =>
+  pods.flatMap(({ controller }) => controller!.informers.map(({ listedAt }) => listedAt));
+
+test('a stale shard label that is applied every 10 s has no effect', async () => {
+  const stage = await Stage.atRest();
+  const { map } = stage;
+  for (const shard of ['stock-0', 'stock-1', 'gone']) {
+    stage.label('ns-0', { [shardLabel(RING)]: shard });
+    await stage.pass(10_000);
+  }
+  expect(stage.map).toBe(map);
+  expect([stage.evicted, stage.mostUnserved]).toEqual([[], 0]);
+});
+
+test('without a sharder, a replaced Namespace and a new one are served, a pod is replaced and a rollout ends', async () => {
+  const stage = await Stage.atRest();
+  stage.stopSharder();
+  stage.store.replace('namespaces', { metadata: { name: 'ns-0', labels: {} } });
+  stage.createNamespace('new');
+  for (const name of ['ns-0', 'new']) stage.createApp(name);
+  await stage.until(() => !undoneWork(stage), 1000);
+  stage.pods[0].terminate();
+  await stage.until(() => !undoneWork(stage));
+  stage.stock.roll();
+  await stage.until(() => !undoneWork(stage));
+});
+
+test('a namespace that is deleted and made again six times is served at once, with no relist', async () => {
+  const stage = await Stage.atRest({ hasSelector: true, hasGroups: true });
+  const before = listVersions(stage);
+  for (let time = 0; time < 6; time++) {
+    stage.deleteNamespace('ns-0');
+    await stage.pass(time % 2 === 0 ? 0 : 1000);
+    stage.createNamespace('ns-0');
+    stage.createApp('ns-0');
+    await stage.until(() => !undoneWork(stage), 1000);
+  }
+  expect([listVersions(stage), stage.evicted]).toEqual([before, []]);
+});
+
+test("an operator's pin does not wait for namespaces that have left the selector", async () => {
+  const stage = await Stage.atRest({ hasSelector: true, namespaces: 8 });
+  const [pinned, ...leaving] = stage.on('stock-0');
+  for (const name of leaving.slice(0, 3)) {
+    stage.label(name, { [TENANT_LABEL]: 'false' });
+    await stage.rest();
+  }
+  expect(stage.evicted).toEqual(['stock-0', 'stock-0', 'stock-0']);
+  stage.pin(pinned, 'stock-1');
+  await stage.until(() => stage.evicted.length > 3, 2000);
+  await stage.rest();
+  expect(stage.homeOf(pinned)).toBe('stock-1');
+});
+
+test('a namespace that is labelled before its first main object joins by one relist', async () => {
+  const stage = await Stage.atRest({ hasSelector: true });
+  stage.store.create('namespaces', { metadata: { name: 'late', labels: {} } });
+  stage.store.create('configmaps', { metadata: { namespace: 'late', generateName: 'root-ca-' } });
+  await stage.pass(1000);
+  const before = listVersions(stage);
+  stage.label('late', { [TENANT_LABEL]: 'true' });
+  stage.createApp('late');
+  await stage.rest(5000);
+  expect(listVersions(stage).filter((version, index) => version !== before[index])).toHaveLength(1);
+  expect(stage.evicted).toEqual([]);
+});
+
+test('a group is brought together', async () => {
+  const stage = await Stage.atRest({ hasGroups: true });
+  const group = [stage.on('stock-0')[0], stage.on('stock-1')[0]];
+  for (const name of group) stage.label(name, { [GROUP_LABEL]: 'red' });
+  await stage.rest();
+  expect(stage.homeOf(group[0])).toBe(stage.homeOf(group[1]));
+  expect([stage.evicted.length, unserved(stage)]).toEqual([2, []]);
+});

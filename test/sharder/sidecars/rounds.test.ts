@@ -1,0 +1,107 @@
+import { ApiError } from '../../../src/kube/errors';
+import { Stage } from './stage';
+
+// The replicas are given a certificate, and Jest cannot load the library that would issue one.
+jest.mock('../../../src/runtime/certificate', () => ({}));
+
+test.each([
+  { strategy: 'RollingUpdate', election: 'after informers', maxSurge: 3 },
+  { strategy: 'RollingUpdate', election: 'none' },
+  { strategy: 'Ordered' },
+] as const)('a rollout moves nothing and evicts nobody: %j', async (settings) => {
+  const stage = await Stage.atRest(settings);
+  const { map } = stage;
+  stage.stock.roll();
+  await stage.rest();
+  expect(stage.map).toBe(map);
+  expect(stage.evicted).toEqual([]);
+});
+
+test("3 → 4 with a controller that takes 30 s to start leaves only one donor's and the new shard's unserved", async () => {
+  const stage = await Stage.atRest({ replicas: 3, namespaces: 24 });
+  Object.assign(stage.stock.release, { bootMs: 30_000 });
+  stage.stock.scale(4);
+  await stage.rest(300_000);
+  expect(stage.shards.map((shard) => stage.on(shard).length)).toEqual([6, 6, 6, 6]);
+  expect(stage.evicted.filter((shard) => shard !== 'stock-3').sort()).toEqual(['stock-0', 'stock-1', 'stock-2']);
+  expect(stage.mostUnserved).toBeLessThanOrEqual(12);
+});
+
+test('a scale-out costs no more if the leader changes in each round', async () => {
+  const stage = await Stage.atRest();
+  stage.stock.scale(3);
+  for (let round = 0; round < 2; round++) {
+    await stage.until(() => stage.evicted.length > 2 * round);
+    await stage.changeLeader();
+    await stage.until(() => stage.evicted.length > 2 * round + 1);
+  }
+  await stage.rest();
+  expect(stage.evicted.sort()).toEqual(['stock-0', 'stock-1', 'stock-2', 'stock-2']);
+});
+
+test('a scale-in restarts only its receiver', async () => {
+  const stage = await Stage.atRest();
+  stage.stock.scale(1);
+  await stage.rest();
+  expect(stage.evicted).toEqual(stage.shards);
+});
+
+test('a pin waits while the ring is paused, and then moves nothing else', async () => {
+  const stage = await Stage.atRest({ replicas: 3 });
+  const [pinned, ...others] = stage.on('stock-0');
+  stage.steering.pause(true);
+  await stage.pass(1000);
+  stage.pin(pinned, 'stock-1');
+  await stage.untilReason('Converged', 'Paused');
+  await stage.pass(5000);
+  expect(stage.evicted).toEqual([]);
+  stage.steering.pause(false);
+  await stage.rest();
+  expect([stage.evicted, stage.on('stock-0')]).toEqual([['stock-0', 'stock-1'], others]);
+});
+
+test.each([false, true])(
+  'a drain that a budget blocks evicts nobody after a new leader and an uncordon (paused: %s)',
+  async (isPaused) => {
+    const stage = await Stage.atRest();
+    stage.protectedUntil = Infinity;
+    stage.cordon('stock-1', 'drain');
+    await stage.untilReason('Converged', 'EvictionBlocked');
+    stage.steering.pause(isPaused);
+    await stage.changeLeader();
+    await stage.pass(2000);
+    stage.cordon('stock-1', null);
+    await stage.pass(1000);
+    stage.protectedUntil = 0;
+    await stage.pass(15_000);
+    await stage.rest();
+    expect([stage.evicted, stage.mostUnserved]).toEqual([[], 0]);
+  },
+);
+
+test.each([404, 409])('an eviction that is answered with %i is named, and tried again', async (code) => {
+  const stage = await Stage.atRest();
+  const denial = new ApiError('REQUEST', code, { message: 'admission webhook "guard" denied the request' });
+  stage.refuses = ({ subresource }) => (subresource === 'eviction' ? denial : undefined);
+  stage.cordon('stock-1', 'drain');
+  expect(await stage.untilReason('Converged', 'EvictionBlocked')).toContain('webhook "guard"');
+  await stage.pass(10_000);
+  expect(stage.mostUnserved).toBe(0);
+  stage.refuses = () => undefined;
+  await stage.rest();
+  expect(stage.on('stock-1')).toEqual([]);
+});
+
+test('a receiver that a budget protects is deleted in the end', async () => {
+  const stage = await Stage.atRest();
+  stage.protectedUntil = Infinity;
+  stage.stock.scale(1);
+  await stage.rest();
+  expect(stage.happened).toContain('deletion despite a budget');
+});
+
+test('an idle shard gets some of the busy namespaces within two minutes', async () => {
+  const stage = await Stage.atRest({ sweepSeconds: 20 });
+  for (const name of stage.on('stock-1')) stage.deleteNamespace(name);
+  await stage.until(() => stage.on('stock-1').length > 0, 120_000);
+});
