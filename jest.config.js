@@ -1,6 +1,7 @@
 const ESM_ONLY = ['@kubernetes/client-node', 'openid-client', 'oauth4webapi', 'jose', 'p-map'];
 
 const common = {
+  globalSetup: '<rootDir>/test/support/build-runtime.ts',
   transform: { '\\.[jt]s$': ['@swc/jest', { jsc: { target: 'es2023' } }] },
   transformIgnorePatterns: [`/node_modules/(?!(${ESM_ONLY.join('|')})/)`],
   modulePathIgnorePatterns: ['<rootDir>/lib/'],
@@ -16,8 +17,10 @@ const withCluster = {
   testEnvironment: '<rootDir>/test/e2e/support/environment.ts',
 };
 
-/** The folders of test/ that need a cluster or a registry. A file's folder decides its project. */
-const NOT_UNIT = ['e2e', 'compatibility', 'package', 'tools'];
+const filesIn = (...folders) => folders.map((folder) => `<rootDir>/test/${folder}/**/*.test.ts`);
+/** Folders of test/. A file's folder decides its project. */
+const NEED_A_CLUSTER = ['e2e', 'compatibility'];
+const NEED_A_REGISTRY = ['package', 'tools'];
 
 module.exports = {
   testTimeout: 180_000,
@@ -26,16 +29,16 @@ module.exports = {
       ...common,
       displayName: 'unit',
       testMatch: ['<rootDir>/{test,examples}/**/*.test.ts'],
-      testPathIgnorePatterns: NOT_UNIT.map((folder) => `<rootDir>/test/${folder}/`),
-      globalSetup: '<rootDir>/test/support/build-runtime.ts',
+      testPathIgnorePatterns: [...NEED_A_CLUSTER, ...NEED_A_REGISTRY].map((folder) => `<rootDir>/test/${folder}/`),
       setupFiles: ['<rootDir>/test/support/quick-brotli.ts'],
     },
-    { ...withCluster, displayName: 'main', testMatch: ['<rootDir>/test/e2e/main/**/*.test.ts'] },
+    { ...withCluster, displayName: 'main', testMatch: filesIn('e2e/main') },
     {
       ...withCluster,
-      displayName: 'rest',
-      testMatch: [`<rootDir>/test/{${NOT_UNIT.join()}}/**/*.test.ts`],
+      displayName: 'e2e',
+      testMatch: filesIn(...NEED_A_CLUSTER),
       testPathIgnorePatterns: ['<rootDir>/test/e2e/main/'],
     },
+    { ...common, displayName: 'package', testMatch: filesIn(...NEED_A_REGISTRY) },
   ],
 };

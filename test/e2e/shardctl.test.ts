@@ -106,11 +106,12 @@ onCluster('shardctl', () => {
     }
 
     const pinning = shardctl('pin', 'team-0', target);
-    await new Promise((resolve) => pinning.child.stderr!.once('data', resolve));
+    let progress = '';
+    pinning.child.stderr!.on('data', (text) => (progress += text));
+    await eventually(() => expect(progress).toContain('to give up'));
     await paas.annotateApp(cluster, slow, { 'test/hang': null });
-    const { code, stdout, stderr } = await pinning;
+    const { code, stdout } = await pinning;
     expect({ code, stdout }).toEqual({ code: 0, stdout: `namespace/team-0 pinned to ${target}\n` });
-    expect(stderr).toContain('to give up');
     expect(await paas.placements(cluster, ['team-0'])).toEqual({ 'team-0': target });
     expect((await shardctl('explain', 'team-0')).stdout).toContain(`It is pinned to ${target}.`);
     expect(namespaceOverlaps(allReconciles(cluster))).toEqual([]);
