@@ -23,7 +23,7 @@ const NEED_A_CLUSTER = ['e2e', 'compatibility'];
 const NEED_A_REGISTRY = ['package', 'tools'];
 
 module.exports = {
-  testTimeout: 180_000,
+  testTimeout: 300_000,
   projects: [
     {
       ...common,

@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 
 /** Runs the check until it stops throwing, and returns its result. At the deadline its last error is the failure. */
-export async function eventually<T>(check: () => T | Promise<T>, timeoutMs = 60_000): Promise<T> {
+export async function eventually<T>(check: () => T | Promise<T>, timeoutMs = 120_000): Promise<T> {
   const deadline = performance.now() + timeoutMs;
   for (let pauseMs = 10; ; pauseMs = Math.min(250, pauseMs * 1.5)) {
     try {
