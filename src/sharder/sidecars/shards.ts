@@ -94,8 +94,7 @@ export function shardsOf(facts: ShardFacts): Shard[] {
     const pool = ring.pools.find((one) => one.name === workload);
     const lasted = (what: string, isSo: boolean) => (isSo ? timers.elapsed(`${what} ${name}`) : undefined);
     const forMs = timers.elapsed(`${state === 'AtWork' ? 'at work' : 'not at work'} ${name}`);
-    const isAbandoned =
-      (lasted('vacant', state === 'Vacant') ?? -1) >= (ring.sharding.rejoinSeconds * 1000 || DEFAULT_REJOIN_MS);
+    const isAbandoned = (lasted('vacant', state === 'Vacant') ?? -1) >= rejoinMs(name, buckets, facts);
     const hasFailed = pool?.percent !== undefined && (lasted('crashing', state === 'Crashing') ?? 0) >= FALLBACK_MS;
     // A shard without a share has shown nothing yet, so it has to stay at work for a while.
     const receives = state === 'AtWork' && canRestart && (buckets > 0 || forMs >= ring.sharding.settleSeconds * 1000);
@@ -110,6 +109,17 @@ export function shardsOf(facts: ShardFacts): Shard[] {
       role: isRetiring || isAbandoned || hasFailed || !member ? 'GivesUp' : receives ? 'Receives' : 'Keeps',
     };
   });
+}
+
+/**
+ * How long a vacant shard keeps its share. If the sharder has restarted it for that share, a time that is shorter than a
+ * restart would take the share away again, round after round.
+ */
+function rejoinMs(shard: string, buckets: number, facts: ShardFacts): number {
+  const statedMs = facts.ring.sharding.rejoinSeconds * 1000 || DEFAULT_REJOIN_MS;
+  const lease = facts.lease(claimName(shard));
+  const hasNewShare = buckets > 0 && lease !== undefined && !hasCurrentView(lease, shard, facts);
+  return hasNewShare ? Math.max(statedMs, DEFAULT_REJOIN_MS) : statedMs;
 }
 
 function holderOf(name: string, shard: string, facts: ShardFacts): Holder | undefined {
