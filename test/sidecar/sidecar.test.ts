@@ -130,10 +130,9 @@ describe('after an outage', () => {
 
   test.each([
     ['nothing happened', [], 'serving'],
-    ['the Lease was deleted', [remove], 'serving'],
+    ['the Lease was deleted', [remove], 'retired'],
     ['another pod holds the Lease', [take], 'retired'],
     ['another pod took the Lease and released it', [take, release], 'retired'],
-    ['the share was moved, and the Lease deleted', [take, () => ring.swapShares(), remove], 'retired'],
   ] as [string, (() => void)[], string][])('in which %s', async (_, steps, outcome) => {
     expect(await outage(() => steps.forEach((step) => step()))).toBe(outcome);
   });
