@@ -82,7 +82,7 @@ export function nextStep(facts: Facts): MapStep {
   const isEmpty = map.shares.buckets.size === 0;
   if (isEmpty && (facts.mayInstall === undefined || facts.countAgeMs === Infinity)) return {};
   if (!isEmpty && facts.mayInstall === false && shards.every(({ claim }) => !claim)) return { map: emptied(next) };
-  const kept = withMembers(withRules(next, facts.ring), facts);
+  const kept = withMembers(withRules(next, facts), facts);
   const hasChanged = !isDeepStrictEqual(kept, next);
   if (!isEmpty) return hasChanged ? { map: kept } : nextRound(next, facts);
 
@@ -117,15 +117,18 @@ function rulesOf({ pools, sharding }: ResolvedRing, map: ShardMap): ShardMap['ru
 }
 
 /** Rules apply once every shard goes by records. Until then a record says what a shard without them would. */
-function withRules(map: ShardMap, ring: ResolvedRing): ShardMap {
+function withRules(map: ShardMap, facts: Facts): ShardMap {
+  const { ring, shards } = facts;
   const { namespaceSelector: selector } = ring.spec;
   if (!isDeepStrictEqual(selector, map.selector))
-    return withRules({ ...map, selector, selectorSince: map.revision }, ring);
+    return withRules({ ...map, selector, selectorSince: map.revision }, facts);
   const needsRecords = spacesOf(ring.pools).length > 0 || ring.sharding.groupByLabel !== undefined;
   const { recordsSince } = map;
   if (recordsSince === undefined) return needsRecords ? { ...map, recordsSince: map.revision } : map;
   const goByRecords = Object.values(map.shards).every(({ revision }) => revision >= recordsSince);
-  return goByRecords ? { ...map, rules: rulesOf(ring, map) } : map;
+  // A receiver has its new revision while its old pod still runs.
+  const haveRestarted = shards.every(({ claim, role }) => (claim ? claim.isCurrent : role === 'GivesUp'));
+  return goByRecords && (map.rules || haveRestarted) ? { ...map, rules: rulesOf(ring, map) } : map;
 }
 
 function withMembers(map: ShardMap, { members, shards }: Facts): ShardMap {
