@@ -118,8 +118,9 @@ export function shardsOf(facts: ShardFacts): Shard[] {
 function rejoinMs(shard: string, buckets: number, facts: ShardFacts): number {
   const statedMs = facts.ring.sharding.rejoinSeconds * 1000 || DEFAULT_REJOIN_MS;
   const lease = facts.lease(claimName(shard));
-  const hasNewShare = buckets > 0 && lease !== undefined && !hasCurrentView(lease, shard, facts);
-  return hasNewShare ? Math.max(statedMs, DEFAULT_REJOIN_MS) : statedMs;
+  if (!lease || hasCurrentView(lease, shard, facts)) return statedMs;
+  const hasShare = buckets > 0 || [...facts.map.shares.named.values()].includes(shard);
+  return hasShare ? Math.max(statedMs, DEFAULT_REJOIN_MS) : statedMs;
 }
 
 function holderOf(name: string, shard: string, facts: ShardFacts): Holder | undefined {
