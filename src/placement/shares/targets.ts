@@ -88,8 +88,9 @@ export function targetsOf({ units, shards, pools, hash }: TargetFacts): Targets 
   }
   const imbalances = working.open.map((subset) => {
     const own = units.filter((unit) => working.ofShard(unit.shard) === subset && !moves.has(unit));
-    // Until those have arrived, it is too early to judge the balance.
-    if ([...moves.values()].some(({ to }) => subset.ready.includes(to)) || own.length === 0) return undefined;
+    // Until those have arrived, it is too early to judge the balance. A pin that keeps changing can wait for hours.
+    const isArriving = ({ to, reason }: Target) => reason !== 'Pin' && subset.ready.includes(to);
+    if ([...moves.values()].some(isArriving) || own.length === 0) return undefined;
     // A shard that is away for a moment has to come back to the same buckets.
     if (hash && shards.some(({ pool, role, cordon }) => pool === subset.pool && role === 'Keeps' && !cordon))
       return undefined;
