@@ -82,3 +82,21 @@ test('a group is brought together', async () => {
   expect(stage.homeOf(group[0])).toBe(stage.homeOf(group[1]));
   expect([stage.evicted.length, unserved(stage)]).toEqual([2, []]);
 });
+
+test('new rules on labels wait for a receiver whose old pod still runs', async () => {
+  const stage = await Stage.atRest();
+  stage.holderOf('stock-1')!.loseKubeletFor(20_000);
+  stage.steering.pause(true);
+  await stage.pass(500);
+  stage.pin(stage.on('stock-0')[0], 'stock-1');
+  stage.steering.changeSpec({ sharding: { groupByLabel: GROUP_LABEL } });
+  await stage.until(() => stage.map?.recordsSince);
+  stage.steering.pause(false);
+  await stage.until(() => stage.evicted.length === 2 && stage.holderOf('stock-0')?.controller?.isWorking);
+  for (let index = 0; index < 12; index++) {
+    stage.store.create('namespaces', { metadata: { name: `new-${index}`, labels: { [GROUP_LABEL]: `${index}` } } });
+    stage.createApp(`new-${index}`);
+  }
+  await stage.rest();
+  expect(stage.map?.rules?.groupByLabel).toBe(GROUP_LABEL);
+});

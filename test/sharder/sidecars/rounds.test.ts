@@ -39,6 +39,24 @@ test('a scale-out costs no more if the leader changes in each round', async () =
   expect(stage.evicted.sort()).toEqual(['stock-0', 'stock-1', 'stock-2', 'stock-2']);
 });
 
+test('a scale-out ends although a restart takes longer than rejoinSeconds', async () => {
+  const stage = await Stage.atRest({ strategy: 'Ordered', replicas: 1, rejoinMs: 1000, minReadyMs: 5000 });
+  stage.stock.scale(2);
+  await stage.rest();
+  expect(stage.evicted).toEqual(['stock-0', 'stock-1']);
+});
+
+test('a scale-out does not wait for a pin that is backing off', async () => {
+  const stage = await Stage.atRest();
+  const [pinned] = stage.on('stock-0');
+  stage.pin(pinned, 'stock-1');
+  await stage.rest();
+  stage.pin(pinned, 'stock-0');
+  stage.stock.scale(3);
+  await stage.until(() => stage.on('stock-2').length > 0);
+  expect(stage.homeOf(pinned)).toBe('stock-1');
+});
+
 test('a scale-in restarts only its receiver', async () => {
   const stage = await Stage.atRest();
   stage.stock.scale(1);

@@ -97,6 +97,13 @@ export const CHANGES: Record<string, Fault> = {
     ({ stock, random }) => stock.replicas > 1 && stock.scale(random.between(1, stock.replicas - 1)),
   ),
 
+  'scale to zero and back': costing(2 * REBALANCING, (world) => {
+    const { stock, random, originals } = world;
+    if (stock.replicas === 0 || originals.some(({ process }) => process.isAlive)) return false;
+    stock.scale(0);
+    world.later(someTimeMs(world), () => stock.scale(random.between(1, 3)));
+  }),
+
   rollout(world) {
     world.stock.roll({ bootMs: world.random.pick([0, 0, 8000]) });
     allowForVacancy(world);
@@ -142,6 +149,18 @@ export const CHANGES: Record<string, Fault> = {
     world.setPool({ namespaceSelector: { matchLabels: { [POOL_LABEL]: CANARY } }, fallback: world.random.chance(0.6) });
     const name = someNamespace(world);
     world.later(someTimeMs(world), () => world.label(name, { [POOL_LABEL]: CANARY }));
+  }),
+
+  'pool removed': costing(2 * REBALANCING, ({ canary, steering }) => {
+    if (!canary) return false;
+    steering.changeSpec({ pools: [] });
+    canary.scale(0);
+  }),
+
+  'rules changed': costing(3 * REBALANCING, (world) => {
+    const rule = world.random.pick(['hasSelector', 'hasGroups'] as const);
+    world.settings[rule] = !world.settings[rule];
+    world.steering.changeSpec(world.rules);
   }),
 
   'namespace leaves': costing(2, (world) => {

@@ -66,7 +66,7 @@ export const SIDECAR_MUTATIONS: readonly Mutation<Rule, Settings>[] = [
       rejoinMs: 3000,
       shardLeaseSeconds: 15,
     }),
-    seed: 0,
+    seed: 2,
   },
   {
     without: "the wait for a round's donors",

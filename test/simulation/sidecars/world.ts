@@ -11,7 +11,7 @@ import type { Random } from '../../support/random';
 import { Cluster } from '../cluster/cluster';
 import type { Call } from '../cluster/routes';
 import { CANARY } from '../cluster/steering';
-import type { Change } from '../cluster/store';
+import { type Change, merged } from '../cluster/store';
 import { CHAIN, LEASE_NAMESPACE, RING, TENANT_LABEL } from '../names';
 import { Auditor } from './auditor';
 import { ELECTION_LEASE } from './controller';
@@ -130,6 +130,15 @@ export class SidecarWorld extends Cluster<Settings> {
     return this.settings.namesLease ? { leaderElectionLease: ELECTION_LEASE } : { electsLeader: true };
   }
 
+  /** The ring's rules on labels, as a patch of its spec. */
+  get rules(): object {
+    const { hasSelector, hasGroups, placement } = this.settings;
+    return {
+      namespaceSelector: hasSelector ? { matchLabels: { [TENANT_LABEL]: 'true' } } : null,
+      sharding: { groupByLabel: hasGroups && placement === 'Balanced' ? GROUP_LABEL : null },
+    };
+  }
+
   get workloads(): Workload[] {
     return this.canary ? [this.stock, this.canary] : [this.stock];
   }
@@ -180,6 +189,7 @@ export class SidecarWorld extends Cluster<Settings> {
   /** Adds the pool's workload, of one pod, or changes what it serves. */
   setPool(pool: Omit<Pool, 'name'>, release: Release = {}): void {
     if (!this.canary) (this.canary = this.workloadNamed(CANARY)).create(1, release);
+    this.canary.scale(1);
     this.steering.changeSpec({ members: this.members, pools: [{ name: CANARY, ...pool }] });
   }
 
@@ -269,21 +279,19 @@ export class SidecarWorld extends Cluster<Settings> {
   }
 
   private createRing(): void {
-    const { placement, settleMs, quietMs, rejoinMs, hasSelector, hasGroups } = this.settings;
+    const { placement, settleMs, quietMs, rejoinMs } = this.settings;
     const spec = {
       resources: RESOURCES,
-      ...(hasSelector && { namespaceSelector: { matchLabels: { [TENANT_LABEL]: 'true' } } }),
       members: this.members,
       sharding: {
         placement,
-        ...(hasGroups && placement === 'Balanced' && { groupByLabel: GROUP_LABEL }),
         settleSeconds: settleMs / 1000,
         quietSeconds: quietMs / 1000,
         rejoinSeconds: rejoinMs / 1000,
       },
       sidecar: this.sidecarSpec,
     };
-    this.store.create('controllerrings', { metadata: { name: RING, generation: 1 }, spec });
+    this.store.create('controllerrings', { metadata: { name: RING, generation: 1 }, spec: merged(spec, this.rules) });
   }
 
   private trace({ resource, current, previous }: Change): void {
