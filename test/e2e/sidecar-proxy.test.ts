@@ -306,11 +306,11 @@ onClusterWithSidecars('the sidecar', () => {
     expect(watches.map(({ isOpen }) => isOpen)).toEqual([true, true]);
   });
 
-  test('a watch without a version starts with the current state', async () => {
-    const watch = await connect().watch('/api/v1/watch/configmaps?fieldSelector=metadata.name%3Db');
+  test('a watch from version 0 starts with the current state', async () => {
+    const watch = await connect().watch('/api/v1/watch/configmaps?resourceVersion=0&fieldSelector=metadata.name%3Db');
+    await eventually(() => expect(summary(watch)).toEqual(['ADDED own/b']));
     await touch(configMaps, 'own', 'b');
-    await eventually(() => expect(summary(watch).at(-1)).toBe('MODIFIED own/b'));
-    expect(summary(watch)).toEqual(['ADDED own/b', 'MODIFIED own/b']);
+    await eventually(() => expect(summary(watch)).toEqual(['ADDED own/b', 'MODIFIED own/b']));
   });
 
   test('a namespace that is labelled later, between two pages, costs one relist and no restart', async () => {

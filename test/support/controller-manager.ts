@@ -15,32 +15,36 @@ const NAMESPACE = 'workload-system';
 export const TENANT_LABELS = { tenant: 'true' };
 export const SHARD_LEASE_SECONDS = 7;
 
-export const controllerManager = {
-  ring: NAME,
-  namespace: NAMESPACE,
-  deployment: NAME,
-  leaderElectionLease: { namespace: NAMESPACE, name: NAME },
-  resources: [deployments, replicaSets, pods],
-  define(chart, sharded) {
-    const manifest = new Include(chart, 'Manifest', { url: MANIFEST });
-    if (!sharded) return undefined;
-    const ring = new ControllerRing(chart, 'Ring', {
-      sharder: sharded.sharder,
-      name: NAME,
-      namespaceSelector: { matchLabels: TENANT_LABELS },
-      settleTime: Duration.seconds(4),
-      ...sharded.ring,
-      ...Presets.kubeControllerManager({
-        leaderElectionNamespace: NAMESPACE,
-        leaderElectionName: NAME,
-        leaseDuration: Duration.seconds(SHARD_LEASE_SECONDS),
-      }),
-    });
-    const deployment = manifest.apiObjects.find(({ kind }) => kind === 'Deployment')!;
-    ring.addMember(Workload.fromApiObject(deployment), { replicas: sharded.replicas });
-    return ring;
-  },
-} satisfies StockController;
+/** @param leaseSeconds - of the shards' Leases */
+export const controllerManagerWith = (leaseSeconds: number) =>
+  ({
+    ring: NAME,
+    namespace: NAMESPACE,
+    deployment: NAME,
+    leaderElectionLease: { namespace: NAMESPACE, name: NAME },
+    resources: [deployments, replicaSets, pods],
+    define(chart, sharded) {
+      const manifest = new Include(chart, 'Manifest', { url: MANIFEST });
+      if (!sharded) return undefined;
+      const ring = new ControllerRing(chart, 'Ring', {
+        sharder: sharded.sharder,
+        name: NAME,
+        namespaceSelector: { matchLabels: TENANT_LABELS },
+        settleTime: Duration.seconds(4),
+        ...sharded.ring,
+        ...Presets.kubeControllerManager({
+          leaderElectionNamespace: NAMESPACE,
+          leaderElectionName: NAME,
+          leaseDuration: Duration.seconds(leaseSeconds),
+        }),
+      });
+      const deployment = manifest.apiObjects.find(({ kind }) => kind === 'Deployment')!;
+      ring.addMember(Workload.fromApiObject(deployment), { replicas: sharded.replicas });
+      return ring;
+    },
+  }) satisfies StockController;
+
+export const controllerManager = controllerManagerWith(SHARD_LEASE_SECONDS);
 
 /** With a second member, which is a `percent` pool. */
 export const withCanary = (percent: number): StockController => ({

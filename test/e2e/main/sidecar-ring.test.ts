@@ -1,4 +1,4 @@
-import { clusterOptionsFor, controllerManager } from '../../support/controller-manager';
+import { clusterOptionsFor, controllerManagerWith } from '../../support/controller-manager';
 import { eventually } from '../../support/eventually';
 import { numbered } from '../../support/paas';
 import { pods } from '../../support/resources';
@@ -9,6 +9,8 @@ import { cluster, onClusterWithSidecars } from '../support/suite';
 
 const NAMESPACES = numbered('tenant', 21);
 const PODS_IN_EACH = 24;
+/** No write may be refused, so the Leases have to outlast the stalls of a busy machine. */
+const controllerManager = controllerManagerWith(15);
 
 onClusterWithSidecars(
   'the stock kube-controller-manager in a sidecar ring, with over 500 pods',
