@@ -39,6 +39,8 @@ export interface TargetFacts {
   readonly pools: readonly Pool[];
   /** Set for `placement: Hash`. */
   readonly hash: Hash | undefined;
+  /** How far above the optimum a shard's weight can be by chance. */
+  readonly noise?: number;
 }
 
 /** The ring has drifted when its busiest shard carries this many times the optimum. */
@@ -47,7 +49,7 @@ const DRIFTED = 1.5;
 const FILLED = 1.4;
 const NEXT_TO_NOTHING = 0.25;
 
-export function targetsOf({ units, shards, pools, hash }: TargetFacts): Targets {
+export function targetsOf({ units, shards, pools, hash, noise = 0 }: TargetFacts): Targets {
   const byName = new Map(shards.map((shard) => [shard.name, shard]));
   const subsetsOf = (some: readonly Candidate[]) => {
     const ready = some.map(({ name }) => name);
@@ -98,7 +100,7 @@ export function targetsOf({ units, shards, pools, hash }: TargetFacts): Targets 
     const changed = [...placed].filter(([unit, to]) => to !== unit.shard);
     for (const [unit, to] of changed) moves.set(unit, { to, reason: 'Rebalance' });
     if (changed.length === 0) return undefined;
-    return hash ? 'NewShard' : imbalanceOf(own, subset.ready);
+    return hash ? 'NewShard' : imbalanceOf(own, subset.ready, noise);
   });
   const imbalance = (['NewShard', 'IdleShard', 'Drift'] as const).find((one) => imbalances.includes(one));
   return { moves, imbalance };
@@ -193,10 +195,11 @@ function rebalanced(units: readonly Unit[], ready: readonly string[]): Map<Unit,
   return placed;
 }
 
-function imbalanceOf(units: readonly Unit[], ready: readonly string[]): Imbalance | undefined {
+function imbalanceOf(units: readonly Unit[], ready: readonly string[], noise: number): Imbalance | undefined {
   const tallies = talliesOf(units, ready);
   const { optimum, share } = fairShare(units.map(({ weight }) => weight).filter(Boolean), ready.length);
   if (tallies.some(({ buckets }) => buckets < (NEXT_TO_NOTHING * bucketsOf(tallies)) / ready.length)) return 'NewShard';
+  if (tallies.every(({ load }) => load < optimum + noise)) return undefined;
   if (tallies.some(({ load }) => load < NEXT_TO_NOTHING * share)) return 'IdleShard';
   return tallies.some(({ load }) => load > DRIFTED * optimum) ? 'Drift' : undefined;
 }

@@ -260,6 +260,7 @@ export class SidecarSharding implements Sharding {
       namespaces: this.ringNamespaces(),
       countAgeMs: now - this.sweptAt,
       isMeasuring: this.load.isWarmingUp,
+      load: [...this.covered.all.values()].reduce((sum, { load }) => sum + load, 0),
       timers: this.timers.plans,
       pauses: this.pauses,
     };

@@ -1,5 +1,6 @@
 /** What to write to a sidecar ring's map next. rounds.ts has the two steps of a move, and evictions.ts the pods' part. */
 import { isDeepStrictEqual } from 'node:util';
+import { weightOfRate } from '../../api/reports/load';
 import type { ResolvedRing } from '../../api/ring/resolved';
 import type { RoundStatus } from '../../api/ring/shard-status';
 import { type Hash, type Position, type ShardMap, positionId, shardAt } from '../../api/shares/map';
@@ -30,6 +31,8 @@ export interface Facts {
   /** For how long the weights have been those of the last count. Infinity before the first. */
   readonly countAgeMs: number;
   readonly isMeasuring: boolean;
+  /** What the reported work of all namespaces weighs. */
+  readonly load: number;
   readonly isPaused: boolean;
   /** The shards whose pods the Eviction API has refused to evict. */
   readonly blocked: ReadonlySet<string>;
@@ -62,6 +65,8 @@ const BALANCING: Record<Imbalance, { readonly afterMs: number; readonly pauseMs:
 };
 /** Reported load is smoothed already. */
 const LOAD_DRIFT_MS = 45_000;
+/** In events a second. On a quiet ring, a few events more on one shard look like an imbalance, and are worth no restart. */
+const NOISY_RATE = 0.5;
 /** The first pause between two moves of one namespace for the same reason. */
 const NAMESPACE_PAUSE_MS = 30_000;
 
@@ -146,7 +151,8 @@ function changesOf(facts: Facts, candidates: Parameters<typeof targetsOf>[0]['sh
   const { pools } = ring;
   const units: Unit[] = unitsOf({ shares: map.shares, pools, namespaces, shards: candidates, hash });
   const byHash = ring.sharding.placement === 'Hash' ? hash : undefined;
-  const { moves, imbalance } = targetsOf({ units, shards: candidates, pools, hash: byHash });
+  const noise = Math.min(facts.load, NOISY_RATE * weightOfRate(ring.spec));
+  const { moves, imbalance } = targetsOf({ units, shards: candidates, pools, hash: byHash, noise });
   const changes = [...moves].map(([unit, { to, reason }]): Change => ({
     reason,
     from: unit.shard,
