@@ -4,7 +4,7 @@ import { type SidecarReport, reportOf } from '../../api/reports/sidecar';
 import type { ResolvedRing } from '../../api/ring/resolved';
 import type { ShardState } from '../../api/ring/shard-status';
 import { claimName, reservationName } from '../../api/shares/leases';
-import type { ShardMap } from '../../api/shares/map';
+import type { ShardMap, Shares } from '../../api/shares/map';
 import { quote } from '../../api/validation';
 import { type Pod, isEnding, isPodReady } from '../../kube/pods';
 import type { Lease } from '../../kube/resource';
@@ -64,11 +64,21 @@ export function hasCurrentView(
   return view?.map === mapUid && view.revision === map.shards[shard]?.revision;
 }
 
+/** They are asked for several times a second. */
+const countsOf = new WeakMap<Shares, ReadonlyMap<string | undefined, number>>();
+
+function bucketCounts(shares: Shares): ReadonlyMap<string | undefined, number> {
+  const known = countsOf.get(shares);
+  if (known) return known;
+  const counts = new Map<string | undefined, number>();
+  for (const owners of shares.buckets.values()) for (const one of owners) counts.set(one, (counts.get(one) ?? 0) + 1);
+  countsOf.set(shares, counts);
+  return counts;
+}
+
 export function shardsOf(facts: ShardFacts): Shard[] {
   const { ring, map, members, timers } = facts;
-  const counts = new Map<string | undefined, number>();
-  for (const owners of map.shares.buckets.values())
-    for (const one of owners) counts.set(one, (counts.get(one) ?? 0) + 1);
+  const counts = bucketCounts(map.shares);
   const seen = Object.entries(map.shards).map(([name, { workload }]) => {
     const claim = holderOf(claimName(name), name, facts);
     const reserved = holderOf(reservationName(name), name, facts);
