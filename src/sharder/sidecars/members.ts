@@ -80,9 +80,10 @@ export function shardsToAdd({ name, replicas, firstOrdinal }: Member, map: Shard
   return firstOrdinal === undefined ? absent.slice(0, Math.max(0, replicas - existing.length)) : absent;
 }
 
-/** Of a member's shards that have no pod, smallest share first, those that it no longer has a replica for. */
-export function shardsToRetire(member: Member | undefined, count: number, vacant: readonly string[]): string[] {
+/** How many of a member's shards it no longer has a replica for, and which those can be. */
+export function surplusOf(member: Member | undefined, shards: readonly { readonly name: string }[]) {
   const { replicas = 0, firstOrdinal } = member ?? {};
-  if (firstOrdinal === undefined) return vacant.slice(0, Math.max(0, count - replicas));
-  return vacant.filter((shard) => ordinalOf(shard) < firstOrdinal || ordinalOf(shard) >= firstOrdinal + replicas);
+  if (firstOrdinal === undefined) return { count: Math.max(0, shards.length - replicas), canBe: () => true };
+  const canBe = (shard: string) => ordinalOf(shard) < firstOrdinal || ordinalOf(shard) >= firstOrdinal + replicas;
+  return { count: shards.filter(({ name }) => canBe(name)).length, canBe };
 }

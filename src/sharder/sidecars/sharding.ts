@@ -29,7 +29,7 @@ import { convergenceFault, membersFault, shardStatusOf, shardsFault } from './pr
 import { type Shard, type ShardFacts, shardsOf } from './shards';
 import { Sources } from './sources';
 import { type Facts, type MapStep, nextStep, recordsToMend } from './step';
-import { Pauses, Timers } from './timers';
+import { Pauses, Timers } from './waits';
 import { RingWriter, type StoredMap, haveDonorsGone, isClaim } from './writer';
 
 const TICK_MS = 250;

@@ -9,8 +9,8 @@ import { quote } from '../../api/validation';
 import { type Pod, isEnding, isPodReady } from '../../kube/pods';
 import type { Lease } from '../../kube/resource';
 import type { Candidate } from '../../placement/shares/targets';
-import { type Members, ordinalOf, shardsToRetire } from './members';
-import type { Timers } from './timers';
+import { type Members, ordinalOf, surplusOf } from './members';
+import type { Timers } from './waits';
 
 /** The pod that has one of a shard's Leases. */
 export interface Holder {
@@ -54,6 +54,7 @@ export interface ShardFacts {
 const DEFAULT_REJOIN_MS = 300_000;
 /** How long a `percent` pool may keep crashing before the default pool takes its namespaces. */
 const FALLBACK_MS = 60_000;
+const SCALE_IN_MS = 10_000;
 
 export function hasCurrentView(
   lease: Lease,
@@ -91,11 +92,12 @@ export function shardsOf(facts: ShardFacts): Shard[] {
     const member = members.all.find((one) => one.name === workload);
     const siblings = seen.filter((one) => one.workload === workload);
     const vacant = siblings.filter((one) => one.state === 'Vacant').sort((a, b) => a.buckets - b.buckets);
-    const isRetiring = shardsToRetire(
-      member,
-      siblings.length,
-      vacant.map((one) => one.name),
-    ).includes(name);
+    const surplus = surplusOf(member, siblings);
+    const ended = vacant.filter((one) => surplus.canBe(one.name)).slice(0, surplus.count);
+    // The pods of one scale-in end moments apart, and each round would restart the receivers.
+    const waitsForOthers =
+      ended.length > 0 && ended.length < surplus.count && timers.elapsed(`scaling in ${workload}`) < SCALE_IN_MS;
+    const isRetiring = !waitsForOthers && ended.some((one) => one.name === name);
     const isReady = (one: string) =>
       facts.pods.some((pod) => pod.metadata.name === one && isPodReady(pod) && !isEnding(pod));
     const canRestart =

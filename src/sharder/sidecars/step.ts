@@ -9,7 +9,7 @@ import { type PlacedNamespace, type Unit, spacesOf, unitsOf } from '../../placem
 import { type Members, shardsToAdd } from './members';
 import { type Change, type PlannedRound, begin, callOff, emptied, finish, planRound } from './rounds';
 import type { Shard } from './shards';
-import type { Pauses, Timers } from './timers';
+import type { Pauses, Timers } from './waits';
 
 export interface RingNamespace extends PlacedNamespace {
   /** Where its labels put it, if its record says otherwise. */
