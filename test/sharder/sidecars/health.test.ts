@@ -1,8 +1,4 @@
-import { unserved } from '../../simulation/sidecars/rest';
-import { Stage } from './stage';
-
-// The replicas are given a certificate, and Jest cannot load the library that would issue one.
-jest.mock('../../../src/runtime/certificate', () => ({}));
+import { Stage, unserved } from './stage';
 
 describe('a release whose controller makes one request and exits', () => {
   test('replaces no working pod if it follows, and the ring says why', async () => {

@@ -1,11 +1,6 @@
 import { shardLabel } from '../../../src/api/labels';
 import { RING, TENANT_LABEL } from '../../simulation/names';
-import { undoneWork, unserved } from '../../simulation/sidecars/rest';
-import { GROUP_LABEL } from '../../simulation/sidecars/world';
-import { Stage } from './stage';
-
-// The replicas are given a certificate, and Jest cannot load the library that would issue one.
-jest.mock('../../../src/runtime/certificate', () => ({}));
+import { GROUP_LABEL, Stage, undoneWork, unserved } from './stage';
 
 const listVersions = ({ pods }: Stage) =>
   pods.flatMap(({ controller }) => controller!.informers.map(({ listedAt }) => listedAt));

@@ -1,9 +1,6 @@
 import { ApiError } from '../../../src/kube/errors';
 import { Stage } from './stage';
 
-// The replicas are given a certificate, and Jest cannot load the library that would issue one.
-jest.mock('../../../src/runtime/certificate', () => ({}));
-
 test.each([
   { strategy: 'RollingUpdate', election: 'after informers', maxSurge: 3 },
   { strategy: 'RollingUpdate', election: 'none' },

@@ -1,7 +1,20 @@
+import { BUCKETS } from '../../../src/api/shares/map';
 import { loadHash } from '../../../src/placement/hash-ring';
 import { unrest, unserved } from '../../simulation/sidecars/rest';
 import { DEFAULT_SETTINGS, type Settings, SidecarWorld } from '../../simulation/sidecars/world';
 import { Random } from '../../support/random';
+
+// The replicas are given a certificate, and Jest cannot load the library that would issue one.
+jest.mock('../../../src/runtime/certificate', () => ({}));
+// A plan goes through every bucket, and would take most of a test's time.
+jest.mock('../../../src/api/shares/map', () => ({
+  ...jest.requireActual('../../../src/api/shares/map'),
+  BUCKETS: 1024,
+}));
+
+// Tests take these from here, so that the mocks come first.
+export { undoneWork, unserved } from '../../simulation/sidecars/rest';
+export { GROUP_LABEL } from '../../simulation/sidecars/world';
 
 const POLL_MS = 500;
 
@@ -11,7 +24,9 @@ export class Stage extends SidecarWorld {
   mostUnserved = 0;
 
   static async atRest(settings: Partial<Settings> = {}): Promise<Stage> {
-    const stage = new Stage(new Random(1), { ...DEFAULT_SETTINGS, settleMs: 1000, ...settings }, await loadHash());
+    const hash = await loadHash();
+    const intoFewBuckets = (text: string) => hash(text) % BigInt(BUCKETS);
+    const stage = new Stage(new Random(1), { ...DEFAULT_SETTINGS, settleMs: 1000, ...settings }, intoFewBuckets);
     stage.auditor.allowRounds(Infinity);
     await stage.install();
     await stage.rest();

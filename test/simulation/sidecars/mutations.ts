@@ -27,7 +27,7 @@ export const SIDECAR_MUTATIONS: readonly Mutation<Rule, Settings>[] = [
     breaks: 'One writer',
     edits: [[FENCE, "if (!facts.holdsLease) return 'NoLease';", '']],
     settings: withFaults(['sidecar cut off'], NO_ELECTION),
-    seed: 6,
+    seed: 12,
   },
   {
     without: "the fence around other shards' namespaces",
@@ -48,7 +48,7 @@ export const SIDECAR_MUTATIONS: readonly Mutation<Rule, Settings>[] = [
     breaks: 'One worker',
     edits: [['sidecar/claim/survey.ts', ' || !byName.has(claim)', '']],
     settings: withFaults(['rollout', 'Lease deleted'], { faultsMs: 8000, replicas: 1, election: 'after informers' }),
-    seed: 4,
+    seed: 8,
   },
   {
     without: 'the read of the map after a claim',
@@ -73,7 +73,7 @@ export const SIDECAR_MUTATIONS: readonly Mutation<Rule, Settings>[] = [
     breaks: 'One worker',
     edits: [['sharder/sidecars/writer.ts', 'claims.every(isClear)', 'true']],
     settings: withFaults(['pin', 'kubelet stalled'], { ...NO_ELECTION, faultsMs: 8000 }),
-    seed: 7,
+    seed: 10,
   },
   {
     without: "a Lease that outlasts the controller's own",
@@ -84,7 +84,7 @@ export const SIDECAR_MUTATIONS: readonly Mutation<Rule, Settings>[] = [
       replicas: 1,
       election: 'after informers',
     }),
-    seed: 3,
+    seed: 6,
   },
   {
     without: 'the records',
@@ -97,7 +97,7 @@ export const SIDECAR_MUTATIONS: readonly Mutation<Rule, Settings>[] = [
       ],
     ],
     settings: withFaults(['group'], { ...NO_ELECTION, hasGroups: true }),
-    seed: 0,
+    seed: 2,
   },
   {
     without: 'the rule that a namespace stays in the view',
@@ -110,7 +110,7 @@ export const SIDECAR_MUTATIONS: readonly Mutation<Rule, Settings>[] = [
       replicas: 1,
       faultsMs: 15_000,
     }),
-    seed: 0,
+    seed: 6,
   },
   {
     without: "the journal of the sidecar's view",
@@ -132,7 +132,7 @@ export const SIDECAR_MUTATIONS: readonly Mutation<Rule, Settings>[] = [
       [VIEW, 'hidden.resources.add(resource);', 'if (!main) hidden.resources.add(resource);'],
     ],
     settings: withFaults(['namespace joins'], { hasSelector: true, replicas: 1 }),
-    seed: 0,
+    seed: 10,
   },
   {
     without: 'the relist for a namespace that joins',
@@ -174,7 +174,7 @@ export const SIDECAR_MUTATIONS: readonly Mutation<Rule, Settings>[] = [
     breaks: 'Convergence',
     edits: [[EVICTIONS, '[...ofShards, ...withoutShard]', 'ofShards']],
     settings: withFaults(['controller frozen'], { recoveryMs: 60_000, replicas: 1 }),
-    seed: 2,
+    seed: 5,
   },
   {
     without: 'the rule that a round has one donor',
