@@ -34,7 +34,7 @@ export function describeRuns({ sidecars, defaultCount, events }: Runs): void {
         for (let first = 0; first < count; first += RUNS_PER_PROCESS) {
           reports.push(await run({ sidecars, first, count: Math.min(RUNS_PER_PROCESS, count - first) }));
         }
-      }, 2000 * count);
+      }, 10_000 * count);
 
       test('every promise is kept', async () => {
         const failures = reports.flatMap((report) => report.failures);

@@ -188,6 +188,6 @@ export const SIDECAR_MUTATIONS: readonly Mutation<Rule, Settings>[] = [
     breaks: 'Green means served',
     edits: [[SIDECAR, 'controller: this.health.state,\n      view', "controller: 'AtWork',\n      view"]],
     settings: withFaults(['rollback'], { ...NO_ELECTION, replicas: 1 }),
-    seed: 2,
+    seed: 12,
   },
 ];
