@@ -48,6 +48,8 @@ const DRIFTED = 1.5;
 /** A scale-in stays this far below that. */
 const FILLED = 1.4;
 const NEXT_TO_NOTHING = 0.25;
+/** A shard with less than this part of an even share of the buckets is still being filled by a scale-out. */
+const STILL_NEW = 0.7;
 
 export function targetsOf({ units, shards, pools, hash, noise = 0 }: TargetFacts): Targets {
   const byName = new Map(shards.map((shard) => [shard.name, shard]));
@@ -181,11 +183,21 @@ function rebalanced(units: readonly Unit[], ready: readonly string[]): Map<Unit,
   const weighed = units.filter(({ weight }) => weight > 0);
   const items = weighed.map(({ shard, weight, pin }, index) => ({ name: `${index}`, shard, weight, pin }));
   const { handovers } = place(items, { ready, healthOf: () => 'ready' });
-  const placed = new Map(weighed.map((unit, index) => [unit, handovers.get(`${index}`) ?? unit.shard ?? '']));
 
   const tallies = talliesOf(units, ready);
   const share = Math.floor(bucketsOf(tallies) / ready.length);
   const short = tallies.filter(({ buckets }) => buckets < 0.9 * share);
+  // Each round is planned anew, and restarts all that it touches. So work goes only from the busy shards, and to the new.
+  const mean = loadOf(tallies) / ready.length;
+  const fresh = short.filter(({ load, buckets }) => load < mean || buckets < STILL_NEW * share);
+  const mayGive = (from: string | undefined) => tallies.some(({ shard, load }) => shard === from && load > mean);
+  const mayTake = (to: string) => fresh.length === 0 || fresh.some(({ shard }) => shard === to);
+  const placed = new Map<Unit, string>();
+  for (const [index, unit] of weighed.entries()) {
+    const to = handovers.get(`${index}`);
+    if (to !== undefined && mayGive(unit.shard) && mayTake(to)) placed.set(unit, to);
+  }
+
   for (const giver of tallies.filter(({ buckets }) => buckets > share)) {
     const spare = units.filter((unit) => unit.shard === giver.shard && unit.weight === 0 && unit.named === undefined);
     // To all that are short, as each giver has a round of its own.

@@ -199,13 +199,17 @@ function nextRound(map: ShardMap, facts: Facts): MapStep {
   const balancing = changes.filter(
     ({ reason, from = '' }) => reason === 'Rebalance' && !map.rebalanced?.includes(from),
   );
-  if (map.rebalanced && balancing.length === 0 && isCalm) return { map: { ...map, rebalanced: undefined } };
+  // To a new leader that has yet to count, every bucket looks empty.
+  const isUncounted = map.rebalanced !== undefined && facts.countAgeMs === Infinity;
+  if (map.rebalanced && !isUncounted && balancing.length === 0 && isCalm)
+    return { map: { ...map, rebalanced: undefined } };
   const lastedMs = imbalance ? timers.elapsed(imbalance) : 0;
   const { afterMs, pauseMs } = BALANCING[imbalance ?? 'NewShard'];
   const waitMs = Math.min(afterMs, ring.sharding.weightBy === 'Load' ? LOAD_DRIFT_MS : Infinity);
   const isDue = imbalance !== undefined && lastedMs >= waitMs && pauses.isOver(imbalance, now);
   // One plan, on weights that are newer than the imbalance. A count that keeps failing is not waited for.
-  const needsCount = isDue && !map.rebalanced && facts.countAgeMs > lastedMs && lastedMs < waitMs + CALM_MS;
+  const isStale = isDue && !map.rebalanced && facts.countAgeMs > lastedMs && lastedMs < waitMs + CALM_MS;
+  const needsCount = isStale || isUncounted;
 
   const wanted = [
     ...changes.filter(({ reason }) => reason !== 'Rebalance'),

@@ -1,5 +1,6 @@
 import { ApiError } from '../../../src/kube/errors';
 import { Stage } from './stage';
+import { ObjectCounts } from '../../../src/sharder/planning/object-counts';
 
 test.each([
   { strategy: 'RollingUpdate', election: 'after informers', maxSurge: 3 },
@@ -34,6 +35,22 @@ test('a scale-out costs no more if the leader changes in each round', async () =
   }
   await stage.rest();
   expect(stage.evicted.sort()).toEqual(['stock-0', 'stock-1', 'stock-2', 'stock-2']);
+});
+
+test('a new leader goes on with a scale-out only once it has counted', async () => {
+  const stage = await Stage.atRest();
+  stage.stock.scale(3);
+  await stage.until(() => stage.evicted.length > 0);
+  const { sweep } = ObjectCounts.prototype;
+  const slow = jest.spyOn(ObjectCounts.prototype, 'sweep').mockImplementation(async function (this: any, ...args) {
+    await stage.clock.sleep(60_000);
+    return sweep.apply(this, args);
+  });
+  await stage.changeLeader();
+  await stage.pass(50_000);
+  slow.mockRestore();
+  expect(stage.evicted).toHaveLength(2);
+  await stage.until(() => stage.evicted.length === 4);
 });
 
 test('a scale-out ends although a restart takes longer than rejoinSeconds', async () => {

@@ -1,0 +1,37 @@
+import { type Candidate, targetsOf } from '../../src/placement/shares/targets';
+import { Random } from '../support/random';
+
+const OLD = ['a', 'b', 'c'];
+const shards = [...OLD, 'new'].map((name): Candidate => ({
+  name,
+  pool: undefined,
+  cordon: undefined,
+  role: 'Receives',
+}));
+
+test('in a scale-out only the new shard gets work, and it gives none back, however the weights change', () => {
+  for (let seed = 0; seed < 100; seed++) {
+    const random = new Random(seed);
+    const units: any[] = Array.from({ length: 240 }, (_, bucket) => ({
+      space: '',
+      bucket,
+      shard: OLD[bucket % 3],
+      weight: 0,
+      namespaces: bucket < 18 ? [`team-${bucket}`] : [],
+    }));
+    const donors: string[] = [];
+    for (const _ of OLD) {
+      for (const unit of units.slice(0, 18)) unit.weight = random.between(1, 3);
+      const { moves } = targetsOf({ units, shards, pools: [], hash: undefined });
+      const open = [...moves].filter(([{ shard }]) => !donors.includes(shard!));
+      const donor = open[0][0].shard!;
+      donors.push(donor);
+      for (const [unit, { to }] of open.filter(([{ shard }]) => shard === donor)) {
+        expect([seed, to]).toEqual([seed, 'new']);
+        Object.assign(unit, { shard: to });
+      }
+    }
+    expect([seed, donors.sort()]).toEqual([seed, OLD]);
+    expect(units.filter(({ shard, weight }) => shard === 'new' && weight > 0).length).toBeGreaterThan(1);
+  }
+});
