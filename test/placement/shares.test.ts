@@ -12,7 +12,7 @@ const shards = [...OLD, 'new'].map((name): Candidate => ({
 test('in a scale-out only the new shard gets work, and it gives none back, however the weights change', () => {
   for (let seed = 0; seed < 100; seed++) {
     const random = new Random(seed);
-    const units: any[] = Array.from({ length: 240 }, (_, bucket) => ({
+    const units: any[] = Array.from({ length: 1200 }, (_, bucket) => ({
       space: '',
       bucket,
       shard: OLD[bucket % 3],
