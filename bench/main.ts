@@ -53,12 +53,15 @@ const SCENARIOS: Record<string, (size: Size) => Scenario | Scenario[]> = {
 function readOptions() {
   const [flag, text] = [{ type: 'boolean' }, { type: 'string' }] as const;
   const { values } = parseArgs({
-    options: { full: flag, smoke: flag, json: text, only: text, rounds: text, baseline: text },
+    options: { full: flag, smoke: flag, json: text, only: text, skip: text, rounds: text, baseline: text },
   });
   if (values.full && values.smoke) throw new Error('choose either --full or --smoke');
-  const named = values.only?.split(',').flatMap((id) => (id === 'sidecar' ? Object.keys(SIDECAR_SCENARIOS) : id));
-  const ids = Object.keys(SCENARIOS).filter((id) => named?.includes(id) ?? true);
-  const unknown = named?.find((id) => !Object.hasOwn(SCENARIOS, id));
+  const idsIn = (list: string) =>
+    list.split(',').flatMap((id) => (id === 'sidecar' ? Object.keys(SIDECAR_SCENARIOS) : id));
+  const named = values.only === undefined ? Object.keys(SCENARIOS) : idsIn(values.only);
+  const skipped = values.skip === undefined ? [] : idsIn(values.skip);
+  const ids = Object.keys(SCENARIOS).filter((id) => named.includes(id) && !skipped.includes(id));
+  const unknown = [...named, ...skipped].find((id) => !Object.hasOwn(SCENARIOS, id));
   if (unknown !== undefined) {
     throw new Error(
       `there is no scenario ${JSON.stringify(unknown)}: choose from sidecar, ${Object.keys(SCENARIOS).join(', ')}`,
