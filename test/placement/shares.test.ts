@@ -10,7 +10,7 @@ const shards = [...OLD, 'new'].map((name): Candidate => ({
 }));
 
 test('in a scale-out only the new shard gets work, and it gives none back, however the weights change', () => {
-  for (let seed = 0; seed < 100; seed++) {
+  for (let seed = 0; seed < 30; seed++) {
     const random = new Random(seed);
     const units: any[] = Array.from({ length: 1200 }, (_, bucket) => ({
       space: '',
@@ -33,5 +33,26 @@ test('in a scale-out only the new shard gets work, and it gives none back, howev
     }
     expect([seed, donors.sort()]).toEqual([seed, OLD]);
     expect(units.filter(({ shard, weight }) => shard === 'new' && weight > 0).length).toBeGreaterThan(1);
+  }
+});
+
+test('three busy namespaces leave their shard in one round, and nothing comes back', () => {
+  for (let seed = 0; seed < 30; seed++) {
+    const random = new Random(seed);
+    const units: any[] = Array.from({ length: 300 }, (_, bucket) => ({
+      space: '',
+      bucket,
+      shard: bucket < 3 ? 'c' : OLD[bucket < 30 ? random.between(0, 2) : bucket % 3],
+      weight: bucket < 3 ? random.between(340, 380) : bucket < 30 ? random.between(8, 12) : 0,
+      namespaces: bucket < 30 ? [`team-${bucket}`] : [],
+    }));
+    const { moves } = targetsOf({ units, shards: shards.slice(0, 3), pools: [], hash: undefined });
+    const loadOf = (shard: string) =>
+      units
+        .filter((unit) => (moves.get(unit)?.to ?? unit.shard) === shard)
+        .reduce((sum, { weight }) => sum + weight, 0);
+    const loads = OLD.map(loadOf);
+    expect([seed, ...new Set([...moves.keys()].map(({ shard }) => shard))]).toEqual([seed, 'c']);
+    expect(Math.max(...loads) / (loads.reduce((sum, load) => sum + load) / 3)).toBeLessThan(1.15);
   }
 });

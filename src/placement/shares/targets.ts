@@ -180,22 +180,27 @@ function spread(leaving: readonly Unit[], shards: readonly string[], all: readon
 
 /** Balances the work as a label ring would, and then the buckets without any, which new namespaces fall into. */
 function rebalanced(units: readonly Unit[], ready: readonly string[]): Map<Unit, string> {
-  const weighed = units.filter(({ weight }) => weight > 0);
-  const items = weighed.map(({ shard, weight, pin }, index) => ({ name: `${index}`, shard, weight, pin }));
-  const { handovers } = place(items, { ready, healthOf: () => 'ready' });
-
   const tallies = talliesOf(units, ready);
   const share = Math.floor(bucketsOf(tallies) / ready.length);
   const short = tallies.filter(({ buckets }) => buckets < 0.9 * share);
-  // Each round is planned anew, and restarts all that it touches. So work goes only from the busy shards, and to the new.
+  // Each round is planned anew, and restarts all that it touches. So only busy shards give work, and new ones take it first.
   const mean = loadOf(tallies) / ready.length;
+  const busy = new Set<string | undefined>(tallies.filter(({ load }) => load > mean).map(({ shard }) => shard));
   const fresh = short.filter(({ load, buckets }) => load < mean || buckets < STILL_NEW * share);
-  const mayGive = (from: string | undefined) => tallies.some(({ shard, load }) => shard === from && load > mean);
   const mayTake = (to: string) => fresh.length === 0 || fresh.some(({ shard }) => shard === to);
+
+  const weighed = units.filter(({ weight }) => weight > 0);
+  const items = weighed.map(({ shard, weight, pin }, index) => ({
+    name: `${index}`,
+    shard,
+    weight,
+    pin: busy.has(shard) ? pin : shard,
+  }));
+  const { handovers } = place(items, { ready, healthOf: () => 'ready' });
   const placed = new Map<Unit, string>();
   for (const [index, unit] of weighed.entries()) {
     const to = handovers.get(`${index}`);
-    if (to !== undefined && mayGive(unit.shard) && mayTake(to)) placed.set(unit, to);
+    if (to !== undefined && mayTake(to)) placed.set(unit, to);
   }
 
   for (const giver of tallies.filter(({ buckets }) => buckets > share)) {
