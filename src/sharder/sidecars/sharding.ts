@@ -191,6 +191,8 @@ export class SidecarSharding implements Sharding {
     const map = step.map ?? (await this.scale(stored.map, members));
     if (!map) await this.keepRecords(stored.map);
     if (!map || (step.gives && !(await writer.confirmDonorsGone(stored)))) return false;
+    // Once the donors have gone, an earlier leader may have written the round's records, and it has to finish.
+    if (stored.map.round && !step.gives && step.map && (await writer.confirmDonorsGone(stored))) return false;
     if (step.gives)
       for (const [name, at] of Object.entries(stored.map.round?.records ?? {})) await writer.writeRecord(name, at);
     await writer.write(stored, map);

@@ -124,6 +124,23 @@ test.each([404, 409])('an eviction that is answered with %i is named, and tried 
   expect(stage.on('stock-1')).toEqual([]);
 });
 
+test('a round whose donor has gone is not called off by a leader whose watches are behind', async () => {
+  const stage = await Stage.atRest();
+  const donor = stage.holderOf('stock-1')!;
+  const outage = new ApiError('REQUEST', 503, {});
+  stage.refuses = ({ subresource }) => (subresource === 'eviction' && stage.pods.includes(donor) ? outage : undefined);
+  stage.cordon('stock-1', 'drain');
+  await stage.until(() => stage.map.round);
+  for (const { resource, stream } of stage.leader!.connection.watches)
+    if (['leases', 'pods'].includes(resource)) stream.stall(14_000);
+  donor.terminate();
+  await stage.untilReason('Converged', 'EvictionBlocked');
+  await stage.pass(2000);
+  expect(stage.map.round).toBeDefined();
+  await stage.rest();
+  expect(stage.on('stock-1')).toEqual([]);
+});
+
 test('a receiver that a budget protects is deleted in the end', async () => {
   const stage = await Stage.atRest();
   stage.protectedUntil = Infinity;
