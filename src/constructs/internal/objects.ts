@@ -12,9 +12,17 @@ export interface NamespacedName {
 
 type ObjectClass<Props> = new (scope: Construct, id: string, props: Props) => ApiObject;
 
+const preparations = new WeakMap<ApiObject, () => void>();
+
+/** For work that may refuse, on one of ours. From inside a `Lazy`, cdk8s would put the wrong construct's path before the error. */
+export function beforeRender(object: ApiObject, prepare: () => void): void {
+  preparations.set(object, prepare);
+}
+
 function withQuoting<Props>(base: ObjectClass<Props>): ObjectClass<Props> {
   const quoting = class extends base {
     override toJson(): unknown {
+      preparations.get(this)?.();
       return quoteAmbiguousStrings(this, super.toJson());
     }
   };

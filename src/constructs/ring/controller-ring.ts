@@ -8,12 +8,11 @@ import { type MemberWorkload, type RingMembers, type RingSpec, shardingOf } from
 import { quote } from '../../api/validation';
 import { applyAfter } from '../internal/apply-order';
 import { ringAnnotations } from '../internal/gitops';
-import { Kube, clusterScoped } from '../internal/objects';
+import { Kube, beforeRender, clusterScoped } from '../internal/objects';
 import { checked, checkedName, refuse, warnOnce } from '../internal/props';
 import { type Grant, grantClusterWide, grantInNamespace } from '../internal/rbac';
 import { OR_NAME_CLUSTERS, joinCluster, register } from '../internal/registry';
 import { warnOfUnknownProps } from '../internal/unknown-props';
-import { beforeRender } from '../internal/workarounds/user-objects';
 import { protectOutput } from '../output/files';
 import { FIRST_RING, applyAfterCrd } from '../sharder/crd';
 import { type ISharder, Sharder } from '../sharder/sharder';

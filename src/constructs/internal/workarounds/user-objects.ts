@@ -15,15 +15,6 @@ export function prependJsonPatch(object: ApiObject, patch: JsonPatch): void {
 export const intOrString = (object: ApiObject, value: number | string): unknown =>
   'GVK' in object.constructor ? { value } : value;
 
-/** For work that may refuse. From inside a `Lazy`, cdk8s would put the wrong construct's path before the error. */
-export function beforeRender(object: ApiObject, prepare: () => void): void {
-  const render = object.toJson.bind(object) as () => unknown;
-  object.toJson = () => {
-    prepare();
-    return render();
-  };
-}
-
 /** Calls `edit` on each rendered manifest. The user's patches are in it by then, and `edit` must not undo them. */
 export function afterRender(object: ApiObject, edit: (manifest: unknown) => void): void {
   const render = object.toJson.bind(object) as () => unknown;
