@@ -24,6 +24,7 @@ const NEED_A_REGISTRY = ['package', 'tools'];
 
 module.exports = {
   testTimeout: 300_000,
+  testSequencer: '<rootDir>/test/support/slowest-first.cjs',
   projects: [
     {
       ...common,
