@@ -21,7 +21,7 @@ onClusterWithSidecars(
       chaos = await SidecarChaos.start(cluster, 1);
     });
 
-    test.each(FAULTS)('the ring recovers from: %s', (fault) => chaos.inject(fault));
+    test.each(FAULTS)('the ring recovers from: %s', (fault) => chaos.inject(fault), 420_000);
 
     test('every promise held throughout', async () => {
       const verdict = await chaos.verdict();

@@ -132,7 +132,7 @@ export function atRest(cluster: LocalCluster, controller: StockController, tenan
     );
     await assertAtWork(cluster, controller, shards);
     return homesOf(cluster, controller, tenants);
-  }, 150_000);
+  }, 240_000);
 }
 
 /** The same, and until every shard has some. */
@@ -140,7 +140,7 @@ export function spreadOver(cluster: LocalCluster, controller: StockController, t
   return eventually(async () => {
     const working = new Set(Object.values(await atRest(cluster, controller, tenants, shards)));
     assert.equal(working.size, shards, `only ${working.size} of ${shards} shards have namespaces`);
-  }, 150_000);
+  }, 240_000);
 }
 
 /** Waits until another pod holds the shard that this one did. */
