@@ -20,7 +20,7 @@ test('in a scale-out only the new shard gets work, and it gives none back, howev
       namespaces: bucket < 18 ? [`team-${bucket}`] : [],
     }));
     const donors: string[] = [];
-    for (const _ of OLD) {
+    while (donors.length < OLD.length) {
       for (const unit of units.slice(0, 18)) unit.weight = random.between(1, 3);
       const { moves } = targetsOf({ units, shards, pools: [], hash: undefined });
       const open = [...moves].filter(([{ shard }]) => !donors.includes(shard!));
