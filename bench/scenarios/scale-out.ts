@@ -2,6 +2,7 @@ import assert from 'node:assert/strict';
 import { configMaps, keyOf, secrets } from '../../src/kube/resource';
 import { handoverPauses } from '../../test/chaos/figures';
 import { type Change, recordHistory } from '../../test/chaos/history';
+import { eventually } from '../../test/support/eventually';
 import { shardOf } from '../../test/support/paas';
 import { scale } from '../../test/support/stack';
 import { percentile } from '../../test/support/statistics';
@@ -39,6 +40,7 @@ export const scaleOut = ({ scaleOut: size, settleSeconds }: Size) =>
         await rig.atRest(3);
 
         const before = homesOf(rig);
+        const countMoved = () => [...homesOf(rig)].filter(([key, shard]) => shard !== before.get(key)).length;
         const history = await recordHistory(rig.cluster, [secrets, configMaps]);
         const writesSince = await countWrites(rig.cluster);
         const startedAt = performance.now();
@@ -50,12 +52,12 @@ export const scaleOut = ({ scaleOut: size, settleSeconds }: Size) =>
             (index) => update(rig.client, subjects[index % subjects.length]),
           ),
           scale(rig.cluster, 4)
+            .then(() => eventually(() => assert.ok(countMoved() > 0, 'the new shard got nothing')))
             .then(() => rig.atRest(4))
             .finally(() => (scaling = false)),
         ]);
 
-        const moved = [...homesOf(rig)].filter(([key, shard]) => shard !== before.get(key)).length;
-        assert.ok(moved > 0, 'the new shard got nothing');
+        const moved = countMoved();
         const pauses = isThisProject(contender) ? handoverPauses(history, () => true) : objectPauses(history);
         return {
           pause: percentile(pauses, 99) / 1000,
