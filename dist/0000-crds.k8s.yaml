@@ -382,6 +382,23 @@ spec:
                 availableShards:
                   description: How many of them hold their Leases, or in a sidecar ring are at work.
                   type: integer
+                blocked:
+                  description: "In a label ring: up to 20 objects that keep a move from ending, one for each namespace."
+                  items:
+                    properties:
+                      cause:
+                        type: string
+                      namespace:
+                        description: The namespace whose move it holds up.
+                        type: string
+                      object:
+                        description: Such as "secrets shop/web", or "namespace shop".
+                        type: string
+                    required:
+                      - object
+                      - cause
+                    type: object
+                  type: array
                 conditions:
                   items:
                     properties:

@@ -4,7 +4,7 @@ import { listSome } from '../api/validation';
 import { place } from '../placement/balanced';
 import { placeByHash } from '../placement/by-hash';
 import type { Hash } from '../placement/hash-ring';
-import { type Placer, placeInPools } from '../placement/in-pools';
+import { type Placer, planMoves } from '../placement/planner';
 import { Subsets } from '../placement/pools';
 import type { RingWithStatus } from './ring';
 import type { Survey } from './survey';
@@ -17,12 +17,12 @@ export function plannedDrain(survey: Survey, shard: string, hash: Hash) {
   const all = [...survey.namespaces.values()];
   const placer: Placer =
     survey.ring.sharding.placement === 'Hash' ? (some, shards) => placeByHash(some, shards, hash) : place;
-  const { immediate, handovers } = placeInPools(all, fleet, placer);
+  const targets = planMoves(all, fleet, placer);
   const subsets = new Subsets(fleet);
   return all
     .filter((namespace) => namespace.shard === shard)
     .map(({ name, pool, pin, weight }) => {
-      const to = handovers.get(name) ?? immediate.get(name);
+      const to = targets.get(name)?.to;
       const best = subsets.bestFor(pool);
       if (to !== undefined || (best && best.cordon === undefined)) {
         return { namespace: name, to, weight, isPinnedHere: placer === place && pin === shard };
@@ -32,22 +32,21 @@ export function plannedDrain(survey: Survey, shard: string, hash: Hash) {
     });
 }
 
-export interface DrainStep {
+export interface DrainProgress {
   readonly text: string;
   /** The sharder has given up on these for now. */
   readonly stuck: readonly string[];
 }
 
 /** @param left - the namespaces that are still on the shard */
-export function drainStep({ status }: RingWithStatus, left: readonly string[]): DrainStep {
+export function drainStep({ status }: RingWithStatus, left: readonly string[]): DrainProgress {
   const text = `${counted(left.length, 'namespace')} left${left.length <= 3 ? ` (${listSome(left)})` : ''}`;
   const faults = (status?.conditions ?? []).filter((condition) => condition.status === 'False');
   const fault = faults.find(({ type, reason }) => type === 'Ready' || (type === 'Converged' && reason !== 'Moving'));
   if (!fault) return { text, stuck: [] };
   const { reason, message } = fault;
   const hasGivenUp = reason === 'DrainNotAcknowledged' || reason === 'WriteFailed';
-  const isNamed = (namespace: string) =>
-    message.includes(` ${namespace}/`) || message.includes(`namespace ${namespace}:`);
-  const stuck = hasGivenUp ? left.filter(isNamed) : [];
+  const blocked = new Set(status?.blocked?.map(({ namespace }) => namespace));
+  const stuck = left.filter((namespace) => blocked.has(namespace));
   return hasGivenUp && stuck.length === 0 ? { text, stuck } : { text: `${text}. ${reason}: ${message}`, stuck };
 }

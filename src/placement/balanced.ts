@@ -2,6 +2,7 @@
 import { Bin, type Item, Ranking } from './bins';
 import { type ShardHealth, isLive } from '../membership/membership';
 import { rebalance } from './rebalance';
+import { sumOf } from './sum';
 
 export interface WeighedNamespace {
   readonly name: string;
@@ -12,7 +13,7 @@ export interface WeighedNamespace {
   readonly group?: string;
   /** Ignored unless that shard is ready. The rest of its group follows it. */
   readonly pin?: string;
-  /** Undefined for the default pool. `place` ignores it: see in-pools.ts. */
+  /** Undefined for the default pool. `place` ignores it: see planner.ts. */
   readonly pool?: string;
 }
 
@@ -44,8 +45,6 @@ interface Unit extends Item {
 /** A shard that carries at most this part of a departed shard's load is as good as empty, and can inherit it. */
 const AS_GOOD_AS_EMPTY = 0.15;
 
-const sumOf = <T>(things: readonly T[], valueOf: (thing: T) => number): number =>
-  things.reduce((total, thing) => total + valueOf(thing), 0);
 const weightOf = (things: readonly { weight: number | undefined }[]): number =>
   sumOf(things, ({ weight = 0 }) => weight);
 

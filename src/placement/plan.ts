@@ -2,7 +2,7 @@ import type { Cordon } from '../api/labels';
 import { isLive } from '../membership/membership';
 import type { WeighedNamespace } from './balanced';
 import { HandoverPace } from './handover-pace';
-import { type Placer, placeInPools } from './in-pools';
+import { type Placer, planMoves } from './planner';
 import type { Fleet } from './pools';
 import { Settling } from './settling';
 
@@ -236,25 +236,21 @@ export class Plan {
       return move ? { ...namespace, shard: move.to } : namespace;
     };
     const candidates = [...this.namespaces.values()].filter(({ shard }) => toPlace || shard !== undefined);
-    const { immediate, handovers, evacuated } = placeInPools(candidates.map(asPlanned), fleet, place);
+    const targets = planMoves(candidates.map(asPlanned), fleet, place);
     if (!sticky) {
       for (const [name, { from = '' }] of this.moves) {
         // The handover in which a shard failed a drain has to go on, as only its end makes the shard trusted again.
-        if (!immediate.has(name) && !handovers.has(name) && !this.avoided.has(from)) this.drop(name);
+        if (!targets.has(name) && !this.avoided.has(from)) this.drop(name);
       }
     }
 
     this.deferred = this.namespaces.size - candidates.length;
-    for (const [name, to] of immediate) {
-      this.setTarget(name, to, fleet);
-      this.turns.delete(to);
-      this.turns.add(to);
-    }
     const isSettled = this.isSettled(now);
-    for (const [name, to] of handovers) {
-      const hasWeights = toRebalance || evacuated.has(name) || this.namespaces.get(name)?.pin === to;
-      if ((hasWeights && isSettled) || (!sticky && this.moves.has(name))) this.setTarget(name, to, fleet);
+    for (const [name, { to, reason }] of targets) {
+      const isDue = reason === 'Unserved' || (isSettled && (toRebalance || reason !== 'Rebalance'));
+      if (isDue || (!sticky && this.moves.has(name))) this.setTarget(name, to, fleet);
       else this.deferred++;
+      if (reason === 'Unserved' && this.turns.delete(to)) this.turns.add(to);
     }
   }
 

@@ -37,13 +37,14 @@ interface Episode {
 
 /** Faults under steady load, on a cluster that runs a recording controller and has UNSEEN_USER as an admin. */
 export class Chaos {
-  static async start(cluster: LocalCluster, seed: number, largeApps = 100): Promise<Chaos> {
+  /** @param load - the part of their usual rate at which users make changes */
+  static async start(cluster: LocalCluster, seed: number, { largeApps = 100, load = 1 } = {}): Promise<Chaos> {
     await createNamespaces(cluster, ALL);
     await createApps(cluster, [...SMALL, ...NOISY]);
     await createApps(cluster, [LARGE], numbered('app', largeApps));
     await chainsAtRest(cluster, ALL);
     await converged(cluster, ALL);
-    return new Chaos(cluster, new Random(seed), await recordHistory(cluster), CHAIN.length * largeApps);
+    return new Chaos(cluster, new Random(seed), await recordHistory(cluster), CHAIN.length * largeApps, load);
   }
 
   readonly faults = Object.keys(FAULTS);
@@ -56,8 +57,9 @@ export class Chaos {
     readonly random: Random,
     private readonly history: Change[],
     private readonly largeObjects: number,
+    load: number,
   ) {
-    this.users = new Users(cluster, SMALL, new Random(random.between(0, 2 ** 30)));
+    this.users = new Users(cluster, SMALL, new Random(random.between(0, 2 ** 30)), load);
     this.unseen = cluster.clientOf(UNSEEN_USER);
   }
 

@@ -31,6 +31,7 @@ export class Users {
     private readonly cluster: LocalCluster,
     private readonly namespaces: string[],
     private readonly random: Random,
+    private readonly load: number,
   ) {
     this.working = Promise.all(Array.from({ length: USERS }, () => this.work()));
   }
@@ -73,7 +74,7 @@ export class Users {
       this.inFlight.add(acting);
       await acting;
       this.inFlight.delete(acting);
-      await sleep(this.random.between(0, 2 * THINK_MS));
+      await sleep(this.random.between(0, 2 * THINK_MS) / this.load);
     }
   }
 

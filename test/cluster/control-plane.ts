@@ -19,6 +19,8 @@ export interface ControlPlaneOptions {
   readonly admins?: string[];
   /** Keeps a log of all writes, in `controlPlane.audit`. */
   readonly audit?: boolean;
+  /** For the control plane's programs. */
+  readonly env?: NodeJS.ProcessEnv;
   /** Namespaces whose Deployments and ReplicaSets the control plane leaves to a controller under test. */
   readonly unmanagedNamespaces?: string[];
 }
@@ -173,7 +175,7 @@ export class ControlPlane {
   private run(program: keyof Binaries, flags: Record<string, string | number | boolean>): Running {
     const args = Object.entries(flags).map(([flag, value]) => `--${flag}=${value}`);
     // A variable, because a release of etcd that lacks the flag would refuse it.
-    const env = { ETCD_UNSAFE_NO_FSYNC: 'true' };
+    const env = { ETCD_UNSAFE_NO_FSYNC: 'true', ...this.options.env };
     return this.processes.start([this.binaries[program], ...args], { env, log: join(this.dir, `${program}.log`) });
   }
 }

@@ -10,7 +10,7 @@ onCluster(
 
     beforeAll(async () => {
       await deploy(cluster, { env: { WORK_MS: 100 } });
-      chaos = await Chaos.start(cluster, 1, 10);
+      chaos = await Chaos.start(cluster, 1, { largeApps: 10, load: 1 / 3 });
     });
 
     test.each(Object.keys(FAULTS))('the ring recovers from: %s', (fault) => chaos.inject(fault));

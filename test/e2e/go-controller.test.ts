@@ -66,7 +66,7 @@ describeUnless(GO_CONTROLLER ? undefined : 'npm run test:go builds and runs it',
 
       beforeAll(async () => {
         await deploy(cluster, { controller });
-        chaos = await Chaos.start(cluster, 1, 10);
+        chaos = await Chaos.start(cluster, 1, { largeApps: 10, load: 1 / 3 });
       });
 
       test.each(FAULTS)('a ring of Go shards recovers from: %s', (fault) => chaos.inject(fault));

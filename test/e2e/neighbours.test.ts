@@ -1,4 +1,5 @@
 /** What happens, beside real policies, webhooks and limits. How long it takes is the benchmark's and the simulation's. */
+import { Duration } from 'cdk8s';
 import { LEADER_LEASE, NAMESPACE_NAME_LABEL, RING_LABEL, assignmentOf, pinAnnotation } from '../../src/api/labels';
 import { RING_RESOURCE } from '../../src/api/ring/schema';
 import { apps } from '../../src/example/app';
@@ -46,7 +47,8 @@ onCluster('beside a bad neighbour', () => {
   let undo: neighbours.Undo | undefined;
 
   beforeAll(async () => {
-    await deploy(cluster, { controller: { replicas: 2 } });
+    // The default. With one seat, a shorter Lease is lost to a few slow requests on a busy machine.
+    await deploy(cluster, { sharder: { leaseDuration: Duration.seconds(15) }, controller: { replicas: 2 } });
     await paas.createNamespaces(cluster, ALL);
     await paas.createApps(cluster, ALL, APPS);
     await paas.chainsAtRest(cluster, ALL);

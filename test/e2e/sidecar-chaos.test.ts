@@ -18,7 +18,7 @@ onClusterWithSidecars(
     let chaos: SidecarChaos;
 
     beforeAll(async () => {
-      chaos = await SidecarChaos.start(cluster, 1);
+      chaos = await SidecarChaos.start(cluster, 1, 1 / 3);
     });
 
     test.each(FAULTS)('the ring recovers from: %s', (fault) => chaos.inject(fault), 420_000);

@@ -4,7 +4,7 @@ import { poolOfShard } from '../../src/membership/pod-names';
 import { place } from '../../src/placement/balanced';
 import { placeByHash } from '../../src/placement/by-hash';
 import { loadHash } from '../../src/placement/hash-ring';
-import { placeInPools } from '../../src/placement/in-pools';
+import { planMoves } from '../../src/placement/planner';
 import { loadsOf } from '../../src/placement/loads';
 import { poolOfNamespace } from '../../src/placement/pools';
 import { numbered } from '../support/paas';
@@ -72,12 +72,7 @@ describe('placement', () => {
     cordons: new Map(Object.entries(cordons)),
   });
   const targetOf = (namespace: object, fleet: ReturnType<typeof fleetOf>) => {
-    const { immediate, handovers } = placeInPools(
-      [{ name: 'shop', shard: undefined, weight: 1, ...namespace }],
-      fleet,
-      place,
-    );
-    return immediate.get('shop') ?? handovers.get('shop');
+    return planMoves([{ name: 'shop', shard: undefined, weight: 1, ...namespace }], fleet, place).get('shop')?.to;
   };
   const BOTH = ['main-0', 'big-0'];
 
@@ -127,7 +122,7 @@ describe('placement', () => {
     ];
     const fleet = fleetOf([...BOTH, 'main-1']);
     expect(loadsOf(namespaces, fleet.ready, fleet)).toMatchObject({ imbalance: 1, oversized: [] });
-    expect(placeInPools(namespaces, fleet, place).handovers.size).toBe(0);
+    expect(planMoves(namespaces, fleet, place).size).toBe(0);
   });
 
   test('whatever is said of shards and namespaces, it comes to rest, and hands nothing to a cordoned shard', async () => {
@@ -157,10 +152,11 @@ describe('placement', () => {
           ...(isHashed && { pin: undefined, group: undefined }),
         }));
         for (let round = 0; ; round++) {
-          const { immediate, handovers } = placeInPools(all, fleet, placer);
-          if (immediate.size + handovers.size === 0) break;
-          expect([round < 3, [...handovers.values()].filter((to) => to in closed)]).toEqual([true, []]);
-          all = all.map((one) => ({ ...one, shard: immediate.get(one.name) ?? handovers.get(one.name) ?? one.shard }));
+          const moves = planMoves(all, fleet, placer);
+          if (moves.size === 0) break;
+          const handovers = [...moves.values()].filter(({ reason }) => reason !== 'Unserved');
+          expect([round < 3, handovers.filter(({ to }) => to in closed)]).toEqual([true, []]);
+          all = all.map((one) => ({ ...one, shard: moves.get(one.name)?.to ?? one.shard }));
         }
         const mayGoToMain = all.filter(
           ({ pool }) => (!pool || fallback) && ready.some((shard) => shard.startsWith('main')),

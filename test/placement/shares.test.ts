@@ -9,16 +9,17 @@ const shards = [...OLD, 'new'].map((name): Candidate => ({
   role: 'Receives',
 }));
 
+/** The first `filled` have a namespace each. */
+const bucketsOf = (length: number, filled: number, fieldsOf: (bucket: number) => object): any[] =>
+  Array.from({ length }, (_, bucket) => ({
+    ...{ name: `${bucket}`, space: '', bucket, namespaces: bucket < filled ? [`team-${bucket}`] : [] },
+    ...fieldsOf(bucket),
+  }));
+
 test('in a scale-out only the new shard gets work, and it gives none back, however the weights change', () => {
   for (let seed = 0; seed < 30; seed++) {
     const random = new Random(seed);
-    const units: any[] = Array.from({ length: 1200 }, (_, bucket) => ({
-      space: '',
-      bucket,
-      shard: OLD[bucket % 3],
-      weight: 0,
-      namespaces: bucket < 18 ? [`team-${bucket}`] : [],
-    }));
+    const units = bucketsOf(1200, 18, (bucket) => ({ shard: OLD[bucket % 3], weight: 0 }));
     const donors: string[] = [];
     while (donors.length < OLD.length) {
       for (const unit of units.slice(0, 18)) unit.weight = random.between(1, 3);
@@ -39,12 +40,9 @@ test('in a scale-out only the new shard gets work, and it gives none back, howev
 test('three busy namespaces leave their shard in one round, and nothing comes back', () => {
   for (let seed = 0; seed < 30; seed++) {
     const random = new Random(seed);
-    const units: any[] = Array.from({ length: 300 }, (_, bucket) => ({
-      space: '',
-      bucket,
+    const units = bucketsOf(300, 30, (bucket) => ({
       shard: bucket < 3 ? 'c' : OLD[bucket < 30 ? random.between(0, 2) : bucket % 3],
       weight: bucket < 3 ? random.between(340, 380) : bucket < 30 ? random.between(8, 12) : 0,
-      namespaces: bucket < 30 ? [`team-${bucket}`] : [],
     }));
     const { moves } = targetsOf({ units, shards: shards.slice(0, 3), pools: [], hash: undefined });
     const loadOf = (shard: string) =>

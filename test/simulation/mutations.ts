@@ -138,18 +138,18 @@ export const MUTATIONS: readonly Mutation[] = [
   {
     without: 'the resync of moves that have started',
     breaks: 'No orphans',
-    edits: [[SHARDING, 'this.reconciler.resync(this.planner.underWay);', '']],
+    edits: [[SHARDING, 'this.reconciler.resync(this.mover.underWay);', '']],
     settings: { ...withFaults('shard back at once', 'late timers'), ...SHORT_AND_AIMED },
     seed: 1135,
   },
   {
-    without: 'the rule that a read cannot make the planner forget a namespace',
+    without: 'the rule that a read cannot make the mover forget a namespace',
     breaks: 'No orphans',
     edits: [
       [
         'sharder/namespaces/reconciler.ts',
-        'this.planner.namespaces.noteRead(namespace);',
-        'this.planner.namespaces.noteRead(namespace); else this.planner.namespaces.entries.delete(namespace.name);',
+        'this.mover.namespaces.noteRead(namespace);',
+        'this.mover.namespaces.noteRead(namespace); else this.mover.namespaces.entries.delete(namespace.name);',
       ],
     ],
     settings: { ...withFaults('Namespace unselected for a moment', 'slow API server'), ...SHORT_AND_AIMED },

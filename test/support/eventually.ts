@@ -4,11 +4,13 @@ import { setTimeout as sleep } from 'node:timers/promises';
 export async function eventually<T>(check: () => T | Promise<T>, timeoutMs = 120_000): Promise<T> {
   const deadline = performance.now() + timeoutMs;
   for (let pauseMs = 10; ; pauseMs = Math.min(250, pauseMs * 1.5)) {
+    const startedAt = performance.now();
     try {
       return await check();
     } catch (error) {
       if (performance.now() > deadline) throw error;
     }
-    await sleep(pauseMs);
+    // A costly check would take the CPU from what it waits for.
+    await sleep(Math.max(pauseMs, Math.min(1000, 3 * (performance.now() - startedAt))));
   }
 }

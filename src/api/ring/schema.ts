@@ -210,11 +210,22 @@ export const ringSpec = ringFields
     ],
   });
 
+const blockedObject = z.object({
+  object: z.string().describe('Such as "secrets shop/web", or "namespace shop".'),
+  namespace: z.string().describe('The namespace whose move it holds up.').optional(),
+  cause: z.string(),
+});
+export const MOST_BLOCKED = 20;
+
 export const ringStatus = z.object({
   observedGeneration: z.int().describe('The generation that this status describes.').optional(),
   shards: z.int().describe('How many shards the ring has.'),
   availableShards: z.int().describe('How many of them hold their Leases, or in a sidecar ring are at work.'),
   unassignedObjects: z.int().describe("How many objects are not on their namespace's shard.").optional(),
+  blocked: z
+    .array(blockedObject)
+    .describe(`In a label ring: up to ${MOST_BLOCKED} objects that keep a move from ending, one for each namespace.`)
+    .optional(),
   members: z
     .array(shardStatus)
     .meta({ description: 'The shards of a sidecar ring.', ...keyedBy('name') })
@@ -223,6 +234,7 @@ export const ringStatus = z.object({
   conditions: z.array(condition).meta(keyedBy('type')).optional(),
 });
 
+export type BlockedObject = Readonly<z.infer<typeof blockedObject>>;
 export type GroupResource = z.infer<typeof groupResource>;
 export type RingMembers = z.infer<typeof members>;
 export type MemberWorkload = z.infer<typeof workload>;

@@ -11,13 +11,19 @@ import { type LabelRules, type Position, position } from './map';
 export const RECORD_LABEL = `${DOMAIN}/record`;
 const POSITION_ANNOTATION = `${DOMAIN}/position`;
 
+/**
+ * On a record: the uid of the last Namespace for which a sidecar went by it. The sharder deletes the record of a Namespace
+ * that has gone, so the first sidecar to see a new one of that name writes this, which makes that delete a conflict.
+ */
+export const USED_FOR_ANNOTATION = `${DOMAIN}/used-for`;
+
 export const recordName = (ring: string, namespace: string): string => `${namespace}.record.${ring}`;
 export const namespaceOfRecord = (name: string): string => name.slice(0, name.indexOf('.'));
 
-export const recordMetadata = (ring: string, namespace: string, at: Position) => ({
+export const recordMetadata = (ring: string, namespace: string, at: Position, annotations?: Labels) => ({
   name: recordName(ring, namespace),
   labels: { [RECORD_LABEL]: ring },
-  annotations: { [POSITION_ANNOTATION]: JSON.stringify(at) },
+  annotations: { ...annotations, [POSITION_ANNOTATION]: JSON.stringify(at) },
 });
 
 /** Undefined if it cannot be read. No shard serves the namespace then, and the sharder mends the record. */

@@ -45,11 +45,12 @@ export function answerFor(facts: Facts): Answer {
   }
   const answer = shards instanceof RingShares ? answerByMap(shards, namespace) : answerByLabels(facts, shards);
   const { problems } = verdictOf(ring, facts.leadership);
-  // A fault of the ring matters here only if the object is waiting for the sharder, or is the one that it names.
-  const isRelevant = ({ reason, message }: { reason: string; message: string }) =>
+  const isBlocked = ring.status?.blocked?.some((one) => one.object === `${resourceId(resource)} ${keyOf(object)}`);
+  // A fault of the ring matters here only if the object is waiting for the sharder, or the sharder for it.
+  const isRelevant = ({ reason }: { reason: string }) =>
     answer.obstacles.length > 0 ||
     reason === 'NoLeader' ||
-    message.includes(`${resourceId(resource)} ${keyOf(object)}`);
+    (isBlocked && (reason === 'DrainNotAcknowledged' || reason === 'WriteFailed'));
   const owner = controllerOf(object);
   const notes = [
     !resource.main &&

@@ -1,10 +1,7 @@
 /** What scaling a pool of a sidecar ring would move and restart, by the sharder's own placement of buckets. */
 import type { Hash } from '../../api/shares/map';
-import { targetsOf } from '../../placement/shares/targets';
+import { mostDonors, targetsOf } from '../../placement/shares/targets';
 import type { Unit } from '../../placement/shares/units';
-
-/** A round has one donor, or this part of a large ring. */
-const DONORS_AT_ONCE = 0.25;
 
 export interface Transfer {
   readonly from: string;
@@ -37,8 +34,7 @@ export function settled(start: readonly Unit[], names: readonly string[], hash: 
  */
 export function restartsFor(transfers: readonly Transfer[], shards: readonly string[]) {
   const donors = [...new Set(transfers.map(({ from }) => from))].filter((shard) => shards.includes(shard));
-  const atOnce = Math.max(1, Math.floor(shards.length * DONORS_AT_ONCE));
-  const roundOf = new Map(donors.map((donor, index) => [donor, Math.floor(index / atOnce)]));
+  const roundOf = new Map(donors.map((donor, index) => [donor, Math.floor(index / mostDonors(shards.length))]));
   const rounds = new Map<number | undefined, Set<string>>();
   for (const { from, to } of transfers) {
     const round = roundOf.get(from);

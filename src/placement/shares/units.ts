@@ -10,14 +10,16 @@ export interface PlacedNamespace {
 }
 
 export interface Unit {
+  /** The `positionId` of a key. No key's is like a bucket's. */
+  readonly name: string;
   readonly space: string;
   readonly bucket: number;
-  /** Its `positionId`, if it is a key and not a whole bucket. */
-  readonly named?: string;
+  /** It is a key, and not a whole bucket. */
+  readonly isNamed?: boolean;
   readonly shard: string | undefined;
   readonly pool: string | undefined;
   weight: number;
-  pin?: string | undefined;
+  pin?: string;
   readonly namespaces: string[];
 }
 
@@ -61,6 +63,7 @@ export function unitsOf({ shares, pools, namespaces, shards, hash }: UnitFacts):
     [...spaces].map((space) => {
       const [poolOf, owners] = [poolFinder(pools, space), shares.buckets.get(space)];
       const unitOf = (_: unknown, bucket: number): Unit => ({
+        name: `${bucket} ${space}`,
         space,
         bucket,
         shard: owners?.[bucket],
@@ -74,10 +77,10 @@ export function unitsOf({ shares, pools, namespaces, shards, hash }: UnitFacts):
 
   const keys = new Map<string, Unit>();
   const keyAt = (at: Position): Unit | undefined => {
-    const [named, home] = [positionId(at), buckets.get(at.space)?.[bucketOf(hash, at.key)]];
-    if (home && !keys.has(named))
-      keys.set(named, { ...home, named, shard: shares.named.get(named) ?? home.shard, namespaces: [] });
-    return keys.get(named);
+    const [name, home] = [positionId(at), buckets.get(at.space)?.[bucketOf(hash, at.key)]];
+    if (home && !keys.has(name))
+      keys.set(name, { ...home, name, isNamed: true, shard: shares.named.get(name) ?? home.shard, namespaces: [] });
+    return keys.get(name);
   };
   for (const id of shares.named.keys())
     keyAt({ space: id.slice(0, id.indexOf('/')), key: id.slice(id.indexOf('/') + 1) });
@@ -96,7 +99,7 @@ export function unitsOf({ shares, pools, namespaces, shards, hash }: UnitFacts):
     .sort((a, b) => b.weight - a.weight)
     .filter((key) => {
       const home = buckets.get(key.space)?.[key.bucket];
-      if (!home || shares.named.has(key.named ?? '')) return true;
+      if (!home || shares.named.has(key.name)) return true;
       if ((key.pin !== undefined || (home.weight > 0 && key.weight > heavy)) && room-- > 0) return true;
       home.weight += key.weight;
       home.namespaces.push(...key.namespaces);
@@ -108,8 +111,8 @@ export function unitsOf({ shares, pools, namespaces, shards, hash }: UnitFacts):
 /** The shares after these moves. A key is named only while it is not on its bucket's shard, or is pinned there. */
 export function sharesAfter(shares: Shares, units: readonly Unit[], targets: ReadonlyMap<Unit, string>): Shares {
   const buckets = new Map([...shares.buckets].map(([space, owners]) => [space, [...owners]]));
-  for (const [{ space, bucket, named }, to] of targets) {
-    if (named !== undefined) continue;
+  for (const [{ space, bucket, isNamed }, to] of targets) {
+    if (isNamed) continue;
     const owners = buckets.get(space) ?? Array<string | undefined>(BUCKETS).fill(undefined);
     buckets.set(space, owners);
     owners[bucket] = to;
@@ -117,7 +120,7 @@ export function sharesAfter(shares: Shares, units: readonly Unit[], targets: Rea
   const named = units.flatMap((unit): [string, string][] => {
     const shard = targets.get(unit) ?? unit.shard;
     const isApart = unit.pin !== undefined || shard !== buckets.get(unit.space)?.[unit.bucket];
-    return unit.named !== undefined && shard !== undefined && isApart ? [[unit.named, shard]] : [];
+    return unit.isNamed && shard !== undefined && isApart ? [[unit.name, shard]] : [];
   });
   return { buckets, named: new Map(named) };
 }

@@ -1,10 +1,9 @@
 import { type Assignment, type Labels, assignmentOf, isOurKey } from '../../api/labels';
 import type { ShardedResource } from '../../api/ring/resolved';
-import { resourceId } from '../../api/ring/schema';
+import { type BlockedObject, resourceId } from '../../api/ring/schema';
 import type { Query } from '../../kube/client';
 import type { LabelledRef } from '../../kube/label-patch';
 import { type KubeObject, type ObjectMeta, controllerOf, keyOf } from '../../kube/resource';
-import type { BlockedObject } from '../rings/status';
 
 /** As little of an object as a conditional write of its labels needs. */
 export interface ShardedObject extends Assignment, LabelledRef {
@@ -40,5 +39,6 @@ export const describeObject = (object: Pick<ShardedObject, 'resource' | 'namespa
 
 export const unacknowledged = (object: ShardedObject): BlockedObject => ({
   object: describeObject(object),
+  namespace: object.namespace,
   cause: `Shard ${object.shard} has not acknowledged the drain`,
 });

@@ -46,13 +46,18 @@ interface Patch {
 
 /** Resolves with the object as it was stored. It is a conflict if the ring's labels have changed since they were read. */
 async function send(client: KubeClient, { resource, read, description, labels, dryRun }: Patch): Promise<ObjectMeta> {
+  const subject = {
+    uid: read.uid,
+    object: description,
+    namespace: resource === namespaces ? read.name : read.namespace,
+  };
   const { metadata } = await client
     .patchUnchangedLabels(resource, read, labels, dryRun ? { dryRun: 'All' } : undefined)
     .catch((error: unknown) => {
-      throw asRefusal(error, read.uid, description);
+      throw asRefusal(error, subject);
     });
   if (Object.entries(labels).every(([key, value]) => (metadata.labels?.[key] ?? null) === value)) return metadata;
-  throw new RefusalError(read.uid, description, 'a mutating webhook or policy changes the labels back');
+  throw new RefusalError(subject, 'a mutating webhook or policy changes the labels back');
 }
 
 /** Gives an object these labels at once. */

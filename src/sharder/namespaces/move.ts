@@ -13,8 +13,8 @@
  * A namespace's _record_ is the ring's two labels on the Namespace itself: the shard label says where its objects belong,
  * and the drain label _flags_ it as in transit.
  */
+import type { BlockedObject } from '../../api/ring/schema';
 import type { ShardedObject } from '../labels/objects';
-import type { BlockedObject } from '../rings/status';
 
 export type Move = Steady | Unplaced | Draining | Quiet | Relabelling | Verifying | BackingOff | Blocked;
 
@@ -23,7 +23,7 @@ interface Steady {
   readonly phase: 'Steady';
 }
 
-/** The Namespace has no shard yet. It waits for the planner to name one, and for `placeableAt`. */
+/** The Namespace has no shard yet. It waits for the mover to name one, and for `placeableAt`. */
 interface Unplaced {
   readonly phase: 'Unplaced';
   /** If the Namespace was deleted and re-created, creates that are in flight until then may carry the old shard. */

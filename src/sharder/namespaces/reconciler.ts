@@ -14,7 +14,7 @@ import type { ShardingOptions } from '../ring-kind';
 import { listObjects } from './list-objects';
 import { isOnlyRechecking } from './move';
 import type { NamespaceStep, Observation } from './observation';
-import type { Planner } from './planner';
+import type { Mover } from './mover';
 import { isTooEarlyToPlace, nextStep } from './step';
 import { type Tracked, newTracked } from './tracked';
 import { type Outcome, StepWrites } from './writes';
@@ -38,7 +38,7 @@ export class NamespaceReconciler implements Runnable {
   constructor(
     private readonly context: Context,
     private readonly options: ShardingOptions,
-    private readonly planner: Planner,
+    private readonly mover: Mover,
   ) {
     this.queue = new WorkQueue({
       clock: context.clock,
@@ -121,7 +121,7 @@ export class NamespaceReconciler implements Runnable {
     const strays = seen.objects.filter((object) => isStray(object, seen.record) && seen.isCovered);
     Object.assign(tracked, { move: step.move, strays: strays.length, isLeaving: !seen.isCovered, endedBy: undefined });
     if (seen.record.draining) tracked.pausedAt ??= readStartedAt;
-    this.planner.setQuiet(name, step.move.phase === 'Quiet');
+    this.mover.setQuiet(name, step.move.phase === 'Quiet');
     const outcome = await this.carryOut(namespace, step, tracked);
     tracked.strays = strays.filter((object) => !outcome.labelled.has(object)).length;
     this.afterWrites(step, seen, outcome, tracked);
@@ -136,8 +136,8 @@ export class NamespaceReconciler implements Runnable {
   }
 
   private noteRead(namespace: ObjectMeta, tracked: Tracked): void {
-    // An answer may be out of date already, so only the watch tells the planner that a namespace has left.
-    if (this.isCovered(namespace)) this.planner.namespaces.noteRead(namespace);
+    // An answer may be out of date already, so only the watch tells the mover that a namespace has left.
+    if (this.isCovered(namespace)) this.mover.namespaces.noteRead(namespace);
     tracked.seenVersion = versionOf(namespace);
   }
 
@@ -163,7 +163,7 @@ export class NamespaceReconciler implements Runnable {
       objects,
       isCovered,
       refusal: endedBy,
-      target: this.planner.targetOf(namespace.name, record.shard),
+      target: this.mover.targetOf(namespace.name, record.shard),
       healthOf,
       hasNameClash: clashes.length > 0,
       isPaused: this.options.isPaused(),
@@ -181,7 +181,7 @@ export class NamespaceReconciler implements Runnable {
   private prepareMove(name: string, { shard, draining }: Assignment): void {
     const { leases, watermark } = this.options;
     const { healthOf } = leases.membership;
-    const target = this.planner.targetOf(name, shard);
+    const target = this.mover.targetOf(name, shard);
     if (target === undefined || healthOf(target) !== 'ready' || draining) return;
     // While lists fail nothing can move, and the shard's pod must be able to return.
     if (this.queue.isFailing(name)) return;
@@ -209,12 +209,12 @@ export class NamespaceReconciler implements Runnable {
   /** The namespace goes on at its own speed, and nothing that the others need waits for it. */
   private setAside(name: string): void {
     this.queue.freeWorker(name);
-    this.planner.setAside(name);
+    this.mover.setAside(name);
     this.endFailover(name);
   }
 
   private endFailover(name: string): void {
-    if (this.failovers.delete(name) && !this.isFailingOver) this.planner.tick();
+    if (this.failovers.delete(name) && !this.isFailingOver) this.mover.tick();
   }
 
   private onRecorded({ name, labels }: ObjectMeta, written: ObjectMeta, tracked: Tracked): void {
@@ -224,7 +224,7 @@ export class NamespaceReconciler implements Runnable {
     if (!this.isCovered(written)) {
       log.info({ namespace: name, from }, draining ? 'releasing a namespace' : 'released a namespace');
     } else if (draining) {
-      log.info({ namespace: name, from, to: this.planner.targetOf(name, from) }, 'handing a namespace over');
+      log.info({ namespace: name, from, to: this.mover.targetOf(name, from) }, 'handing a namespace over');
       tracked.pausedAt ??= clock.now();
     } else {
       log.info({ namespace: name, from, to }, from === to ? 'called a handover off' : 'placed a namespace');

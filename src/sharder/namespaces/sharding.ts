@@ -16,7 +16,7 @@ import { ObjectCounts } from '../planning/object-counts';
 import type { Sharding, ShardingOptions } from '../ring-kind';
 import type { Progress } from '../rings/status';
 import { isHeldByPause } from './move';
-import { Planner } from './planner';
+import { Mover } from './mover';
 import { NamespaceReconciler } from './reconciler';
 import { type Tracked, objectsToAssign, progressOf, shardsFailingDrains } from './tracked';
 
@@ -31,7 +31,7 @@ const LONGEST_FAILOVER_MS = 60_000;
  * None of them has to arrive, because whatever is not at rest is also enqueued again and again, until it is.
  */
 export class NamespaceSharding implements Sharding {
-  private readonly planner: Planner;
+  private readonly mover: Mover;
   private readonly reconciler: NamespaceReconciler;
   private readonly watches: StrayWatches;
   private readonly sweeper: Sweeper;
@@ -46,15 +46,15 @@ export class NamespaceSharding implements Sharding {
     private readonly context: Context,
     private readonly options: ShardingOptions,
   ) {
-    this.planner = new Planner(context, options, {
+    this.mover = new Mover(context, options, {
       enqueue: ({ namespace, urgent }) =>
         this.reconciler.enqueue(namespace, urgent ? PRIORITY.failover : PRIORITY.handover),
       isFailingOver: () => this.reconciler.isFailingOver,
     });
-    this.reconciler = new NamespaceReconciler(context, options, this.planner);
+    this.reconciler = new NamespaceReconciler(context, options, this.mover);
     this.watches = new StrayWatches(context, { ...options, onObject: (_, object) => this.enqueueIfStray(object) });
     const { ring, onError } = options;
-    this.counts = new ObjectCounts(context.client, ring.resources, this.planner.namespaces);
+    this.counts = new ObjectCounts(context.client, ring.resources, this.mover.namespaces);
     this.sweeper = new Sweeper(context, { resources: ring.resources, sweep: (some) => this.sweep(some), onError });
   }
 
@@ -62,7 +62,7 @@ export class NamespaceSharding implements Sharding {
     const { clock } = this.context;
     const { namespaces, leases } = this.options;
     for (const namespace of namespaces.values()) {
-      this.planner.namespaces.sync(namespace.metadata.name);
+      this.mover.namespaces.sync(namespace.metadata.name);
       if (this.needsRelease(namespace)) this.reconciler.enqueue(namespace.metadata.name, PRIORITY.handover);
     }
     return runAll(signal, [
@@ -70,7 +70,7 @@ export class NamespaceSharding implements Sharding {
       listen(leases.events, 'change', (current, previous) => this.onMembership(current, previous)),
       periodically(clock, TICK_MS, () => this.tick()),
       periodically(clock, FULL_RESYNC_MS, () => this.resyncAll()),
-      this.planner,
+      this.mover,
       this.reconciler,
       this.watches,
       this.sweeper,
@@ -84,54 +84,54 @@ export class NamespaceSharding implements Sharding {
   }
 
   progress(): Progress {
-    const { reconciler, planner, sweeper, options } = this;
-    const progress = progressOf(reconciler.tracked, planner.outstanding());
+    const { reconciler, mover, sweeper, options } = this;
+    const progress = progressOf(reconciler.tracked, mover.outstanding());
     const { membership } = options.leases;
-    const { all } = planner.namespaces;
+    const { all } = mover.namespaces;
     // The objects of one that never had a shard are strays, and are counted as those.
-    const withoutShard = planner.unplaceable().reduce((sum, { shard, objects }) => sum + (shard ? objects : 0), 0);
+    const withoutShard = mover.unplaceable().reduce((sum, { shard, objects }) => sum + (shard ? objects : 0), 0);
     return {
       ...progress,
       failing: [...progress.failing, ...sweeper.failures()],
       unassignedObjects: progress.unassignedObjects + withoutShard,
-      objectsToAssign: objectsToAssign(reconciler.tracked, planner.planned, all) + withoutShard,
+      objectsToAssign: objectsToAssign(reconciler.tracked, mover.planned, all) + withoutShard,
       pools: poolStatesOf(all.values(), membership),
       blockedDrains: blockedDrainsOf(all.values(), membership),
-      isMeasuring: planner.load.isWarmingUp,
-      swept: planner.namespaces.hasCounts,
+      isMeasuring: mover.load.isWarmingUp,
+      swept: mover.namespaces.hasCounts,
       unwatched: options.unwatched,
     };
   }
 
   loads(): Loads | undefined {
-    return this.planner.namespaces.hasCounts ? this.planner.loads() : undefined;
+    return this.mover.namespaces.hasCounts ? this.mover.loads() : undefined;
   }
 
   private tick(): void {
-    this.planner.avoid(shardsFailingDrains(this.reconciler.tracked.values()));
-    this.planner.tick();
+    this.mover.avoid(shardsFailingDrains(this.reconciler.tracked.values()));
+    this.mover.tick();
     this.sweepForScaleOut();
     this.followFailovers();
-    this.reconciler.resync(this.planner.underWay);
+    this.reconciler.resync(this.mover.underWay);
   }
 
   private resyncAll(): void {
-    const { planner, reconciler } = this;
-    for (const [name, { aheadOfCache, draining }] of planner.namespaces.all) {
-      if (aheadOfCache) planner.namespaces.sync(name);
+    const { mover, reconciler } = this;
+    for (const [name, { aheadOfCache, draining }] of mover.namespaces.all) {
+      if (aheadOfCache) mover.namespaces.sync(name);
       if (draining) reconciler.resync([name]);
     }
     // Otherwise nothing can come to rest until the membership changes, and it may be every namespace that waits.
     const { ready, clashes } = this.options.leases.membership;
     if (ready.length === 0 || clashes.length > 0) return;
-    const unplaceable = new Set(planner.unplaceable().map(({ name }) => name));
+    const unplaceable = new Set(mover.unplaceable().map(({ name }) => name));
     const isWaiting = (name: string, { move }: Tracked) =>
       unplaceable.has(name) || (isHeldByPause(move) && this.options.isPaused());
     reconciler.resync([...reconciler.tracked].flatMap(([name, tracked]) => (isWaiting(name, tracked) ? [] : name)));
   }
 
   private onMembership(current: Membership, previous: Membership): void {
-    this.planner.reviseSoon();
+    this.mover.reviseSoon();
     this.followFailovers();
     if (haveSameShards(current, previous) && current.clashes.length === previous.clashes.length) return;
     this.reconciler.enqueueWaiting();
@@ -141,7 +141,7 @@ export class NamespaceSharding implements Sharding {
 
   private onNamespace(name: string, current: KubeObject | undefined, previous: KubeObject | undefined): void {
     const [record, before] = [this.recordOf(current), this.recordOf(previous)];
-    this.planner.namespaces.sync(name);
+    this.mover.namespaces.sync(name);
     if (!current) {
       this.reconciler.forget(name);
       return;
@@ -166,9 +166,9 @@ export class NamespaceSharding implements Sharding {
    */
   private followFailovers(): void {
     const { ready, live } = this.options.leases.membership;
-    const { planner, watches } = this;
+    const { mover, watches } = this;
     const stillLive = new Set(live);
-    const dead = [...watches.ignoredShards].filter((shard) => !stillLive.has(shard) && planner.hasNamespacesOn(shard));
+    const dead = [...watches.ignoredShards].filter((shard) => !stillLive.has(shard) && mover.hasNamespacesOn(shard));
     const now = this.context.clock.now();
     const since = this.failoverSince ?? now;
     const isUnderWay = dead.length > 0 && ready.length > 0 && now - since < LONGEST_FAILOVER_MS;
@@ -179,7 +179,7 @@ export class NamespaceSharding implements Sharding {
 
   /** At once for the first new shard. While more keep coming, only a sweep after the last is of use. */
   private sweepForScaleOut(): void {
-    const { needsCountsSince: since = -Infinity } = this.planner;
+    const { needsCountsSince: since = -Infinity } = this.mover;
     const now = this.context.clock.now();
     const isWorthIt = since > this.scaleOutSweptAt + SCALE_OUT_SWEEP_PAUSE_MS || now - since >= SCALE_OUT_MS;
     if (since <= this.sweepStartedAt || !isWorthIt) return;
@@ -237,7 +237,7 @@ export class NamespaceSharding implements Sharding {
   private async sweep(resources: readonly ShardedResource[]): Promise<SweepResult> {
     this.sweepStartedAt = this.context.clock.now();
     const failures = await this.counts.sweep(resources, this.sweepStartedAt, (object) => this.enqueueIfStray(object));
-    this.planner.onSweepEnded();
+    this.mover.onSweepEnded();
     return { failures };
   }
 }

@@ -1,6 +1,7 @@
 import pMap from 'p-map';
 import { shardLabel } from '../../api/labels';
 import type { ShardedResource } from '../../api/ring/resolved';
+import type { BlockedObject } from '../../api/ring/schema';
 import { matchesSelector } from '../../api/selector';
 import type { KubeObject, ObjectMeta } from '../../kube/resource';
 import type { Loads } from '../../placement/loads';
@@ -10,7 +11,7 @@ import { PLACEMENT_METADATA, shardedObject, unacknowledged } from '../labels/obj
 import { StrayWatches } from '../labels/stray-watches';
 import { type ListFailures, type SweepResult, Sweeper } from '../labels/sweeper';
 import type { Sharding, ShardingOptions } from '../ring-kind';
-import type { BlockedObject, Progress } from '../rings/status';
+import type { Progress } from '../rings/status';
 import { ObjectReconciler } from './reconciler';
 import type { ObjectStep } from './step';
 

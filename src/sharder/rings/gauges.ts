@@ -6,7 +6,7 @@ import type { Membership } from '../../membership/membership';
 import { poolOfShard } from '../../membership/pod-names';
 import type { SharderMetrics } from '../context';
 import type { ServedRing } from './served-ring';
-import { type Progress, shardCounts } from './status';
+import { type Progress, blockedIn, shardCounts } from './status';
 
 export interface RingState {
   readonly ring: ServedRing;
@@ -56,7 +56,7 @@ export function setRingGauges(metrics: SharderMetrics, state: RingState): void {
   if (progress) {
     metrics.strays.set(labels, progress.unassignedObjects);
     metrics.stuckDrains.set(labels, progress.stuck.length);
-    for (const { object, cause } of [...progress.refused, ...progress.stuck].slice(0, MOST_BLOCKED_OBJECTS)) {
+    for (const { object, cause } of blockedIn(progress, MOST_BLOCKED_OBJECTS)) {
       metrics.blocked.set({ ...labels, object, cause }, 1);
     }
   }

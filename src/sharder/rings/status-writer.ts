@@ -42,7 +42,7 @@ export class StatusWriter {
     if (isDeepStrictEqual(status, current)) return;
     try {
       // A merge patch keeps what it does not name.
-      const removed = { ...(current?.members && { members: null }), ...(current?.round && { round: null }) };
+      const removed = Object.fromEntries(Object.keys(current ?? {}).map((field) => [field, null]));
       await context.client.patch(controllerRings, ring, { status: { ...removed, ...status } }, 'status');
       this.written = { status, over: stored };
     } catch (error) {

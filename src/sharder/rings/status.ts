@@ -1,19 +1,12 @@
 import { CONDITIONS, type Condition, type ConditionType, type Fault } from '../../api/ring/conditions';
 import { DEFAULT_POOL } from '../../api/ring/pools';
-import type { RingStatus } from '../../api/ring/schema';
+import { type BlockedObject, MOST_BLOCKED, type RingStatus } from '../../api/ring/schema';
 import type { RoundStatus, ShardStatus } from '../../api/ring/shard-status';
 import type { SidecarSpec } from '../../api/ring/sidecar';
 import { listSome } from '../../api/validation';
 import { LONGEST_LEASE_MS } from '../../membership/lease-state';
 import type { Membership } from '../../membership/membership';
 import type { PoolState } from '../../placement/pool-states';
-
-/** An object or a Namespace that keeps a move from ending. */
-export interface BlockedObject {
-  /** Such as `secrets shop/web`. */
-  readonly object: string;
-  readonly cause: string;
-}
 
 /** How far the sharding of a ring has got. */
 export interface Progress {
@@ -192,6 +185,13 @@ function chainFault({ splitAt }: RingFacts): Fault<'ChainsTogether'> | undefined
   };
 }
 
+/** As JSON has them, to be compared with what is stored. */
+export function blockedIn(progress: Progress | undefined, most: number): BlockedObject[] {
+  return [...(progress?.refused ?? []), ...(progress?.stuck ?? [])]
+    .slice(0, most)
+    .map(({ object, namespace, cause }) => ({ object, ...(namespace && { namespace }), cause }));
+}
+
 export function shardCounts({ membership, progress }: Pick<RingFacts, 'membership' | 'progress'>) {
   const { members } = progress?.sidecars ?? {};
   if (!members) return { shards: membership.leases.length, availableShards: membership.available };
@@ -215,12 +215,14 @@ export function ringStatus(facts: RingFacts, previous: RingStatus | undefined, t
   };
 
   const { members, round } = progress?.sidecars ?? {};
+  const blocked = blockedIn(progress, MOST_BLOCKED);
   const ignored = ignoredLeases(membership);
   const noShards = shardsFault(facts);
   const allWell = !facts.sidecar ? ALL_WELL.labels : facts.sidecar.observe ? ALL_WELL.observing : ALL_WELL.sidecars;
   return {
     observedGeneration: generation,
     ...shardCounts(facts),
+    ...(blocked.length > 0 && { blocked }),
     ...(members && { members: [...members] }),
     ...(round && { round }),
     unassignedObjects: progress?.unassignedObjects ?? 0,

@@ -6,6 +6,7 @@
  */
 import type { Position, Round, RoundReason, ShardMap } from '../../api/shares/map';
 import { ROUND_REASONS } from '../../api/shares/map';
+import { mostDonors } from '../../placement/shares/targets';
 import { type Unit, sharesAfter } from '../../placement/shares/units';
 import type { Shard } from './shards';
 
@@ -33,7 +34,7 @@ export function planRound(changes: readonly Change[], shards: readonly Shard[]):
   if (!reason) return undefined;
   const urgent = changes.filter((change) => change.reason === reason);
   // Nobody works on what is unserved, so all of it goes at once.
-  const most = reason === 'Unserved' ? Infinity : Math.max(1, Math.floor(shards.length / 4));
+  const most = reason === 'Unserved' ? Infinity : mostDonors(shards.length);
   const donors = new Set<string | undefined>();
   const receivers = new Set<string | undefined>();
   const taken: Change[] = [];

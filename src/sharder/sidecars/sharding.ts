@@ -10,6 +10,7 @@ import { DEFAULT_LEASE_MS } from '../../membership/lease-state';
 import { type Loads, loadsOf } from '../../placement/loads';
 import { blockedDrainsOf, poolStatesOf } from '../../placement/pool-states';
 import type { Fleet } from '../../placement/pools';
+import { fleetOf } from '../../placement/shares/targets';
 import { listen, runAll } from '../../runtime/runnable';
 import { anySignal } from '../../runtime/signals';
 import { type Context, warnOnError } from '../context';
@@ -26,17 +27,15 @@ import { type Members, hasSidecarOf, membersOf } from './members';
 import { Locator } from './namespaces';
 import { Originals } from './originals';
 import { convergenceFault, membersFault, shardStatusOf, shardsFault } from './progress';
+import { Records } from './records';
 import { type Shard, type ShardFacts, shardsOf } from './shards';
 import { Sources } from './sources';
-import { type Facts, type MapStep, nextStep, recordsToMend } from './step';
+import { type Facts, nextStep } from './step';
+import { StepCache } from './step-cache';
 import { Pauses, Timers } from './waits';
 import { RingWriter, type StoredMap, haveDonorsGone, isClaim } from './writer';
 
 const TICK_MS = 250;
-/** Between plans while no shard and no namespace changes. A plan goes through every bucket. */
-const REPLAN_MS = 5000;
-/** Deciding takes at most a tenth of the time, as admission shares its thread. */
-const REST_PER_WORK = 9;
 /** Longer than a step and its rest take. */
 const LONGEST_GAP_MS = 5000;
 
@@ -44,6 +43,8 @@ const LONGEST_GAP_MS = 5000;
 export class SidecarSharding implements Sharding {
   private readonly sources: Sources;
   private readonly writer: RingWriter;
+  private readonly records: Records;
+  private readonly steps: StepCache;
   private readonly evictor: Evictor;
   private readonly originals: Originals;
   private readonly covered: CoveredNamespaces;
@@ -56,8 +57,6 @@ export class SidecarSharding implements Sharding {
   private locator: Locator;
   private sweptAt = -Infinity;
   private seen?: { readonly shards: readonly Shard[]; readonly members: Members };
-  private planned?: { readonly step: MapStep; readonly inputs: string; readonly at: number; readonly tookMs: number };
-  private hasNews = true;
   private failure: string | undefined;
 
   constructor(
@@ -67,10 +66,12 @@ export class SidecarSharding implements Sharding {
   ) {
     const { clock, client } = context;
     const { ring, namespaces, events, hash, onError } = options;
-    const onNews = () => void (this.hasNews = true);
+    this.steps = new StepCache(clock);
+    const onNews = this.steps.outdate;
     const main = ring.resources.filter((resource) => resource.main);
     this.sources = new Sources(context, ring.name, members, onError);
     this.writer = new RingWriter(context, ring, members.namespace);
+    this.records = new Records(context, options, this.sources, members.namespace);
     this.evictor = new Evictor(context, options);
     this.originals = new Originals(context, ring.name, ring.spec.sidecar ?? {});
     this.locator = new Locator(ring, hash, EMPTY_MAP, this.sources);
@@ -89,12 +90,12 @@ export class SidecarSharding implements Sharding {
       listen(namespaces.events, 'change', (name) => {
         const wasCovered = this.covered.all.has(name);
         this.covered.sync(name);
-        this.hasNews = true;
+        this.steps.outdate();
         if (!wasCovered && this.covered.all.has(name)) this.sweeper.sweepRepeatedly();
       }),
       listen(this.sources.records.events, 'change', (_, now, before) => {
         this.covered.sync(namespaceOfRecord((now ?? before)?.metadata.name ?? ''));
-        this.hasNews = true;
+        this.steps.outdate();
       }),
       this.sources,
       this.evictor,
@@ -110,13 +111,14 @@ export class SidecarSharding implements Sharding {
   }
 
   progress(): Progress | undefined {
-    const { seen, planned, covered, failure } = this;
-    if (!seen || !planned) return undefined;
+    const { seen, covered, failure } = this;
+    const { step } = this.steps;
+    if (!seen || !step) return undefined;
     const { shards, members } = seen;
-    const { step } = planned;
     const all = [...covered.all.values()];
     const fleet = this.fleet();
-    const loads = loadsOf(all, fleet.ready, fleet);
+    const counts = new Map<string | undefined, number>();
+    for (const { shard } of all) counts.set(shard, (counts.get(shard) ?? 0) + 1);
     const unserved = all.filter(({ shard = '', draining }) => draining || !fleet.ready.includes(shard));
     return {
       moving: step.moving ?? 0,
@@ -130,7 +132,7 @@ export class SidecarSharding implements Sharding {
       pools: poolStatesOf(all, fleet),
       waiting: convergenceFault({ shards, members, step, refusals: [...this.evictor.refusals.values()] }),
       sidecars: {
-        members: shards.map((shard) => shardStatusOf(shard, loads.shards.get(shard.name)?.namespaces ?? 0)),
+        members: shards.map((shard) => shardStatusOf(shard, counts.get(shard.name) ?? 0)),
         round: step.round,
         membersFault: membersFault(members),
         shardsFault: shardsFault(shards),
@@ -159,7 +161,7 @@ export class SidecarSharding implements Sharding {
         else this.failure = `Cannot keep the shard map: ${messageOf(error)}`;
         warnOnError(this.context, 'a step failed')(error);
         this.options.onError(error);
-        this.hasNews = true;
+        this.steps.outdate();
         await clock.sleep(TICK_MS, signal);
       }
       if (!hasWritten) await Promise.race([changed, clock.sleep(TICK_MS, signal)]);
@@ -179,22 +181,20 @@ export class SidecarSharding implements Sharding {
     const { members } = facts;
     const shards = shardsOf(facts);
     const mayInstall = await this.originals.mayInstall(members.originals.length > 0);
-    const { step, isNew } = this.plan(stored, members, shards, mayInstall);
+    const { step, planned } = this.plan(stored, members, shards, mayInstall);
     this.seen = { shards, members };
     // Where a round is called off, the refusal has to outlast it.
     const waitsToEvict = step.waitsToEvict ?? (step.map ? [...this.blocked()] : []);
     this.evictor.want(evictionsOf(facts, shards, waitsToEvict));
     await this.freeLeases(facts);
     if (step.needsCount) this.sweeper.sweepSoon();
-    if (!isNew) return false;
+    if (!planned) return false;
 
     const map = step.map ?? (await this.scale(stored.map, members));
-    if (!map) await this.keepRecords(stored.map);
-    if (!map || (step.gives && !(await writer.confirmDonorsGone(stored)))) return false;
-    // Once the donors have gone, an earlier leader may have written the round's records, and it has to finish.
-    if (stored.map.round && !step.gives && step.map && (await writer.confirmDonorsGone(stored))) return false;
-    if (step.gives)
-      for (const [name, at] of Object.entries(stored.map.round?.records ?? {})) await writer.writeRecord(name, at);
+    if (!map) await this.records.keep(planned);
+    if (!map || (step.ifDonors && step.ifDonors !== (await writer.readDonors(stored)))) return false;
+    if (step.ifDonors === 'Gone')
+      for (const [name, at] of Object.entries(stored.map.round?.records ?? {})) await this.records.write(name, at);
     await writer.write(stored, map);
     for (const [key, ms] of step.pauses ?? []) this.pauses.start(key, this.context.clock.now(), ms);
     return true;
@@ -226,6 +226,7 @@ export class SidecarSharding implements Sharding {
     return { ring, map, mapUid, members, pods, lease, ageOf, timers: timers.shards };
   }
 
+  /** `planned` has the facts if the step was worked out just now. */
   private plan(stored: StoredMap, members: Members, shards: readonly Shard[], mayInstall: boolean | undefined) {
     const { clock, metrics } = this.context;
     const { ring, hash, events, isPaused } = this.options;
@@ -241,15 +242,9 @@ export class SidecarSharding implements Sharding {
       one.claim?.report?.outdated,
     ]);
     const inputs = JSON.stringify([stored.object.metadata.resourceVersion, known, states, [...blocked]]);
-    const { planned } = this;
-    const restMs = this.hasNews
-      ? REST_PER_WORK * (planned?.tookMs ?? 0)
-      : planned?.step.round
-        ? TICK_MS * 4
-        : REPLAN_MS;
-    if (planned?.inputs === inputs && now - planned.at < restMs) return { step: planned.step, isNew: false };
+    const current = this.steps.current(inputs);
+    if (current) return { step: current };
 
-    this.hasNews = false;
     this.timers.plans.advance(now);
     const facts: Facts = {
       ...known,
@@ -270,8 +265,8 @@ export class SidecarSharding implements Sharding {
     metrics.calculations.inc({ controllerring: ring.name });
     const isAtRest = !step.map && !step.round && shards.every(({ state }) => state === 'AtWork');
     if (isAtRest && this.covered.hasCounts) warnOfWhatCannotBeHonoured(events, ring, this.fleet(shards), this.covered);
-    this.planned = { step, inputs, at: now, tookMs: clock.now() - now };
-    return { step, isNew: true };
+    this.steps.keep(inputs, step, now);
+    return { step, planned: facts };
   }
 
   private async freeLeases({ map, ageOf }: ShardFacts): Promise<void> {
@@ -294,28 +289,8 @@ export class SidecarSharding implements Sharding {
       return { ...map, revision: map.revision + 1, scaled: { ...map.scaled, [toScale.name]: toScale.replicas } };
     }
     await this.writer.scale(toScale);
-    this.hasNews = true;
+    this.steps.outdate();
     return undefined;
-  }
-
-  private async keepRecords(map: ShardMap): Promise<void> {
-    const { sources, writer } = this;
-    const { ring, hash, namespaces } = this.options;
-    if (map.recordsSince === undefined) return;
-    const records = new Map(
-      [...sources.records.values()].map((record) => [namespaceOfRecord(record.metadata.name), record]),
-    );
-    for (const [name, at] of recordsToMend({ map, hash, namespaces: this.ringNamespaces() })) {
-      await writer.writeRecord(name, at, records.get(name));
-    }
-    // A pod decides a namespace by its first object, so one that came after the Namespace had gone never has.
-    const { plans } = this.timers;
-    const pods = [...sources.pods.values()].filter(({ metadata }) => hasSidecarOf(ring.name, metadata));
-    const oldestMs = Math.max(0, ...pods.map(({ metadata }) => plans.elapsed(`pod ${metadata.uid}`)));
-    for (const [name, record] of records) {
-      if (!namespaces.get(name) && plans.elapsed(`gone ${name}`) > oldestMs + REPLAN_MS)
-        await writer.deleteRecord(name, record);
-    }
   }
 
   private ringNamespaces(): Facts['namespaces'] {
@@ -334,12 +309,7 @@ export class SidecarSharding implements Sharding {
   }
 
   private fleet(shards = this.seen?.shards ?? []): Fleet {
-    const namesOf = (some: readonly Shard[]) => some.map(({ name }) => name);
-    const ready = namesOf(shards.filter(({ state }) => state === 'AtWork'));
-    const live = namesOf(shards.filter(({ role }) => role !== 'GivesUp'));
-    const cordons = new Map(shards.flatMap(({ name, cordon }) => (cordon ? [[name, cordon] as const] : [])));
-    const healthOf = (name: string) => (ready.includes(name) ? 'ready' : live.includes(name) ? 'unsure' : 'dead');
-    return { ready, live, healthOf, cordons, pools: this.options.ring.pools };
+    return fleetOf(shards, this.options.ring.pools, ({ state }) => state === 'AtWork');
   }
 
   private reporters() {
@@ -359,7 +329,7 @@ export class SidecarSharding implements Sharding {
     const failures = await this.counts.sweep(resources, startedAt);
     // Also after a failure: shards without weights are better than no shards.
     this.sweptAt = startedAt;
-    this.hasNews = true;
+    this.steps.outdate();
     return { failures };
   }
 }

@@ -3,8 +3,9 @@ import { isDeepStrictEqual } from 'node:util';
 import { weightOfRate } from '../../api/reports/load';
 import type { ResolvedRing } from '../../api/ring/resolved';
 import type { RoundStatus } from '../../api/ring/shard-status';
-import { type Hash, type Position, type ShardMap, positionId, shardAt } from '../../api/shares/map';
-import { type Imbalance, targetsOf } from '../../placement/shares/targets';
+import { type Hash, type Position, type ShardMap, shardAt } from '../../api/shares/map';
+import type { Imbalance } from '../../placement/shares/balance';
+import { type Candidate, targetsOf } from '../../placement/shares/targets';
 import { type PlacedNamespace, type Unit, spacesOf, unitsOf } from '../../placement/shares/units';
 import { type Members, shardsToAdd } from './members';
 import { type Change, type PlannedRound, begin, callOff, emptied, finish, planRound } from './rounds';
@@ -43,8 +44,11 @@ export interface Facts {
 export interface MapStep {
   /** Undefined if it stays as it is. */
   readonly map?: ShardMap;
-  /** The write gives buckets away, so the Leases have to be read again first, past the cache. */
-  readonly gives?: boolean;
+  /**
+   * The Leases have to be read again before the write, past the cache. It gives buckets away only if the donors have
+   * `Gone`. It calls a round off only if one is `Left`, as otherwise an earlier leader may have written the round's records.
+   */
+  readonly ifDonors?: 'Gone' | 'Left';
   readonly round?: RoundStatus;
   /** Their eviction is to be tried without effect, until it is allowed. */
   readonly waitsToEvict?: readonly string[];
@@ -78,9 +82,9 @@ export function nextStep(facts: Facts): MapStep {
     const donors = Object.keys(map.round.donors);
     const moving = facts.namespaces.filter((one) => isMoving(facts, one)).length;
     const round = { reason, state: 'Restarting', donors, receivers, namespaces: moving } as const;
-    if (facts.haveDonorsGone) return { map: finish(next), gives: true, round, moving };
+    if (facts.haveDonorsGone) return { map: finish(next), ifDonors: 'Gone', round, moving };
     const isRefused = reason !== 'Unserved' && donors.some((name) => facts.blocked.has(name));
-    return { map: isRefused ? callOff(next) : undefined, round, moving };
+    return isRefused ? { map: callOff(next), ifDonors: 'Left', round, moving } : { round, moving };
   }
   if (facts.members.missing.length > 0 && facts.members.all.length === 0) return {};
 
@@ -102,7 +106,7 @@ export function nextStep(facts: Facts): MapStep {
   const installed = finish(begin(kept, units, first));
   return {
     map: { ...installed, rules: kept.recordsSince === undefined ? undefined : rulesOf(facts.ring, installed) },
-    gives: true,
+    ifDonors: 'Gone',
   };
 }
 
@@ -146,7 +150,7 @@ function withMembers(map: ShardMap, { members, shards }: Facts): ShardMap {
   return { ...map, shards: Object.fromEntries([...staying, ...added]) };
 }
 
-function changesOf(facts: Facts, candidates: Parameters<typeof targetsOf>[0]['shards']) {
+function changesOf(facts: Facts, candidates: readonly Candidate[]) {
   const { ring, map, hash, namespaces } = facts;
   const { pools } = ring;
   const units: Unit[] = unitsOf({ shares: map.shares, pools, namespaces, shards: candidates, hash });
@@ -249,21 +253,5 @@ function nextRound(map: ShardMap, facts: Facts): MapStep {
   const started = new Map(planned.changes.flatMap(pauseKeys).map((key) => [key, NAMESPACE_PAUSE_MS]));
   if (planned.reason === 'Rebalance' && imbalance && !map.rebalanced) started.set(imbalance, pauseMs);
   const step = { round: statusOf('Restarting', planned), moving, waitsToEvict, pauses: started };
-  return planned.donors.length > 0 ? { ...step, map: begun } : { ...step, map: finish(begun), gives: true };
+  return planned.donors.length > 0 ? { ...step, map: begun } : { ...step, map: finish(begun), ifDonors: 'Gone' };
 }
-
-/** The records that can change at once, as their namespaces stay on the same shard. */
-export const recordsToMend = ({
-  map,
-  hash,
-  namespaces,
-}: Pick<Facts, 'map' | 'hash' | 'namespaces'>): Map<string, Position> =>
-  new Map(
-    namespaces.flatMap(({ name, at, wanted }) => {
-      const stays =
-        wanted &&
-        positionId(at) !== positionId(wanted) &&
-        shardAt(map.shares, hash, at) === shardAt(map.shares, hash, wanted);
-      return stays && !map.round ? [[name, wanted] as const] : [];
-    }),
-  );

@@ -1,13 +1,12 @@
-/** All that the sharder writes for a sidecar ring, but for evictions. Each write is conditional on what was read. */
+/** All that the sharder writes for a sidecar ring, but for evictions and records. Each write is conditional on what was read. */
 import pMap from 'p-map';
 import { CORDON_ANNOTATION } from '../../api/labels';
 import type { MemberWorkload } from '../../api/ring/schema';
 import { SIDECAR_RING, claimName, reservationName, shardOfLease } from '../../api/shares/leases';
-import { EMPTY_MAP, type Position, type ShardMap, mapData, parseMap, shardMapName } from '../../api/shares/map';
-import { recordMetadata, recordName } from '../../api/shares/records';
+import { EMPTY_MAP, type ShardMap, mapData, parseMap, shardMapName } from '../../api/shares/map';
 import { isConflict, unlessNotFound } from '../../kube/errors';
 import { releasedSpec } from '../../kube/lease';
-import { type ConfigMap, type Lease, apiVersionOf, configMaps, leases, namespaces } from '../../kube/resource';
+import { type ConfigMap, type Lease, apiVersionOf, configMaps, leases } from '../../kube/resource';
 import type { Context } from '../context';
 import { type ServedRing, controllerRings } from '../rings/served-ring';
 import { hasCurrentView } from './shards';
@@ -82,9 +81,10 @@ export class RingWriter {
   }
 
   /** A claim that this does not show is checked against a map that has the round's first step. */
-  async confirmDonorsGone(stored: StoredMap): Promise<boolean> {
+  async readDonors(stored: StoredMap): Promise<'Gone' | 'Left'> {
     const query = { namespace: this.namespace, labelSelector: `${SIDECAR_RING}=${this.ring.name}` };
-    return haveDonorsGone((await this.context.client.list(leases, query)).filter(isClaim), stored);
+    const claims = (await this.context.client.list(leases, query)).filter(isClaim);
+    return haveDonorsGone(claims, stored) ? 'Gone' : 'Left';
   }
 
   /** It takes over the cordon of a Lease that has the shard's own name, as a StatefulSet's pod stored it. */
@@ -104,21 +104,6 @@ export class RingWriter {
   async release(lease: Lease): Promise<void> {
     const released = { ...lease, spec: releasedSpec(lease.spec, this.context.clock.date()) };
     await this.context.client.replace(leases, released);
-  }
-
-  /** @param read - the record, if the write is to be conditional on it */
-  async writeRecord(namespace: string, at: Position, read?: Lease): Promise<void> {
-    const { client } = this.context;
-    const ref = { namespace: this.namespace, name: recordName(this.ring.name, namespace) };
-    const stored = read ?? (await unlessNotFound(client.get(leases, ref)));
-    const metadata = { ...stored?.metadata, ...ref, ...recordMetadata(this.ring.name, namespace, at) };
-    await (stored ? client.replace(leases, { metadata }) : client.create(leases, { metadata }));
-  }
-
-  async deleteRecord(namespace: string, record: Lease): Promise<void> {
-    const { client } = this.context;
-    if (await unlessNotFound(client.get(namespaces, { name: namespace }))) return;
-    await unlessNotFound(client.delete(leases, record.metadata));
   }
 
   async scale(workload: MemberWorkload): Promise<void> {

@@ -1,4 +1,5 @@
 /** A filtered watch: the API server's events in their order, less those of other shards' namespaces. */
+import type { IncomingMessage } from 'node:http';
 import { resourceId } from '../../api/ring/schema';
 import { warnOnError } from '../context';
 import { isSet } from '../request';
@@ -8,6 +9,7 @@ import type { Codec, WireEvent } from '../wire/codec';
 import { type Exchange, codecOf, countObjects } from './exchange';
 import { sendFiltered } from './filtered-request';
 import { rewrittenHeaders } from './headers';
+import { Narrowing } from './narrowing';
 import { expired, statusOf } from './status';
 import { unpackedBody } from './upstream';
 
@@ -20,16 +22,18 @@ export async function serveWatch(exchange: Exchange, relists: Relists): Promise<
     endWith(exchange, codecFor('application/json'), expired());
     return;
   }
-  const response = await sendFiltered(exchange, reply.closed);
+  const narrowing = new Narrowing(exchange);
+  let response = await sendFiltered(exchange, reply.closed);
   if (response.statusCode !== 200) return reply.relay(response);
 
   const codec = codecOf(response);
   reply.startNow(200, { ...rewrittenHeaders(response), 'content-type': codec.watchContentType });
   const stop = () => response.destroy();
   since.addEventListener('abort', stop);
-  // A namespace may have joined while the request was on its way.
-  if (since.aborted) stop();
-  try {
+  /** Resolves with the response to go on with, if there is one. */
+  const relay = async (): Promise<IncomingMessage | undefined> => {
+    // A namespace may have joined while the request was on its way.
+    if (since.aborted) stop();
     for await (const events of eventsOf(unpackedBody(response), codec)) {
       if (!(await decide(exchange, events)) || since.aborted) break;
       const shown = filter(exchange, events);
@@ -42,7 +46,13 @@ export async function serveWatch(exchange: Exchange, relists: Relists): Promise<
       }
       const [first] = shown;
       if (first) await reply.write(shown.length === 1 ? first.bytes : Buffer.concat(shown.map(({ bytes }) => bytes)));
+      const narrower = await narrowing.after(events, events.length - shown.length);
+      if (narrower) return narrower;
     }
+    return undefined;
+  };
+  try {
+    for (let next; (next = await relay()); response = next) stop();
   } catch (error) {
     if (!since.aborted) {
       endWith(exchange, codec, error);

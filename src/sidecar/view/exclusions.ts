@@ -12,6 +12,10 @@ export class Exclusions {
     if (before !== undefined || this.counts.size < MOST_COUNTED) this.counts.set(namespace, (before ?? 0) + 1);
   }
 
+  has(namespace: string): boolean {
+    return this.counts.has(namespace);
+  }
+
   /** For a field selector. */
   terms(): string[] {
     const busiest = [...this.counts].sort(([, a], [, b]) => b - a).slice(0, this.limit);

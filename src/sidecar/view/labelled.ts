@@ -1,7 +1,14 @@
 import type { Position } from '../../api/shares/map';
-import { RECORD_LABEL, positionByLabels, positionIn, recordMetadata, recordName } from '../../api/shares/records';
+import {
+  RECORD_LABEL,
+  USED_FOR_ANNOTATION,
+  positionByLabels,
+  positionIn,
+  recordMetadata,
+  recordName,
+} from '../../api/shares/records';
 import type { KubeClient } from '../../kube/client';
-import { isConflict, unlessNotFound } from '../../kube/errors';
+import { isConflict, isNotFound, unlessNotFound } from '../../kube/errors';
 import { Informer } from '../../kube/informer';
 import { type KubeObject, type Lease, type ObjectMeta, keyOf, leases, namespaces } from '../../kube/resource';
 import { type Runnable, runAll } from '../../runtime/runnable';
@@ -10,6 +17,8 @@ import type { LiveMap } from '../live-map';
 
 /** A watch pauses while a namespace is decided. */
 const TIMEOUT_MS = 5000;
+/** Every sidecar may be writing the record at once, and one write is enough for all. */
+const MOST_ATTEMPTS = 3;
 
 /** What a view with rules on labels reads: the Namespaces, and their records. */
 export class LabelledNamespaces implements Runnable {
@@ -59,24 +68,27 @@ export class LabelledNamespaces implements Runnable {
     return (await unlessNotFound(this.client.get(namespaces, { name })))?.metadata;
   }
 
-  cachedPosition(name: string): Position | undefined {
-    return positionIn(this.records?.get(keyOf(this.refOf(name)))?.metadata.annotations);
-  }
-
   /** Creates the record if nobody has yet. Undefined if it cannot be read. */
-  async position({ name, labels }: ObjectMeta): Promise<Position | undefined> {
+  async position({ name, uid, labels }: ObjectMeta): Promise<Position | undefined> {
     const ref = this.refOf(name);
-    if (this.records?.get(keyOf(ref))) return this.cachedPosition(name);
-    const wanted = positionByLabels(this.map.current?.rules, name, labels);
-    try {
-      await this.client.create(leases, {
-        metadata: { ...ref, ...recordMetadata(this.context.settings.ring, name, wanted) },
+    const usedFor = { [USED_FOR_ANNOTATION]: uid };
+    const write = (stored: ObjectMeta | undefined) => {
+      if (stored) {
+        const metadata = { ...stored, annotations: { ...stored.annotations, ...usedFor } };
+        return this.client.replace(leases, { metadata });
+      }
+      const wanted = positionByLabels(this.map.current?.rules, name, labels);
+      const metadata = { ...ref, ...recordMetadata(this.context.settings.ring, name, wanted, usedFor) };
+      return this.client.create(leases, { metadata });
+    };
+    let record = this.records?.get(keyOf(ref));
+    for (let attempts = 1; record?.metadata.annotations?.[USED_FOR_ANNOTATION] !== uid; attempts++) {
+      record = await write(record?.metadata).catch((error: unknown) => {
+        if (attempts === MOST_ATTEMPTS || !(isConflict(error) || isNotFound(error))) throw error;
+        return unlessNotFound(this.client.get(leases, ref));
       });
-      return wanted;
-    } catch (error) {
-      if (!isConflict(error)) throw error;
-      return positionIn((await this.client.get(leases, ref)).metadata.annotations);
     }
+    return positionIn(record.metadata.annotations);
   }
 
   private refOf(name: string) {

@@ -92,8 +92,9 @@ export class View implements Runnable {
     if (!labelled) return;
     await runAll(signal, [
       listen(labelled.namespaces.events, 'change', (name, current) => {
+        if (current || this.exclusions.has(name)) return;
         // Its objects have gone with it, unless one was hidden that a new Namespace of this name has.
-        if (!current && (this.hidden.get(name)?.version ?? 0n) <= labelled.namespaces.version) this.hidden.delete(name);
+        if ((this.hidden.get(name)?.version ?? 0n) <= labelled.namespaces.version) this.hidden.delete(name);
       }),
       labelled,
       periodically(this.context.clock, REVIEW_MS, () => this.review(labelled)),
@@ -123,9 +124,10 @@ export class View implements Runnable {
       hidden.resources.add(resource);
       hidden.hasMain ||= main;
       if (version !== undefined) hidden.version = versionOf({ resourceVersion: version });
-    } else if (!this.hasRecords && !this.hasByName(namespace) && !this.shared.has(namespace)) {
-      this.exclusions.count(namespace);
     }
+    // One with a hidden main object cannot join.
+    const staysHidden = this.hasRecords ? hidden?.isForeign && hidden.hasMain : !this.hasByName(namespace);
+    if (staysHidden && !this.shared.has(namespace)) this.exclusions.count(namespace);
     return false;
   }
 

@@ -14,12 +14,13 @@ export const CLUSTER_OPTIONS = clusterOptionsFor(ALL);
 
 /** Faults under steady load, for the stock kube-controller-manager on three shards. The cluster has CLUSTER_OPTIONS. */
 export class SidecarChaos {
-  static async start(cluster: LocalCluster, seed: number): Promise<SidecarChaos> {
+  /** @param load - the part of their usual rate at which users make changes */
+  static async start(cluster: LocalCluster, seed: number, load = 1): Promise<SidecarChaos> {
     await deployStock(cluster, controllerManager, 3);
     const tenants = await Tenants.start(cluster);
     await Promise.all(ALL.map((name) => tenants.createNamespace(name).then(() => tenants.scale(name, 'web', 10))));
     await spreadOver(cluster, controllerManager, STEADY, 3);
-    return new SidecarChaos(cluster, new Random(seed), tenants);
+    return new SidecarChaos(cluster, new Random(seed), tenants, load);
   }
 
   readonly faults = Object.keys(FAULTS);
@@ -33,8 +34,9 @@ export class SidecarChaos {
     private readonly cluster: LocalCluster,
     readonly random: Random,
     private readonly tenants: Tenants,
+    load: number,
   ) {
-    this.users = new Users(tenants, random, cluster.signal);
+    this.users = new Users(tenants, random, cluster.signal, load);
     this.evictionsSeen = this.audit.evictions.length;
   }
 

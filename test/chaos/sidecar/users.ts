@@ -24,6 +24,7 @@ export class Users {
     private readonly tenants: Tenants,
     random: Random,
     private readonly signal: AbortSignal,
+    private readonly load: number,
   ) {
     const users = [...STEADY, ...TRANSIENT].map((namespace) =>
       this.work(namespace, new Random(random.between(0, 2 ** 30))).catch((error: unknown) =>
@@ -52,7 +53,7 @@ export class Users {
         await tenants.scale(namespace, name, Math.abs(now + (now < MOST_REPLICAS ? random.pick([-2, -1, 1, 2]) : -2)));
         done.scale++;
       }
-      await sleep(random.between(0, LONGEST_THINK_MS));
+      await sleep(random.between(0, LONGEST_THINK_MS) / this.load);
     }
   }
 

@@ -78,6 +78,17 @@ test('a fault that stops the sharding gives one warning, not three', () => {
   expect(warningsOf(status)).toMatchObject([FAULT]);
 });
 
+test('the status lists what holds moves up, up to a limit, and only while something does', () => {
+  const stuck = Array.from({ length: 30 }, (_, index) => ({
+    ...blocked(`team-${index}/web`),
+    namespace: `team-${index}`,
+  }));
+  const refused = [{ ...blocked('clusterthings one'), namespace: undefined, uid: 'private' }];
+  const status = statusOf({ sharding: { stuck, refused } });
+  expect(status.blocked).toStrictEqual([blocked('clusterthings one'), ...stuck.slice(0, 19)]);
+  expect(statusOf()).not.toHaveProperty('blocked');
+});
+
 test('a transition time moves with the status, not with the reason', () => {
   const before = statusOf({ sharding: { moving: 1 } }, undefined, 'then');
   const after = statusOf({ sharding: { stuck: [blocked('team/web')], unwatched: ['secrets'] } }, before);

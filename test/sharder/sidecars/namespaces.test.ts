@@ -1,5 +1,6 @@
 import { shardLabel } from '../../../src/api/labels';
-import { RING, TENANT_LABEL } from '../../simulation/names';
+import { recordName } from '../../../src/api/shares/records';
+import { LEASE_NAMESPACE, RING, TENANT_LABEL } from '../../simulation/names';
 import { GROUP_LABEL, Stage, undoneWork, unserved } from './stage';
 
 const listVersions = ({ pods }: Stage) =>
@@ -76,6 +77,33 @@ test('a group is brought together', async () => {
   await stage.rest();
   expect(stage.homeOf(group[0])).toBe(stage.homeOf(group[1]));
   expect([stage.evicted.length, unserved(stage)]).toEqual([2, []]);
+});
+
+test('a sidecar that has missed the deletion of a record does not go by it for a new Namespace of that name', async () => {
+  const stage = await Stage.atRest({ hasGroups: true });
+  const [name] = stage.on('stock-0');
+  const groups = ['a', 'b', 'c', 'd', 'e', 'f', 'g', 'h'];
+  const group = groups.find((one) => stage.label(name, { [GROUP_LABEL]: one }) && stage.homeOf(name) === 'stock-1');
+  expect(group).toBeDefined();
+  stage.deleteNamespace(name);
+  await stage.pass(10_000);
+  const record = () => stage.store.get('leases', { namespace: LEASE_NAMESPACE, name: recordName(RING, name) });
+  stage.requestListeners.add(({ method, resource }) => {
+    if (method !== 'DELETE' || resource !== 'leases') return;
+    const { watches } = stage.holderOf('stock-0')!.proxy!.connection;
+    for (const watch of watches) if (watch.resource === 'leases') watch.stream.stall(10_000);
+  });
+  stage.holderOf('stock-0')!.terminate();
+  await stage.rest();
+  expect(record()).toBeDefined();
+  stage.holderOf('stock-1')!.terminate();
+  await stage.until(() => !record());
+  await stage.until(() => stage.holderOf('stock-1')?.controller?.isWorking);
+
+  stage.store.create('namespaces', { metadata: { name, labels: { [GROUP_LABEL]: group } } });
+  stage.createApp(name);
+  await stage.rest();
+  expect(stage.pods.filter(({ proxy }) => proxy!.view!.owns(name))).toEqual([stage.holderOf('stock-1')]);
 });
 
 test('new rules on labels wait for a receiver whose old pod still runs', async () => {

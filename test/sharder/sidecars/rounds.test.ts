@@ -1,4 +1,6 @@
+import { weightAnnotation } from '../../../src/api/labels';
 import { ApiError } from '../../../src/kube/errors';
+import { RING } from '../../simulation/names';
 import { Stage } from './stage';
 import { ObjectCounts } from '../../../src/sharder/planning/object-counts';
 
@@ -78,6 +80,13 @@ test('a scale-in restarts only its receiver', async () => {
   expect(stage.evicted).toEqual(stage.shards);
 });
 
+test('a scale-in by several pods is one round', async () => {
+  const stage = await Stage.atRest({ replicas: 4 });
+  stage.stock.scale(2);
+  await stage.rest();
+  expect(stage.evicted.sort()).toEqual(stage.shards.sort());
+});
+
 test('a pin waits while the ring is paused, and then moves nothing else', async () => {
   const stage = await Stage.atRest({ replicas: 3 });
   const [pinned, ...others] = stage.on('stock-0');
@@ -153,4 +162,25 @@ test('an idle shard gets some of the busy namespaces within two minutes', async 
   const stage = await Stage.atRest({ sweepSeconds: 20 });
   for (const name of stage.on('stock-1')) stage.deleteNamespace(name);
   await stage.until(() => stage.on('stock-1').length > 0, 120_000);
+});
+
+test('a ring that has drifted is rebalanced after ten minutes, and not again within the hour', async () => {
+  const stage = await Stage.atRest({ replicas: 3, namespaces: 24, sweepSeconds: 60, shardLeaseSeconds: 60 });
+  const weigh = (busy: string) => {
+    for (const name of stage.tenants()) {
+      const annotations = { [weightAnnotation(RING)]: stage.homeOf(name) === busy ? '30' : '10' };
+      stage.store.patch('namespaces', { name }, { metadata: { annotations } });
+    }
+  };
+  weigh('stock-0');
+  await stage.pass(590_000);
+  expect(stage.evicted).toEqual([]);
+  await stage.until(() => stage.evicted.length > 0);
+  await stage.rest();
+  const evicted = [...stage.evicted];
+  expect(evicted[0]).toBe('stock-0');
+
+  weigh('stock-1');
+  await stage.pass(700_000);
+  expect(stage.evicted).toEqual(evicted);
 });

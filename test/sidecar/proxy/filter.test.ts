@@ -54,6 +54,48 @@ describe("other shards' namespaces", () => {
   });
 });
 
+describe('a watch that has to hide many objects', () => {
+  const STREAMING = 'sendInitialEvents=true&resourceVersionMatch=NotOlderThan&allowWatchBookmarks=true';
+
+  async function watching(query: string, laterCode = 200) {
+    const upstream: { query: object; response: ServerResponse }[] = [];
+    const { client } = await proxyFor('HTTP/2', ({ url }, response) => {
+      response.writeHead(upstream.length === 0 ? 200 : laterCode, JSON_TYPE).flushHeaders();
+      upstream.push({ query: Object.fromEntries(new URL(url!, 'http://fake').searchParams), response });
+    });
+    const watch = await client.watch(`${PODS_PATH}?watch=true&${query}`);
+    upstream[0].response.write(added('other').repeat(100) + added('own-1'));
+    await eventually(() => expect(summary(watch)).toEqual(['ADDED own-1']));
+    return { upstream, watch };
+  }
+
+  test('is resumed on the server with more terms once a streaming list has ended, and stays open', async () => {
+    const { upstream, watch } = await watching(`${STREAMING}&timeoutSeconds=300`);
+    upstream[0].response.write(added('own-2') + BOOKMARK);
+    await eventually(() => expect(upstream[0].response.closed).toBe(true));
+    upstream[1].response.write(added('own-3'));
+    await eventually(() =>
+      expect(summary(watch)).toEqual(['ADDED own-1', 'ADDED own-2', 'BOOKMARK undefined', 'ADDED own-3']),
+    );
+    expect(upstream.slice(1).map(({ query }) => query)).toEqual([
+      {
+        ...{ watch: 'true', allowWatchBookmarks: 'true', resourceVersion: '9' },
+        ...{ fieldSelector: 'metadata.namespace!=other', timeoutSeconds: expect.stringMatching(/^(2..|300)$/) },
+      },
+    ]);
+  });
+
+  test.each([
+    ['the server refuses that', 'resourceVersion=3', 2],
+    ['it began with all objects, and has had no bookmark', 'resourceVersion=0', 1],
+  ])('goes on as it is if %s', async (_, query, requests) => {
+    const { upstream, watch } = await watching(query, 429);
+    upstream[0].response.write(added('own-2'));
+    await eventually(() => expect(summary(watch)).toEqual(['ADDED own-1', 'ADDED own-2']));
+    expect(upstream).toHaveLength(requests);
+  });
+});
+
 describe('with a namespaceSelector', () => {
   /** Each list has an object in `late`, which is not labelled. A watch has what the test writes to it. */
   async function selecting() {

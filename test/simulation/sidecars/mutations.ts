@@ -60,7 +60,7 @@ export const SIDECAR_MUTATIONS: readonly Mutation<Rule, Settings>[] = [
   {
     without: 'the read of the Leases before a round gives anything',
     breaks: 'One writer',
-    edits: [['sharder/sidecars/sharding.ts', '!(await writer.confirmDonorsGone(stored))', 'false']],
+    edits: [['sharder/sidecars/sharding.ts', 'step.ifDonors !== (await writer.readDonors(stored))', 'false']],
     settings: withFaults(["sharder's Leases stall at a release"], {
       ...NO_ELECTION,
       rejoinMs: 3000,

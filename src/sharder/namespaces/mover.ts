@@ -24,8 +24,8 @@ export interface Reconciles {
   readonly isFailingOver: () => boolean;
 }
 
-/** Decides where each namespace should be, and when its move starts. README.md lists all that a move can wait for. */
-export class Planner implements Runnable {
+/** Asks the planner where each namespace should be, and decides when its move starts. README.md lists all that a move can wait for. */
+export class Mover implements Runnable {
   readonly namespaces: CoveredNamespaces;
   readonly load: MeasuredLoad;
   private readonly plan: Plan;
@@ -170,7 +170,7 @@ export class Planner implements Runnable {
     this.isOutdated = true;
   }
 
-  private waits(now: number): Planner['revisedFor'] {
+  private waits(now: number): Mover['revisedFor'] {
     const { settling } = this.plan;
     const isPaused = this.options.isPaused();
     return { isSettled: settling.isSettled(now), areShardsArriving: settling.areShardsArriving(now), isPaused };

@@ -1,0 +1,63 @@
+/** The sharder's part in a ring's records. Sidecars create them. */
+import { type Position, positionId, shardAt } from '../../api/shares/map';
+import { namespaceOfRecord, recordMetadata, recordName } from '../../api/shares/records';
+import { unlessNotFound } from '../../kube/errors';
+import { type Lease, leases, namespaces } from '../../kube/resource';
+import type { Context } from '../context';
+import type { ShardingOptions } from '../ring-kind';
+import { hasSidecarOf } from './members';
+import type { Sources } from './sources';
+import type { Facts } from './step';
+import { Timers } from './waits';
+
+/** Longer than the time between two calls of `keep`, by which the timers can be off. */
+const MARGIN_MS = 5000;
+
+export class Records {
+  private readonly timers = new Timers();
+
+  constructor(
+    private readonly context: Context,
+    private readonly options: ShardingOptions,
+    private readonly sources: Sources,
+    private readonly namespace: string,
+  ) {}
+
+  /** Mends those whose namespaces stay on the same shard, and deletes those that no pod goes by. */
+  async keep({ map, hash, namespaces: all, now }: Facts): Promise<void> {
+    if (map.recordsSince === undefined) return;
+    const { sources, timers, options } = this;
+    const stored = new Map([...sources.records.values()].map((one) => [namespaceOfRecord(one.metadata.name), one]));
+    for (const { name, at, wanted } of map.round ? [] : all) {
+      if (!wanted || positionId(at) === positionId(wanted)) continue;
+      if (shardAt(map.shares, hash, at) === shardAt(map.shares, hash, wanted))
+        await this.write(name, wanted, stored.get(name));
+    }
+
+    // A pod decides a namespace by its first object, so one that came after the Namespace had gone never has.
+    timers.advance(now);
+    const pods = [...sources.pods.values()].filter(({ metadata }) => hasSidecarOf(options.ring.name, metadata));
+    const oldestMs = Math.max(0, ...pods.map(({ metadata }) => timers.elapsed(metadata.uid)));
+    for (const [name, record] of stored) {
+      if (options.namespaces.get(name)) continue;
+      if (timers.elapsed(`${name} ${record.metadata.resourceVersion}`) > oldestMs + MARGIN_MS)
+        await this.delete(name, record);
+    }
+  }
+
+  /** @param read - the record, if the write is to be conditional on it */
+  async write(name: string, at: Position, read?: Lease): Promise<void> {
+    const { client } = this.context;
+    const { ring } = this.options;
+    const ref = { namespace: this.namespace, name: recordName(ring.name, name) };
+    const stored = (read ?? (await unlessNotFound(client.get(leases, ref))))?.metadata;
+    const metadata = { ...stored, ...ref, ...recordMetadata(ring.name, name, at, stored?.annotations) };
+    await (stored ? client.replace(leases, { metadata }) : client.create(leases, { metadata }));
+  }
+
+  private async delete(name: string, record: Lease): Promise<void> {
+    const { client } = this.context;
+    if (await unlessNotFound(client.get(namespaces, { name }))) return;
+    await unlessNotFound(client.delete(leases, record.metadata));
+  }
+}

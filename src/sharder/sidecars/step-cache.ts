@@ -1,0 +1,37 @@
+import type { Clock } from '../../runtime/clock';
+import type { MapStep } from './step';
+
+/** Between steps while no shard and no namespace changes: in a round, and at rest. */
+const LONGEST_MS = { inRound: 1000, atRest: 5000 };
+/** Deciding takes at most a tenth of the time, as admission shares its thread. */
+const REST_PER_WORK = 9;
+
+/** A step goes through every bucket, so it is worked out again only when it may have changed. */
+export class StepCache {
+  private last?: { readonly step: MapStep; readonly inputs: string; readonly at: number; readonly tookMs: number };
+  private hasNews = true;
+
+  constructor(private readonly clock: Clock) {}
+
+  get step(): MapStep | undefined {
+    return this.last?.step;
+  }
+
+  /** For a change that can wait a moment, such as a namespace's. */
+  readonly outdate = (): void => {
+    this.hasNews = true;
+  };
+
+  /** @param inputs - all that has to be acted on at once when it changes */
+  current(inputs: string): MapStep | undefined {
+    const { last } = this;
+    if (last?.inputs !== inputs) return undefined;
+    const restMs = this.hasNews ? REST_PER_WORK * last.tookMs : LONGEST_MS[last.step.round ? 'inRound' : 'atRest'];
+    return this.clock.now() - last.at < restMs ? last.step : undefined;
+  }
+
+  keep(inputs: string, step: MapStep, startedAt: number): void {
+    this.hasNews = false;
+    this.last = { step, inputs, at: startedAt, tookMs: this.clock.now() - startedAt };
+  }
+}
