@@ -5,7 +5,6 @@ import { dirname, join } from 'node:path';
 import { promisify } from 'node:util';
 import { App, Chart } from 'cdk8s';
 import { _child_process as helmRunner } from 'cdk8s/lib/_child_process';
-import jestConfig from '../../jest.config';
 import { ROOT } from '../support/build-runtime';
 import { scratchFile, scratchFolder } from '../support/scratch';
 import type { Example } from './examples';
@@ -46,18 +45,17 @@ export function describeExamples(pages: Record<string, readonly Example[]>): voi
     include: [],
   };
 
+  for (const { path, text } of files) {
+    mkdirSync(dirname(join(folder, path)), { recursive: true });
+    // A page's own would hide the one above.
+    if (!path.endsWith('/tsconfig.json')) writeFileSync(join(folder, path), text);
+  }
+  symlinkSync(join(ROOT, 'node_modules'), join(folder, 'node_modules'));
+  scratchFile('tsconfig.json', JSON.stringify(TSCONFIG), folder);
+
   let typeCheck: Promise<string | undefined>;
-  beforeAll(() => {
-    for (const { path, text } of files) {
-      mkdirSync(dirname(join(folder, path)), { recursive: true });
-      // A page's own would hide the one above.
-      if (!path.endsWith('/tsconfig.json')) writeFileSync(join(folder, path), text);
-    }
-    symlinkSync(join(ROOT, 'node_modules'), join(folder, 'node_modules'));
-    scratchFile('tsconfig.json', JSON.stringify(TSCONFIG), folder);
-    // It takes as long as all the rest, so it runs beside it.
-    typeCheck = failureOf(folder, 'typescript/bin/tsc');
-  });
+  // It takes as long as all the rest, so it runs beside it.
+  beforeAll(() => void (typeCheck = failureOf(folder, 'typescript/bin/tsc')));
 
   afterEach(() => {
     process.chdir(ROOT);
@@ -75,15 +73,13 @@ export function describeExamples(pages: Record<string, readonly Example[]>): voi
     for (const app of apps) expect(app.synthYaml()).toContain('kind: ');
   });
 
-  test('the examples that are tests pass', async () => {
-    const { transform, transformIgnorePatterns, moduleNameMapper, setupFiles } = jestConfig.projects[0];
-    const config = JSON.stringify({ transform, transformIgnorePatterns, moduleNameMapper, setupFiles }).replaceAll(
-      '<rootDir>',
-      ROOT,
-    );
-    const paths = tests.map(({ path }) => path);
-    const args = ['--config', config, '--ci=false', '--runInBand', '--runTestsByPath', ...paths];
-    expect(await failureOf(folder, 'jest/bin/jest.js', ...args)).toBeUndefined();
+  describe.each(tests)('$path', ({ page, path }) => {
+    beforeEach(() => process.chdir(join(folder, page)));
+    // A first run only writes its snapshots, which here would go into this checkout.
+    expect.extend({ toMatchSnapshot: (value) => ({ pass: value !== undefined, message: () => 'it is undefined' }) });
+    process.chdir(join(folder, page));
+    jest.isolateModules(() => jest.requireActual(join(folder, path)));
+    process.chdir(ROOT);
   });
 
   test('the examples type-check', async () => expect(await typeCheck).toBeUndefined());

@@ -2,7 +2,7 @@ import { join } from 'node:path';
 import { EnvFieldPaths, EnvValue, Probe } from 'cdk8s-plus-28';
 import { Code, ShardedController } from '../../src/index';
 import { Chaos } from '../chaos/run';
-import { run } from '../package/project';
+import { QUICK_GO, run } from '../package/project';
 import { ROOT } from '../support/build-runtime';
 import { eventually } from '../support/eventually';
 import { applyFolder, rolledOut } from '../support/install';
@@ -47,7 +47,7 @@ describeUnless(GO_CONTROLLER ? undefined : 'npm run test:go builds and runs it',
         const synth = [join(ROOT, 'node_modules/.bin/cdk8s'), 'synth', `--output=${output}`];
         await run(join(ROOT, 'examples/go-controller/deploy'), synth, {
           CDK8S_CHECK_UPGRADE: 'false',
-          GOFLAGS: '-trimpath -buildvcs=false',
+          ...QUICK_GO,
         });
         await applyFolder(cluster, output);
         await rolledOut(cluster, SHARD_NAMESPACE, `deployment/${RING}`);

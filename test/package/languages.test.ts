@@ -1,16 +1,17 @@
-/** The Python, Go and Java packages, each installed outside the checkout. */
+/** The Python, Go and Java packages, each installed in a project outside the checkout. */
 import { spawnSync } from 'node:child_process';
 import { cpSync, readFileSync, readdirSync } from 'node:fs';
 import { join } from 'node:path';
 import { ROOT } from '../support/build-runtime';
 import { scratchFile, scratchFolder } from '../support/scratch';
 import { synthesize } from './languages/app';
-import { hashesIn, run } from './project';
+import { QUICK_GO, hashesIn, run } from './project';
 
 jest.setTimeout(900_000);
 
 const PEERS = ['constructs', 'cdk8s', 'cdk8s-plus-28'];
-const bindings = scratchFolder();
+/** Where `npm run bindings` writes them. */
+const bindings = join(ROOT, 'lib/bindings');
 const sources = scratchFolder();
 const program = scratchFile(
   'main.ts',
@@ -32,12 +33,12 @@ beforeAll(async () => {
   synthesize(outdir, program);
   fromTypeScript = hashesIn(outdir);
   expect(Object.keys(fromTypeScript)).toHaveLength(3);
-  await run(ROOT, ['npm', 'run', 'bindings', '--', '--with-cdk8s', `--outdir=${bindings}`]);
+  await run(ROOT, ['npm', 'run', 'bindings', '--', '--with-cdk8s']);
 });
 
-async function synthesizedBy(project: string, command: string[]) {
+async function synthesizedBy(project: string, command: string[], env = {}) {
   // jsii would keep the packages that it unpacks in the home folder.
-  await run(project, [...command, program], { CDK8S_OUTDIR: 'dist', JSII_RUNTIME_PACKAGE_CACHE: 'disabled' });
+  await run(project, [...command, program], { ...env, CDK8S_OUTDIR: 'dist', JSII_RUNTIME_PACKAGE_CACHE: 'disabled' });
   return hashesIn(join(project, 'dist'));
 }
 
@@ -57,7 +58,7 @@ testWith('go', 'Go writes the bytes that TypeScript does', async () => {
   scratchFile('go.mod', goMod.replaceAll('../../../lib/bindings', bindings), project);
   cpSync(join(example, 'go.sum'), join(project, 'go.sum'));
   cpSync(join(__dirname, 'languages/app.go'), join(project, 'app.go'));
-  expect(await synthesizedBy(project, ['go', 'run', '-trimpath', '.'])).toEqual(fromTypeScript);
+  expect(await synthesizedBy(project, ['go', 'run', '.'], QUICK_GO)).toEqual(fromTypeScript);
 });
 
 testWith('mvn', 'the Java package builds', async () => {
@@ -66,7 +67,9 @@ testWith('mvn', 'the Java package builds', async () => {
     '<groupId>test</groupId><artifactId>all</artifactId><version>1</version><packaging>pom</packaging>';
   const pom = `<project><modelVersion>4.0.0</modelVersion>${coordinates}<modules>${modules.join('')}</modules></project>`;
   scratchFile('pom.xml', pom, bindings);
-  await run(bindings, ['mvn', '--batch-mode', '--quiet', 'package', '-Dmaven.javadoc.skip', '-Dmaven.source.skip']);
+  const flags = ['--batch-mode', '--quiet', '-Dmaven.javadoc.skip', '-Dmaven.source.skip'];
+  // The optimizing compiler costs one build more than it gains.
+  await run(bindings, ['mvn', ...flags, 'package'], { MAVEN_OPTS: '-XX:TieredStopAtLevel=1 -XX:+UseSerialGC' });
   const jar = readFileSync(join(bindings, 'java/target/cdk8s-controller-sharding-0.1.0.jar'));
   expect(jar.includes('com/example/cdk8s/sharding/ShardedController.class')).toBe(true);
 });

@@ -8,6 +8,8 @@ import { ROOT } from '../support/build-runtime';
 
 export const NAME = 'cdk8s-controller-sharding';
 const NPM = { npm_config_prefer_offline: 'true', npm_config_audit: 'false', npm_config_fund: 'false' };
+/** Without optimization, and with less garbage collection, Go compiles sooner. Builds with the same flags share a cache. */
+export const QUICK_GO = { CGO_ENABLED: '0', GOGC: '400', GOFLAGS: '"-gcflags=all=-N -l -dwarf=false" -buildvcs=false' };
 
 /** Resolves with standard output, and rejects with all output. */
 export function run(cwd: string, [program, ...args]: string[], env: NodeJS.ProcessEnv = {}): Promise<string> {

@@ -19,8 +19,8 @@ const NOT_REACHED = {
 /** A plan goes through every bucket, and would take most of a run's time. */
 const FEW_BUCKETS: Edit = ['api/shares/map.ts', 'BUCKETS = 16_384', 'BUCKETS = 64'];
 
-/** Bundles the simulation with the source, so edited. Returns a function that runs jobs on it. */
-export async function simulator(edits: readonly Edit[] = []): Promise<(job: Job) => Promise<Report>> {
+/** Bundles the simulation with the source, so edited. Returns a function that runs jobs on it, in one process. */
+export async function simulator(edits: readonly Edit[] = []): Promise<(...jobs: Job[]) => Promise<Report[]>> {
   const sources = new Map<string, string>();
   for (const [file, text, replacement] of [FEW_BUCKETS, ...edits]) {
     const path = join(ROOT, 'src', file);
@@ -41,9 +41,9 @@ export async function simulator(edits: readonly Edit[] = []): Promise<(job: Job)
   const entryPoints = [join(__dirname, 'worker.ts')];
   await build({ entryPoints, outfile, bundle: true, platform: 'node', plugins: [edited], logLevel: 'error' });
 
-  return async (job) => {
+  return async (...jobs) => {
     // The optimizer's threads would take a third of the CPU time, from the tests beside this one.
-    const args = ['--no-turbo-inlining', outfile, JSON.stringify(job)];
+    const args = ['--no-turbo-inlining', outfile, JSON.stringify(jobs)];
     return JSON.parse((await promisify(execFile)(process.execPath, args, { maxBuffer: 2 ** 28 })).stdout);
   };
 }

@@ -3,7 +3,7 @@ import { describeRuns } from './suite';
 
 describeRuns({
   sidecars: false,
-  defaultCount: 300,
+  fullCount: 300,
   events: [
     ...Object.keys({ ...TRAFFIC, ...FAULTS }),
     ...['late commit', 'delete in mid-reconcile', 'restart kept waiting', 'handover', 'failover'],

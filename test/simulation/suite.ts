@@ -2,28 +2,29 @@
 import { simulator } from './run';
 import type { Report } from './worker';
 
-const { SIMULATION_SEED, SIMULATION_SEEDS } = process.env;
+const { CI, SIMULATION_SEED, SIMULATION_SEEDS } = process.env;
 /** Node keeps a combined AbortSignal for as long as it has a listener, and with it the whole of a finished run. */
 const RUNS_PER_PROCESS = 500;
 
 interface Runs {
   readonly sidecars: boolean;
-  readonly defaultCount: number;
+  /** With `CI=true`. Otherwise a third of them run. */
+  readonly fullCount: number;
   /** The faults, and what they lead to, that the runs have to include. */
   readonly events: readonly string[];
 }
 
-export function describeRuns({ sidecars, defaultCount, events }: Runs): void {
-  const count = Number(SIMULATION_SEEDS ?? defaultCount);
+export function describeRuns({ sidecars, fullCount, events }: Runs): void {
+  const count = Number(SIMULATION_SEEDS ?? (CI === 'true' ? fullCount : fullCount / 3));
   let run: Awaited<ReturnType<typeof simulator>>;
   beforeAll(async () => (run = await simulator()));
 
   const traceOf = async (seed: number) =>
-    (await run({ sidecars, first: seed, count: 1, trace: true })).trace.join('\n');
+    (await run({ sidecars, first: seed, count: 1, trace: true }))[0].trace.join('\n');
 
   if (SIMULATION_SEED) {
     test(`seed ${SIMULATION_SEED} keeps every promise`, async () => {
-      const { trace, failures } = await run({ sidecars, first: Number(SIMULATION_SEED), count: 1, trace: true });
+      const [{ trace, failures }] = await run({ sidecars, first: Number(SIMULATION_SEED), count: 1, trace: true });
       process.stdout.write(`${trace.join('\n')}\n`);
       expect(failures).toEqual([]);
     });
@@ -32,7 +33,7 @@ export function describeRuns({ sidecars, defaultCount, events }: Runs): void {
       const reports: Report[] = [];
       beforeAll(async () => {
         for (let first = 0; first < count; first += RUNS_PER_PROCESS) {
-          reports.push(await run({ sidecars, first, count: Math.min(RUNS_PER_PROCESS, count - first) }));
+          reports.push(...(await run({ sidecars, first, count: Math.min(RUNS_PER_PROCESS, count - first) })));
         }
       }, 10_000 * count);
 
@@ -44,7 +45,7 @@ export function describeRuns({ sidecars, defaultCount, events }: Runs): void {
         throw new Error(`${await traceOf(seeds[0])}\n\n${JSON.stringify(failures[0])}\n${advice}`);
       });
 
-      test.each(events)('one in a hundred or more has: %s', (event) => {
+      (count < fullCount ? test.skip : test).each(events)('one in a hundred or more has: %s', (event) => {
         expect(reports.reduce((sum, { runsWith }) => sum + (runsWith[event] ?? 0), 0)).toBeGreaterThanOrEqual(
           count / 100,
         );

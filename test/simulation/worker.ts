@@ -1,4 +1,4 @@
-/** Runs seeds in a process of its own, where nothing of Jest's slows them down. Reads a Job, and prints a Report. */
+/** Runs seeds in a process of its own, where nothing of Jest's slows them down. Reads Jobs, and prints their Reports. */
 import { setImmediate } from 'node:timers/promises';
 import { loadHash } from '../../src/placement/hash-ring';
 import { simulateSidecars } from './sidecars/simulation';
@@ -27,11 +27,12 @@ export interface Report {
   readonly trace: string[];
 }
 
+const crashes: Violation[] = [];
+process.on('unhandledRejection', (error: any) => crashes.push({ rule: 'No crash', detail: error.stack }));
+
 async function work({ sidecars, first, count, settings, until, trace }: Job): Promise<Report> {
   const hash = await loadHash();
   const report: Report = { failures: [], runsWith: {}, trace: [] };
-  const crashes: Violation[] = [];
-  process.on('unhandledRejection', (error: any) => crashes.push({ rule: 'No crash', detail: error.stack }));
   for (let seed = first; seed < first + count; seed++) {
     const outcome = await (sidecars ? simulateSidecars : simulate)(seed, {
       hash,
@@ -48,4 +49,10 @@ async function work({ sidecars, first, count, settings, until, trace }: Job): Pr
   return report;
 }
 
-void work(JSON.parse(process.argv[2])).then((report) => console.log(JSON.stringify(report)));
+async function main(jobs: Job[]): Promise<void> {
+  const reports = [];
+  for (const job of jobs) reports.push(await work(job));
+  console.log(JSON.stringify(reports));
+}
+
+void main(JSON.parse(process.argv[2]));

@@ -90,8 +90,18 @@ export type ObservedAccess = z.infer<typeof observedAccess>;
 
 /** Undefined if the Lease has no report, or one that cannot be read. */
 export function reportOf(annotations: Readonly<Record<string, string>> | undefined): SidecarReport | undefined {
+  const text = annotations?.[SIDECAR_REPORT_ANNOTATION];
+  if (!annotations || text === undefined) return undefined;
+  if (!parsed.has(annotations)) parsed.set(annotations, parse(text));
+  return parsed.get(annotations);
+}
+
+/** The sharder and every sidecar ask for each Lease's several times a second. */
+const parsed = new WeakMap<object, SidecarReport | undefined>();
+
+function parse(text: string): SidecarReport | undefined {
   try {
-    return sidecarReport.parse(JSON.parse(annotations?.[SIDECAR_REPORT_ANNOTATION] ?? ''));
+    return sidecarReport.parse(JSON.parse(text));
   } catch {
     return undefined;
   }

@@ -326,7 +326,7 @@ describe('a bad shard', () => {
   }
 
   test('with a Lease of 68 years is named, and is dead two hours after its last renewal', async () => {
-    const world = await Scenario.atRest();
+    const world = await Scenario.atRest({ leaderLeaseSeconds: 120 });
     addLease(world, 'eternal', 2 ** 31 - 1);
     world.createNamespace('shop', 'eternal');
     await world.clock.advance(7_100_000);

@@ -165,7 +165,13 @@ test('an idle shard gets some of the busy namespaces within two minutes', async 
 });
 
 test('a ring that has drifted is rebalanced after ten minutes, and not again within the hour', async () => {
-  const stage = await Stage.atRest({ replicas: 3, namespaces: 24, sweepSeconds: 60, shardLeaseSeconds: 60 });
+  const stage = await Stage.atRest({
+    replicas: 3,
+    namespaces: 15,
+    election: 'none',
+    shardLeaseSeconds: 60,
+    leaderLeaseSeconds: 60,
+  });
   const weigh = (busy: string) => {
     for (const name of stage.tenants()) {
       const annotations = { [weightAnnotation(RING)]: stage.homeOf(name) === busy ? '30' : '10' };

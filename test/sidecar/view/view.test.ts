@@ -174,12 +174,26 @@ describe('with a pool that selects by labels', () => {
     expect(positionIn(annotations)).toEqual({ space: 'gold', key: 'shop' });
   });
 
-  test('a later label moves nothing by itself, and no namespace is left out on the server', async () => {
+  test('a later label moves nothing by itself', async () => {
     ring.createNamespace('shop');
     await shows(PODS, 'shop', gold);
     ring.label('shop', GOLD);
     await clock.advance(5000);
     expect([await shows(REPLICA_SETS, 'shop'), await shows(REPLICA_SETS, 'shop', gold)]).toEqual([true, false]);
+  });
+
+  test("another shard's namespace is left out on the server once it cannot join, and then never does", async () => {
+    ring.createNamespace('shop');
+    await shows(PODS, 'shop', gold);
     expect(gold.view!.exclusions.terms()).toEqual([]);
+    await shows(REPLICA_SETS, 'shop', gold);
+    expect(gold.view!.exclusions.terms()).toEqual(['metadata.namespace!=shop']);
+
+    ring.store.delete('namespaces', { name: 'shop' });
+    ring.store.delete('leases', recordOf('shop'));
+    await clock.advance(1000);
+    ring.createNamespace('shop', GOLD);
+    await clock.advance(5000);
+    expect([await shows(REPLICA_SETS, 'shop', gold), gold.view!.outdated]).toEqual([false, ['shop']]);
   });
 });

@@ -7,7 +7,7 @@ jest.mock('../../../src/runtime/certificate', () => ({}));
 
 describeRuns({
   sidecars: true,
-  defaultCount: 60,
+  fullCount: 60,
   events: [
     ...Object.keys({ ...TRAFFIC, ...CHANGES, ...FAULTS }),
     ...['eviction', 'eviction refused', 'unsharded leader', 'sidecar retired', 'the end of the sharder'],
