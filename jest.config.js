@@ -4,6 +4,7 @@ const common = {
   globalSetup: '<rootDir>/test/support/build-runtime.ts',
   transform: { '\\.[jt]s$': ['@swc/jest', { jsc: { target: 'es2023' } }] },
   transformIgnorePatterns: [`/node_modules/(?!(${ESM_ONLY.join('|')})/)`],
+  setupFiles: ['<rootDir>/test/support/later-optimization.ts'],
   modulePathIgnorePatterns: ['<rootDir>/lib/'],
   moduleNameMapper: {
     '^cdk8s-controller-sharding$': '<rootDir>/src/index.ts',
@@ -31,7 +32,7 @@ module.exports = {
       displayName: 'unit',
       testMatch: ['<rootDir>/{test,examples}/**/*.test.ts'],
       testPathIgnorePatterns: [...NEED_A_CLUSTER, ...NEED_A_REGISTRY].map((folder) => `<rootDir>/test/${folder}/`),
-      setupFiles: ['<rootDir>/test/support/quick-brotli.ts'],
+      setupFiles: [...common.setupFiles, '<rootDir>/test/support/quick-brotli.ts'],
     },
     { ...withCluster, displayName: 'main', testMatch: filesIn('e2e/main') },
     {

@@ -1,8 +1,8 @@
 import { execFile } from 'node:child_process';
 import { readFileSync } from 'node:fs';
-import { basename, join } from 'node:path';
+import { join } from 'node:path';
 import { promisify } from 'node:util';
-import { type Plugin, build } from 'esbuild';
+import { type Plugin, context } from 'esbuild';
 import { ROOT } from '../support/build-runtime';
 import { scratchFile } from '../support/scratch';
 import type { Job, Report } from './worker';
@@ -19,9 +19,24 @@ const NOT_REACHED = {
 /** A plan goes through every bucket, and would take most of a run's time. */
 const FEW_BUCKETS: Edit = ['api/shares/map.ts', 'BUCKETS = 16_384', 'BUCKETS = 64'];
 
+let sources = new Map<string, string>();
+const edited: Plugin = {
+  name: 'edited',
+  setup: ({ onLoad }) =>
+    onLoad({ filter: /\.ts$/ }, ({ path }) =>
+      sources.has(path) ? { contents: sources.get(path), loader: 'ts' } : undefined,
+    ),
+};
+/** It parses only what has changed since its last build. */
+const bundler = context({
+  entryPoints: [join(__dirname, 'worker.ts')],
+  ...({ bundle: true, write: false, platform: 'node', plugins: [edited], logLevel: 'error' } as const),
+});
+afterAll(async () => (await bundler).dispose());
+
 /** Bundles the simulation with the source, so edited. Returns a function that runs jobs on it, in one process. */
 export async function simulator(edits: readonly Edit[] = []): Promise<(...jobs: Job[]) => Promise<Report[]>> {
-  const sources = new Map<string, string>();
+  sources = new Map();
   for (const [file, text, replacement] of [FEW_BUCKETS, ...edits]) {
     const path = join(ROOT, 'src', file);
     const parts = (sources.get(path) ?? readFileSync(path, 'utf8')).split(text);
@@ -31,15 +46,8 @@ export async function simulator(edits: readonly Edit[] = []): Promise<(...jobs: 
   // The simulation never gets to these, and their libraries would be most of the bundle.
   for (const [file, name] of Object.entries(NOT_REACHED))
     sources.set(join(ROOT, 'src', file), `export const ${name} = null;`);
-  const filter = new RegExp([...sources.keys()].map((path) => `${basename(path)}$`).join('|'));
-  const edited: Plugin = {
-    name: 'edited',
-    setup: ({ onLoad }) =>
-      onLoad({ filter }, ({ path }) => (sources.has(path) ? { contents: sources.get(path), loader: 'ts' } : undefined)),
-  };
-  const outfile = scratchFile('simulation.js', '');
-  const entryPoints = [join(__dirname, 'worker.ts')];
-  await build({ entryPoints, outfile, bundle: true, platform: 'node', plugins: [edited], logLevel: 'error' });
+  const { outputFiles } = await (await bundler).rebuild();
+  const outfile = scratchFile('simulation.js', outputFiles[0].text);
 
   return async (...jobs) => {
     // The optimizer's threads would take a third of the CPU time, from the tests beside this one.

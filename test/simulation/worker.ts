@@ -1,6 +1,7 @@
 /** Runs seeds in a process of its own, where nothing of Jest's slows them down. Reads Jobs, and prints their Reports. */
 import { setImmediate } from 'node:timers/promises';
 import { loadHash } from '../../src/placement/hash-ring';
+import '../support/later-optimization';
 import { simulateSidecars } from './sidecars/simulation';
 import { simulate } from './simulation';
 

@@ -10,6 +10,12 @@ import { Controller } from '../../simulation/sidecars/controller';
 import { DEFAULT_SETTINGS, SidecarWorld } from '../../simulation/sidecars/world';
 import { Random } from '../../support/random';
 
+// A plan goes through every bucket, and would take most of a test's time.
+jest.mock('../../../src/api/shares/map', () => ({
+  ...jest.requireActual('../../../src/api/shares/map'),
+  BUCKETS: 1024,
+}));
+
 const MINUTE = 60_000;
 const BY_LOAD = { sharding: { weightBy: 'Load' } };
 
@@ -48,7 +54,8 @@ async function sidecarRing() {
   // The controller's own resyncs would be work that the test does not count.
   jest.spyOn(Controller.prototype, 'touch').mockImplementation(() => {});
   const settings = { ...DEFAULT_SETTINGS, replicas: 3, namespaces: LOAD_NAMESPACES, election: 'none' as const };
-  const world = new SidecarWorld(new Random(1), settings, await loadHash());
+  const hash = await loadHash();
+  const world = new SidecarWorld(new Random(1), settings, (text) => hash(text) % 1024n);
   const { clock, random, store } = world;
   await world.install();
   world.steering.changeSpec(BY_LOAD);

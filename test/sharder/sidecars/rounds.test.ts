@@ -179,7 +179,7 @@ test('a ring that has drifted is rebalanced after ten minutes, and not again wit
     }
   };
   weigh('stock-0');
-  await stage.pass(590_000);
+  await stage.clock.advance(590_000);
   expect(stage.evicted).toEqual([]);
   await stage.until(() => stage.evicted.length > 0);
   await stage.rest();
@@ -187,6 +187,6 @@ test('a ring that has drifted is rebalanced after ten minutes, and not again wit
   expect(evicted[0]).toBe('stock-0');
 
   weigh('stock-1');
-  await stage.pass(700_000);
+  await stage.clock.advance(700_000);
   expect(stage.evicted).toEqual(evicted);
 });
