@@ -164,6 +164,28 @@ onClusterWithSidecars('the sidecar', () => {
     expect((await lead('')).code).toBe(200);
   });
 
+  test('has the API server leave a busy namespace out of an open watch, which loses and repeats nothing', async () => {
+    const homes = await homesOf(cluster, played, numbered('busy', 50));
+    const busy = Object.keys(homes).find((name) => homes[name] === OTHER_SHARD)!;
+    const client = connect();
+    const { resourceVersion } = (await client.send('/api/v1/configmaps')).json.metadata;
+    const watch = await client.watch(`/api/v1/configmaps?watch=true&resourceVersion=${resourceVersion}`);
+    await createNamespace(busy);
+    const versions: string[] = [];
+    const hiddenAfter = async (rounds: number) => {
+      for (let round = 0; round < rounds; round++) {
+        await touch(configMaps, busy);
+        if (round % 5 === 4) versions.push((await touch(configMaps, 'own')).metadata.resourceVersion);
+      }
+      await eventually(() =>
+        expect(watch.events.map(({ object }) => object.metadata.resourceVersion)).toEqual(versions),
+      );
+      return /resource="configmaps",result="hidden"} (\d+)/.exec(await metrics())![1];
+    };
+    expect(await hiddenAfter(120)).toBe(await hiddenAfter(10));
+    expect(watch.isOpen).toBe(true);
+  });
+
   describe.each(['HTTP/1.1', 'HTTP/2'] as const)('over %s', (protocol) => {
     test('filters cluster-wide lists, in every form', async () => {
       const client = connect(protocol);

@@ -23,7 +23,7 @@ import type { Sharding, ShardingOptions } from '../ring-kind';
 import type { Progress } from '../rings/status';
 import { evictionsOf } from './evictions';
 import { Evictor } from './evictor';
-import { type Members, hasSidecarOf, membersOf } from './members';
+import { type Members, membersOf } from './members';
 import { Locator } from './namespaces';
 import { Originals } from './originals';
 import { convergenceFault, membersFault, shardStatusOf, shardsFault } from './progress';
