@@ -57,7 +57,7 @@ export class Sidecar implements Runnable {
   private group: Group | undefined;
   private controllerSeconds: number;
   private takingOverSince: number | undefined;
-  private follower: { readonly uid: string; readonly askedAt: number } | undefined;
+  private follower: { readonly uid: string; readonly askedAt: number; readonly seenAt: number } | undefined;
   private published = '';
   private isFinishing = false;
 
@@ -101,12 +101,14 @@ export class Sidecar implements Runnable {
     const { clock, settings } = this.context;
     const since = (moment: number | undefined) => (moment === undefined ? undefined : clock.now() - moment);
     if (this.retired.signal.aborted) return false;
+    // A follower that dies leaves its request behind.
+    const isFollowed = (since(this.follower?.seenAt) ?? Infinity) < settings.leaseDurationSeconds * 1000;
     return isReady({
       controller: this.health.state,
       holdsShard: this.holdsShard,
       isOriginalLeading: this.ringLease?.otherHolder !== undefined,
       takingOverMs: since(this.takingOverSince),
-      askedToYieldMs: since(this.follower?.askedAt),
+      askedToYieldMs: isFollowed ? since(this.follower?.askedAt) : undefined,
       minReadyMs: (settings.workload?.minReadySeconds ?? 0) * 1000,
     });
   }
@@ -224,8 +226,8 @@ export class Sidecar implements Runnable {
     const onChange = listen(reservation.events, 'change', (_, lease) => {
       const uid = lease?.spec?.holderIdentity;
       const asks = uid && uid !== settings.podUid && reportOf(lease.metadata.annotations)?.isReadyToTakeOver;
-      if (!asks) this.follower = undefined;
-      else if (this.follower?.uid !== uid) this.follower = { uid, askedAt: clock.now() };
+      const askedAt = asks && this.follower?.uid === uid ? this.follower.askedAt : clock.now();
+      this.follower = asks ? { uid, askedAt, seenAt: clock.now() } : undefined;
     });
     return [onChange, reservation];
   }
@@ -277,6 +279,7 @@ export class Sidecar implements Runnable {
       view: claim.view,
       isReadyToTakeOver: !claim.held && claim.takeOver !== undefined ? true : undefined,
       outdated: view?.outdated.length ? view.outdated : undefined,
+      refusedRecord: view?.refusedRecord?.slice(0, 512),
       waitingForLeader: this.ringLease?.otherHolder?.slice(0, 253),
       otherLease: this.election.otherLease?.slice(0, 400),
       refused: this.writes.refused,

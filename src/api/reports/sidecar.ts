@@ -74,6 +74,8 @@ export const sidecarReport = z.object({
   isReadyToTakeOver: z.boolean().optional(),
   /** Some namespaces that have joined or left the ring's selector, and that only a restart brings into or out of view. */
   outdated: z.array(text).max(MOST_OUTDATED).optional(),
+  /** A namespace whose record the API server will not store, with the cause. */
+  refusedRecord: text.optional(),
   /** Who holds the controller's real leader-election Lease, if the ring does not. */
   waitingForLeader: text.optional(),
   /** A Lease, as namespace/name, that the controller seems to elect its leader with, and that the ring does not name. */

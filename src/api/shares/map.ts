@@ -102,7 +102,9 @@ const shardMap = z.object({
   rules: labelRules.optional(),
   /** While the ring is being rebalanced: the shards that have given their part. */
   rebalanced: z.array(z.string()).optional(),
-  /** By workload, the count from the ring's spec that the sharder last scaled it to. */
+  /** By shard of a `percent` pool, the pod template that kept crashing with its share. */
+  failed: z.record(z.string(), z.string()).optional(),
+  /** By the uid of a workload, the count from the ring's spec that the sharder last scaled it to. */
   scaled: z.record(z.string(), z.int()).optional(),
 });
 export type ShardMap = z.infer<typeof shardMap>;

@@ -14,6 +14,8 @@ export interface Member {
   readonly firstOrdinal?: number;
   /** A StatefulSet that makes no pod while one before it is not ready. */
   readonly isOrdered?: boolean;
+  /** Its uid, if the ring states its count. */
+  readonly counted?: string | undefined;
   /** The sharder has yet to scale it to `replicas`. */
   readonly toScale?: MemberWorkload;
 }
@@ -49,10 +51,12 @@ export function membersOf({ ring, spec, map, pods, stored }: Facts): Members {
   });
   const all = found.map(({ workload, object }): Member => {
     const { name, kind, replicas: wanted } = workload;
+    const { uid } = object.metadata;
     const { replicas = 1, ordinals, podManagementPolicy } = object.spec;
     // One apply of both a new template and a higher count would scale the unsharded ReplicaSet first.
-    const isDue = wanted !== undefined && map.scaled?.[name] !== wanted && originals.length === 0;
-    const member = isDue ? { name, replicas: wanted, toScale: workload } : { name, replicas };
+    const isDue = wanted !== undefined && map.scaled?.[uid] !== wanted && originals.length === 0;
+    const counted = wanted === undefined ? undefined : uid;
+    const member = isDue ? { name, counted, replicas: wanted, toScale: workload } : { name, counted, replicas };
     if (kind === 'Deployment') return member;
     return { ...member, firstOrdinal: ordinals?.start ?? 0, isOrdered: podManagementPolicy !== 'Parallel' };
   });

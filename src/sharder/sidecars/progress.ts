@@ -71,6 +71,10 @@ export function convergenceFault({
       )}.`,
     };
   }
+  const [record] = shards.flatMap(({ claim }) => claim?.report?.refusedRecord ?? []);
+  if (record !== undefined) {
+    return { reason: 'WriteFailed', message: `No shard serves a namespace whose record is refused: ${record}.` };
+  }
   const stalled = shards.flatMap(({ name, reservation, followedMs = 0 }) => {
     const { pod, controller } = reservation?.report ?? {};
     const isStalled = controller === 'Crashing' || (followedMs >= SLOW_MS && controller !== 'StandingBy');

@@ -1,6 +1,6 @@
 /** The sharder's part in a ring's records. Sidecars create them. */
-import { type Position, positionId, shardAt } from '../../api/shares/map';
-import { namespaceOfRecord, recordMetadata, recordName } from '../../api/shares/records';
+import { type Position, shardAt } from '../../api/shares/map';
+import { namespaceOfRecord, positionIn, recordMetadata, recordName } from '../../api/shares/records';
 import { unlessNotFound } from '../../kube/errors';
 import { type Lease, leases, namespaces } from '../../kube/resource';
 import type { Context } from '../context';
@@ -23,15 +23,16 @@ export class Records {
     private readonly namespace: string,
   ) {}
 
-  /** Mends those whose namespaces stay on the same shard, and deletes those that no pod goes by. */
+  /** Mends those that cannot be read or whose namespaces stay on the same shard, and deletes those that no pod goes by. */
   async keep({ map, hash, namespaces: all, now }: Facts): Promise<void> {
     if (map.recordsSince === undefined) return;
     const { sources, timers, options } = this;
     const stored = new Map([...sources.records.values()].map((one) => [namespaceOfRecord(one.metadata.name), one]));
     for (const { name, at, wanted } of map.round ? [] : all) {
-      if (!wanted || positionId(at) === positionId(wanted)) continue;
-      if (shardAt(map.shares, hash, at) === shardAt(map.shares, hash, wanted))
-        await this.write(name, wanted, stored.get(name));
+      const record = stored.get(name);
+      const isUnreadable = record && !positionIn(record.metadata.annotations);
+      const stays = wanted && shardAt(map.shares, hash, at) === shardAt(map.shares, hash, wanted);
+      if (isUnreadable || stays) await this.write(name, wanted ?? at, record);
     }
 
     // A pod decides a namespace by its first object, so one that came after the Namespace had gone never has.

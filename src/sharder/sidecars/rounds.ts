@@ -6,9 +6,7 @@
  */
 import type { Position, Round, RoundReason, ShardMap } from '../../api/shares/map';
 import { ROUND_REASONS } from '../../api/shares/map';
-import { mostDonors } from '../../placement/shares/targets';
 import { type Unit, sharesAfter } from '../../placement/shares/units';
-import type { Shard } from './shards';
 
 /** One thing that calls for a restart. Without `to`, the donor only has to take a new view. */
 export interface Change {
@@ -29,12 +27,12 @@ export interface PlannedRound {
 }
 
 /** The most urgent changes, and all else that their donors have to give. */
-export function planRound(changes: readonly Change[], shards: readonly Shard[]): PlannedRound | undefined {
+export function planRound(changes: readonly Change[], mostDonors: number): PlannedRound | undefined {
   const reason = ROUND_REASONS.find((one) => changes.some((change) => change.reason === one));
   if (!reason) return undefined;
   const urgent = changes.filter((change) => change.reason === reason);
   // Nobody works on what is unserved, so all of it goes at once.
-  const most = reason === 'Unserved' ? Infinity : mostDonors(shards.length);
+  const most = reason === 'Unserved' ? Infinity : mostDonors;
   const donors = new Set<string | undefined>();
   const receivers = new Set<string | undefined>();
   const taken: Change[] = [];
@@ -43,6 +41,8 @@ export function planRound(changes: readonly Change[], shards: readonly Shard[]):
     const isDonor = donors.has(from) || (change.reason === reason && donors.size < most && !receivers.has(from));
     // One that both gained and lost would restart twice.
     if (!isDonor || (to !== undefined && donors.has(to))) continue;
+    // What no shard has needs no donor, but its receivers restart.
+    if (from === undefined && !receivers.has(to) && receivers.size >= most) continue;
     donors.add(from);
     if (to !== undefined) receivers.add(to);
     taken.push(change);

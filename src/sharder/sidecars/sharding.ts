@@ -283,10 +283,10 @@ export class SidecarSharding implements Sharding {
 
   /** Resolves with the map to write, once a workload is seen to have its count. */
   private async scale(map: ShardMap, members: Members): Promise<ShardMap | undefined> {
-    const { toScale } = members.all.find((member) => member.toScale) ?? {};
+    const { toScale, counted = '' } = members.all.find((member) => member.toScale) ?? {};
     if (toScale?.replicas === undefined) return undefined;
     if (this.sources.workload(toScale.name)?.spec.replicas === toScale.replicas) {
-      return { ...map, revision: map.revision + 1, scaled: { ...map.scaled, [toScale.name]: toScale.replicas } };
+      return { ...map, revision: map.revision + 1, scaled: { ...map.scaled, [counted]: toScale.replicas } };
     }
     await this.writer.scale(toScale);
     this.steps.outdate();

@@ -6,7 +6,7 @@ import type { ShardState } from '../../api/ring/shard-status';
 import { claimName, reservationName } from '../../api/shares/leases';
 import type { ShardMap, Shares } from '../../api/shares/map';
 import { quote } from '../../api/validation';
-import { type Pod, isEnding, isPodReady } from '../../kube/pods';
+import { type Pod, isEnding, isPodReady, templateOf } from '../../kube/pods';
 import type { Lease } from '../../kube/resource';
 import type { Candidate } from '../../placement/shares/targets';
 import { type Members, ordinalOf, surplusOf } from './members';
@@ -37,6 +37,8 @@ export interface Shard extends Candidate {
   /** If its pod is evicted now, another comes. */
   readonly canRestart: boolean;
   readonly isRetiring: boolean;
+  /** In a `percent` pool, the pod template that kept crashing. Without its share it may well run, and would get it back. */
+  readonly failedTemplate: string | undefined;
 }
 
 export interface ShardFacts {
@@ -54,6 +56,10 @@ export interface ShardFacts {
 const DEFAULT_REJOIN_MS = 300_000;
 /** How long a `percent` pool may keep crashing before the default pool takes its namespaces. */
 const FALLBACK_MS = 60_000;
+const FELL_BACK = {
+  state: 'Crashing',
+  message: 'its controller kept crashing with its share, which it gets back once its pod template changes',
+} as const;
 const SCALE_IN_MS = 10_000;
 
 export function hasCurrentView(
@@ -106,12 +112,21 @@ export function shardsOf(facts: ShardFacts): Shard[] {
     const pool = ring.pools.find((one) => one.name === workload);
     const lasted = (what: string, isSo: boolean) => (isSo ? timers.elapsed(`${what} ${name}`) : undefined);
     const forMs = timers.elapsed(`${state === 'AtWork' ? 'at work' : 'not at work'} ${name}`);
-    const isAbandoned = (lasted('vacant', state === 'Vacant') ?? -1) >= rejoinMs(name, buckets, facts);
-    const hasFailed = pool?.percent !== undefined && (lasted('crashing', state === 'Crashing') ?? 0) >= FALLBACK_MS;
+    // At zero replicas no pod is awaited.
+    const vacantMs = lasted('vacant', state === 'Vacant' && member?.replicas !== 0);
+    const isAbandoned = (vacantMs ?? -1) >= rejoinMs(name, buckets, facts);
+    const pod = (claim ?? reservation)?.pod;
+    const template = pod ? templateOf(pod) : map.failed?.[name];
+    const hasFailedBefore = template !== undefined && template === map.failed?.[name];
+    const hasFailed =
+      pool?.percent !== undefined &&
+      (hasFailedBefore || (lasted('crashing', state === 'Crashing') ?? 0) >= FALLBACK_MS);
     // A shard without a share has shown nothing yet, so it has to stay at work for a while.
     const receives = state === 'AtWork' && canRestart && (buckets > 0 || forMs >= ring.sharding.settleSeconds * 1000);
     return {
       ...shard,
+      ...(hasFailed && state === 'AtWork' && FELL_BACK),
+      failedTemplate: hasFailed ? template : undefined,
       forMs,
       canRestart,
       isRetiring,

@@ -3,10 +3,10 @@ import { isDeepStrictEqual } from 'node:util';
 import { weightOfRate } from '../../api/reports/load';
 import type { ResolvedRing } from '../../api/ring/resolved';
 import type { RoundStatus } from '../../api/ring/shard-status';
-import { type Hash, type Position, type ShardMap, shardAt } from '../../api/shares/map';
+import { BUCKETS, type Hash, type Position, type ShardMap, shardAt } from '../../api/shares/map';
 import type { Imbalance } from '../../placement/shares/balance';
-import { type Candidate, targetsOf } from '../../placement/shares/targets';
-import { type PlacedNamespace, type Unit, spacesOf, unitsOf } from '../../placement/shares/units';
+import { type Candidate, mostDonors, targetsOf } from '../../placement/shares/targets';
+import { type PlacedNamespace, spacesOf, unitsOf } from '../../placement/shares/units';
 import { type Members, shardsToAdd } from './members';
 import { type Change, type PlannedRound, begin, callOff, emptied, finish, planRound } from './rounds';
 import type { Shard } from './shards';
@@ -73,6 +73,8 @@ const LOAD_DRIFT_MS = 45_000;
 const NOISY_RATE = 0.5;
 /** The first pause between two moves of one namespace for the same reason. */
 const NAMESPACE_PAUSE_MS = 30_000;
+/** A budget that lets one pod go at a time refuses every round with more donors, after it has cost a restart. */
+const [SEVERAL_DONORS, SEVERAL_DONORS_PAUSE_MS] = ['SeveralDonors', 3_600_000];
 
 export function nextStep(facts: Facts): MapStep {
   const { map, shards } = facts;
@@ -84,7 +86,9 @@ export function nextStep(facts: Facts): MapStep {
     const round = { reason, state: 'Restarting', donors, receivers, namespaces: moving } as const;
     if (facts.haveDonorsGone) return { map: finish(next), ifDonors: 'Gone', round, moving };
     const isRefused = reason !== 'Unserved' && donors.some((name) => facts.blocked.has(name));
-    return isRefused ? { map: callOff(next), ifDonors: 'Left', round, moving } : { round, moving };
+    if (!isRefused) return { round, moving };
+    const pauses = new Map(donors.length > 1 ? [[SEVERAL_DONORS, SEVERAL_DONORS_PAUSE_MS]] : []);
+    return { map: callOff(next), ifDonors: 'Left', round, moving, pauses };
   }
   if (facts.members.missing.length > 0 && facts.members.all.length === 0) return {};
 
@@ -101,7 +105,7 @@ export function nextStep(facts: Facts): MapStep {
     return name in map.shards ? [] : ({ name, pool, cordon: undefined, role: 'Keeps' } as const);
   });
   const { units, changes } = changesOf({ ...facts, map: kept }, [...shards, ...added]);
-  const first = facts.mayInstall ? planRound(changes, shards) : undefined;
+  const first = facts.mayInstall ? planRound(changes, Infinity) : undefined;
   if (!first) return { map: hasChanged ? kept : undefined };
   const installed = finish(begin(kept, units, first));
   return {
@@ -117,10 +121,11 @@ function isMoving({ map, hash }: Facts, { name, at }: RingNamespace): boolean {
   );
 }
 
-/** A space counts once shards have its buckets, unless its namespaces are to wait for their own pool. */
+/** A space counts once shards have all its buckets, unless its namespaces are to wait for their own pool. */
 function rulesOf({ pools, sharding }: ResolvedRing, map: ShardMap): ShardMap['rules'] {
   const waits = (name: string) => pools.some((pool) => pool.name === name && pool.fallback === false);
-  const spaces = spacesOf(pools).filter(({ name }) => map.shares.buckets.has(name) || waits(name));
+  const isGiven = (name: string) => map.shares.buckets.get(name)?.filter(Boolean).length === BUCKETS;
+  const spaces = spacesOf(pools).filter(({ name }) => isGiven(name) || waits(name));
   const { groupByLabel, placement } = sharding;
   return { spaces, ...(groupByLabel !== undefined && placement === 'Balanced' && { groupByLabel }) };
 }
@@ -147,18 +152,34 @@ function withMembers(map: ShardMap, { members, shards }: Facts): ShardMap {
   const added = members.all.flatMap((member) =>
     shardsToAdd(member, map).map((name) => [name, { workload: member.name, revision: map.revision }] as const),
   );
-  return { ...map, shards: Object.fromEntries([...staying, ...added]) };
+  const counted = Object.entries(map.scaled ?? {}).filter(([uid]) => members.all.some((one) => one.counted === uid));
+  const failed = shards.flatMap(({ name, failedTemplate }) =>
+    failedTemplate ? [[name, failedTemplate] as const] : [],
+  );
+  return {
+    ...map,
+    shards: Object.fromEntries([...staying, ...added]),
+    ...(map.scaled && { scaled: Object.fromEntries(counted) }),
+    ...((map.failed ?? failed.length > 0) && { failed: Object.fromEntries(failed) }),
+  };
 }
 
 function changesOf(facts: Facts, candidates: readonly Candidate[]) {
   const { ring, map, hash, namespaces } = facts;
   const { pools } = ring;
-  const units: Unit[] = unitsOf({ shares: map.shares, pools, namespaces, shards: candidates, hash });
+  // A new space has no namespace until it counts. So its buckets are not urgent, and wait for its pool to be at work.
+  const isNew = (space: string) =>
+    space !== '' && map.shares.buckets.size > 0 && !map.rules?.spaces.some(({ name }) => name === space);
+  const isAtWork = (name: string) => candidates.some(({ pool, role }) => pool === name && role === 'Receives');
+  const waiting = new Set(spacesOf(pools).flatMap(({ name }) => (isNew(name) && !isAtWork(name) ? name : [])));
+  const units = unitsOf({ shares: map.shares, pools, namespaces, shards: candidates, hash }).filter(
+    ({ space, shard }) => shard !== undefined || !waiting.has(space),
+  );
   const byHash = ring.sharding.placement === 'Hash' ? hash : undefined;
   const noise = Math.min(facts.load, NOISY_RATE * weightOfRate(ring.spec));
   const { moves, imbalance } = targetsOf({ units, shards: candidates, pools, hash: byHash, noise });
   const changes = [...moves].map(([unit, { to, reason }]): Change => ({
-    reason,
+    reason: unit.shard === undefined && isNew(unit.space) ? 'Rules' : reason,
     from: unit.shard,
     to,
     unit,
@@ -230,8 +251,9 @@ function nextRound(map: ShardMap, facts: Facts): MapStep {
       !(change.reason === 'Rebalance' && (needsCount || facts.isMeasuring)),
   );
   const allowed = due.filter(({ reason, from = '' }) => reason === 'Unserved' || !facts.blocked.has(from));
-  const planned = planRound(allowed, shards);
-  const waiting = planned ?? planRound(due, shards) ?? planRound(wanted, shards);
+  const most = pauses.isOver(SEVERAL_DONORS, now) ? mostDonors(shards.length) : 1;
+  const planned = planRound(allowed, most);
+  const waiting = planned ?? planRound(due, most) ?? planRound(wanted, most);
   if (!waiting) return {};
 
   const statusOf = (
@@ -253,5 +275,7 @@ function nextRound(map: ShardMap, facts: Facts): MapStep {
   const started = new Map(planned.changes.flatMap(pauseKeys).map((key) => [key, NAMESPACE_PAUSE_MS]));
   if (planned.reason === 'Rebalance' && imbalance && !map.rebalanced) started.set(imbalance, pauseMs);
   const step = { round: statusOf('Restarting', planned), moving, waitsToEvict, pauses: started };
-  return planned.donors.length > 0 ? { ...step, map: begun } : { ...step, map: finish(begun), ifDonors: 'Gone' };
+  // Records are written from the stored round.
+  const hasTwoSteps = planned.donors.length > 0 || planned.changes.some(({ record }) => record);
+  return hasTwoSteps ? { ...step, map: begun } : { ...step, map: finish(begun), ifDonors: 'Gone' };
 }

@@ -8,7 +8,7 @@ import {
   recordName,
 } from '../../api/shares/records';
 import type { KubeClient } from '../../kube/client';
-import { isConflict, isNotFound, unlessNotFound } from '../../kube/errors';
+import { ApiError, isConflict, isFromAdmission, isNotFound, unlessNotFound } from '../../kube/errors';
 import { Informer } from '../../kube/informer';
 import { type KubeObject, type Lease, type ObjectMeta, keyOf, leases, namespaces } from '../../kube/resource';
 import { type Runnable, runAll } from '../../runtime/runnable';
@@ -23,6 +23,8 @@ const MOST_ATTEMPTS = 3;
 /** What a view with rules on labels reads: the Namespaces, and their records. */
 export class LabelledNamespaces implements Runnable {
   readonly namespaces: Informer<KubeObject>;
+  /** By namespace, why the API server will not store its record. */
+  readonly refusals = new Map<string, string>();
   private readonly records: Informer<Lease> | undefined;
   private readonly client: KubeClient;
 
@@ -68,8 +70,21 @@ export class LabelledNamespaces implements Runnable {
     return (await unlessNotFound(this.client.get(namespaces, { name })))?.metadata;
   }
 
-  /** Creates the record if nobody has yet. Undefined if it cannot be read. */
-  async position({ name, uid, labels }: ObjectMeta): Promise<Position | undefined> {
+  /** Undefined if the record cannot be read, or is refused. To wait for a quota or a policy would stall all other namespaces. */
+  async position(namespace: ObjectMeta): Promise<Position | undefined> {
+    try {
+      const position = await this.record(namespace);
+      this.refusals.delete(namespace.name);
+      return position;
+    } catch (error) {
+      if (!(error instanceof ApiError) || !(error.code === 403 || isFromAdmission(error))) throw error;
+      this.refusals.set(namespace.name, `${error.code} ${error.summary}`);
+      return undefined;
+    }
+  }
+
+  /** Creates it if nobody has yet. */
+  private async record({ name, uid, labels }: ObjectMeta): Promise<Position | undefined> {
     const ref = this.refOf(name);
     const usedFor = { [USED_FOR_ANNOTATION]: uid };
     const write = (stored: ObjectMeta | undefined) => {

@@ -87,6 +87,12 @@ export class View implements Runnable {
     return this.labelled !== undefined;
   }
 
+  /** One namespace that is hidden because its record cannot be stored, with the cause. */
+  get refusedRecord(): string | undefined {
+    const [first] = this.labelled?.refusals ?? [];
+    return first?.join(': ');
+  }
+
   async run(signal: AbortSignal): Promise<void> {
     const { labelled } = this;
     if (!labelled) return;
@@ -178,6 +184,10 @@ export class View implements Runnable {
       const namespace = labelled.cached(name);
       return namespace && !this.selects(namespace);
     });
+    for (const name of labelled.refusals.keys()) {
+      const namespace = labelled.cached(name);
+      if (!namespace || !this.selects(namespace)) labelled.refusals.delete(name);
+    }
     const joining: string[] = [];
     const mayRelist = this.context.clock.now() - this.relistedAt >= BETWEEN_RELISTS_MS;
     for (const [name, hidden] of [...this.hidden]) {

@@ -38,6 +38,41 @@ test('a pool by percent that starts to crash falls back', async () => {
   await stage.until(() => unserved(stage).length === 0);
 });
 
+test('a pool by percent that crashes on a tenant gets its share back only with another release', async () => {
+  const stage = await Stage.atRest({ replicas: 1, election: 'none' });
+  stage.setPool({ percent: 100 });
+  await stage.rest();
+  const pod = stage.holderOf('canary-0')!;
+  await stage.until(
+    () => (pod.controller?.isWorking && pod.endController(), stage.on('canary-0').length === 0),
+    300_000,
+  );
+  await stage.until(() => unserved(stage).length === 0);
+  await stage.changeLeader();
+  await stage.pass(60_000);
+  expect(stage.on('canary-0')).toEqual([]);
+  expect(stage.condition('ShardsAvailable')!.message).toMatch(/canary-0 .* once its pod template changes/);
+  stage.canary!.roll({});
+  await stage.rest();
+  expect(stage.on('stock-0')).toEqual([]);
+});
+
+test('a pod turns ready for good when its follower has died', async () => {
+  const stage = await Stage.atRest({ replicas: 1 });
+  const [pod, { release }] = [stage.pods[0], stage.stock];
+  stage.stock.roll({});
+  await stage.until(() => stage.pods[1]?.proxy?.sidecar.health.state === 'StandingBy');
+  const asks = () => JSON.stringify(stage.store.list('leases')).includes('isReadyToTakeOver');
+  while (!asks()) await stage.clock.advance(10);
+  stage.pods[1].loseNode(Infinity);
+  stage.stock.roll(release);
+  await stage.pass(20_000);
+  for (let seconds = 0; seconds < 60; seconds += 5) {
+    expect([asks(), pod.isReady]).toEqual([true, true]);
+    await stage.pass(5000);
+  }
+});
+
 test('a shard whose controller is killed again and again keeps its share, and the ring names it', async () => {
   const stage = await Stage.atRest();
   const [pod, before] = [stage.holderOf('stock-1')!, stage.on('stock-1')];

@@ -1,7 +1,8 @@
 import { shardLabel } from '../../../src/api/labels';
 import { recordName } from '../../../src/api/shares/records';
+import { ApiError } from '../../../src/kube/errors';
 import { LEASE_NAMESPACE, RING, TENANT_LABEL } from '../../simulation/names';
-import { GROUP_LABEL, Stage, undoneWork, unserved } from './stage';
+import { GROUP_LABEL, POOL_LABEL, Stage, undoneWork, unserved } from './stage';
 
 const listVersions = ({ pods }: Stage) =>
   pods.flatMap(({ controller }) => controller!.informers.map(({ listedAt }) => listedAt));
@@ -122,4 +123,61 @@ test('new rules on labels wait for a receiver whose old pod still runs', async (
   }
   await stage.rest();
   expect(stage.map?.rules?.groupByLabel).toBe(GROUP_LABEL);
+});
+
+describe('a pool with a selector', () => {
+  const namespaceSelector = { matchLabels: { [POOL_LABEL]: 'canary' } };
+
+  test.each([undefined, 50])('that is added restarts one shard at a time (percent: %s)', async (percent) => {
+    const stage = await Stage.atRest({ replicas: 3, election: 'none' });
+    let fewest = 3;
+    stage.store.listeners.add(() => {
+      fewest = Math.min(
+        fewest,
+        stage.stock.pods.filter((pod) => pod.controller?.isWorking && !pod.isTerminating).length,
+      );
+    });
+    stage.setPool({ namespaceSelector, percent });
+    await stage.rest();
+    expect(stage.map?.rules?.spaces).toHaveLength(1);
+    expect(fewest).toBe(2);
+  });
+
+  test('that never had a shard lets a namespace go when its label does', async () => {
+    const stage = await Stage.atRest({ hasGroups: true });
+    stage.steering.changeSpec({ pools: [{ name: 'canary', namespaceSelector, fallback: false }] });
+    await stage.until(() => stage.map?.rules?.spaces.length);
+    stage.store.create('namespaces', { metadata: { name: 'gold', labels: namespaceSelector.matchLabels } });
+    stage.createApp('gold');
+    await stage.untilReason('ShardsAvailable', 'PoolUnavailable');
+    stage.label('gold', { [POOL_LABEL]: 'none' });
+    await stage.until(() => stage.pods.some(({ proxy }) => proxy?.view?.owns('gold')), 60_000);
+    expect(stage.evicted).toHaveLength(1);
+  });
+});
+
+test('a record that cannot be read is mended', async () => {
+  const stage = await Stage.atRest({ hasGroups: true });
+  const ref = { namespace: LEASE_NAMESPACE, name: recordName(RING, stage.on('stock-0')[0]) };
+  stage.store.patch('leases', ref, { metadata: { annotations: null } });
+  await stage.pass(10_000);
+  stage.holderOf('stock-0')!.terminate();
+  await stage.rest();
+  expect([unserved(stage), stage.evicted]).toEqual([[], []]);
+});
+
+test('a namespace whose record is refused stalls no other, is named, and is served once it can be', async () => {
+  const stage = await Stage.atRest({ hasGroups: true });
+  const quota = new ApiError('REQUEST', 403, { reason: 'Forbidden', message: 'exceeded quota: leases' });
+  stage.refuses = ({ method, resource }) => (method === 'POST' && resource === 'leases' ? quota : undefined);
+  stage.store.create('namespaces', { metadata: { name: 'late', labels: {} } });
+  stage.createApp('late');
+  expect(await stage.untilReason('Converged', 'WriteFailed')).toContain('late: 403 Forbidden: exceeded quota');
+  for (const shard of stage.shards) stage.createApp(stage.on(shard).find((name) => name !== 'late')!);
+  const children = () => stage.objects('configmaps').length;
+  const before = children();
+  await stage.until(() => children() === before + 2, 5000);
+  stage.refuses = () => undefined;
+  await stage.rest();
+  expect(stage.evicted).toEqual([stage.homeOf('late')]);
 });

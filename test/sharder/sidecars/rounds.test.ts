@@ -190,3 +190,31 @@ test('a ring that has drifted is rebalanced after ten minutes, and not again wit
   await stage.clock.advance(700_000);
   expect(stage.evicted).toEqual(evicted);
 });
+
+test('a large ring is scaled out under a budget that lets one pod go at a time', async () => {
+  const stage = await Stage.atRest({ replicas: 7, hasBudget: true, election: 'none', shardLeaseSeconds: 60 });
+  stage.stock.scale(8);
+  await stage.rest(300_000);
+  // Each donor once, the new shard once a round, and the first round's one donor twice in vain.
+  expect(stage.evicted.length).toBeLessThanOrEqual(7 + 7 + 2);
+});
+
+test('a ring that has long had no replicas gives each shard the share that it had', async () => {
+  const stage = await Stage.atRest({ replicas: 3, strategy: 'Ordered', rejoinMs: 30_000 });
+  stage.stock.scale(0);
+  await stage.pass(60_000);
+  stage.stock.scale(3);
+  await stage.rest();
+  expect(stage.evicted).toEqual([]);
+});
+
+test('a count that leaves the ring and comes back is applied again', async () => {
+  const stage = await Stage.atRest({ election: 'none' });
+  const state = (replicas?: number) =>
+    stage.steering.changeSpec({ members: { workloads: [{ kind: stage.stock.kind, name: 'stock', replicas }] } });
+  state();
+  stage.stock.scale(1);
+  await stage.rest();
+  state(2);
+  await stage.until(() => stage.stock.replicas === 2, 10_000);
+});

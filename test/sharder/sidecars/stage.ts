@@ -9,12 +9,12 @@ jest.mock('../../../src/runtime/certificate', () => ({}));
 // A plan goes through every bucket, and would take most of a test's time.
 jest.mock('../../../src/api/shares/map', () => ({
   ...jest.requireActual('../../../src/api/shares/map'),
-  BUCKETS: 1024,
+  BUCKETS: 256,
 }));
 
 // Tests take these from here, so that the mocks come first.
 export { undoneWork, unserved } from '../../simulation/sidecars/rest';
-export { GROUP_LABEL } from '../../simulation/sidecars/world';
+export { GROUP_LABEL, POOL_LABEL } from '../../simulation/sidecars/world';
 
 const POLL_MS = 500;
 

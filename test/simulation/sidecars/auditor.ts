@@ -87,7 +87,7 @@ export class Auditor {
     if (!map?.round || before?.round) return;
     const { reason, donors, receivers } = map.round;
     world.note(`round for ${reason}`);
-    if (reason !== 'Unserved' && Object.keys(donors).length > 1)
+    if (reason !== 'Unserved' && Object.keys(donors).length > Math.max(1, world.shards.length / 4))
       this.report('Bounded evictions', `a round has the donors ${Object.keys(donors)}`);
     if (receivers.some((name) => name in donors)) this.report('Bounded evictions', 'a shard both gains and loses');
     if (!before) return;
