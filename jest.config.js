@@ -32,6 +32,8 @@ module.exports = {
       displayName: 'unit',
       testMatch: ['<rootDir>/{test,examples}/**/*.test.ts'],
       testPathIgnorePatterns: [...NEED_A_CLUSTER, ...NEED_A_REGISTRY].map((folder) => `<rootDir>/test/${folder}/`),
+      // A global is slow to look up in Jest's sandbox, and the simulations do that all the time.
+      sandboxInjectedGlobals: 'Array Infinity JSON Map Math Number Object Promise Set String queueMicrotask'.split(' '),
       setupFiles: [...common.setupFiles, '<rootDir>/test/support/quick-brotli.ts'],
     },
     { ...withCluster, displayName: 'main', testMatch: filesIn('e2e/main') },

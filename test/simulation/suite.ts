@@ -8,14 +8,14 @@ const RUNS_PER_PROCESS = 500;
 
 interface Runs {
   readonly sidecars: boolean;
-  /** With `CI=true`. Otherwise a third of them run. */
+  /** With `CI=true`. Otherwise a sixth of them run. */
   readonly fullCount: number;
   /** The faults, and what they lead to, that the runs have to include. */
   readonly events: readonly string[];
 }
 
 export function describeRuns({ sidecars, fullCount, events }: Runs): void {
-  const count = Number(SIMULATION_SEEDS ?? (CI === 'true' ? fullCount : fullCount / 3));
+  const count = Number(SIMULATION_SEEDS ?? (CI === 'true' ? fullCount : fullCount / 6));
   let run: Awaited<ReturnType<typeof simulator>>;
   beforeAll(async () => (run = await simulator()));
 

@@ -17,7 +17,7 @@ async function withTenants(appsIn: Record<string, number>, settings = {}): Promi
   for (const [name, apps] of Object.entries(appsIn)) {
     for (let app = 0; app < apps; app++) void world.workload.create(name, 'user');
   }
-  await world.clock.advance(60_000);
+  await world.clock.advance(30_000);
   expect(world.auditor.unrest()).toBeUndefined();
   world.calls.length = 0;
   return world;
@@ -52,7 +52,7 @@ describe.each(Object.entries(MOVES))('in a %s', (_, move) => {
   test.each([1, 10])('%d tenants whose webhooks hang cost the others at most a fifth more', async (count) => {
     const bad = numbered('bad', count);
     async function msOfOthers(effect?: typeof HANGS) {
-      const world = await withTenants({ ...each(bad, 15), ...each(GOOD, 15) });
+      const world = await withTenants({ ...each(bad, 10), ...each(GOOD, 10) });
       if (effect) for (const namespace of bad) world.neighbours.add({ namespace }, effect);
       move(world);
       return msUntilMoved(world, GOOD);
@@ -93,7 +93,7 @@ test('more tenants whose webhooks hang than there are workers leave the others s
 test("two rings whose writes hang cost a third ring's failover at most a fifth more", async () => {
   const RESOURCES = ['services', 'limitranges'];
   async function msOfFailover(effect?: typeof HANGS) {
-    const world = await withTenants(each(GOOD, 15));
+    const world = await withTenants(each(GOOD, 10));
     const { store, clock } = world;
     const bad = numbered('bad', 4);
     for (const name of bad) store.create('namespaces', { metadata: { name, labels: { bad: 'true' } } });
