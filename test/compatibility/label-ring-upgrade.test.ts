@@ -32,6 +32,8 @@ type Version = 'released' | 'new';
 const VERSION_LABEL = 'example.com/version';
 const versionOf = (pod: LocalPod) => (pod.labels[VERSION_LABEL] ?? 'released') as Version;
 const sharders = () => cluster.pods(SHARDER_NAMESPACE);
+const crashes = () =>
+  cluster.allPods.flatMap(({ name, exitCodes }) => exitCodes.filter(Boolean).map((code) => `${name}: ${code}`));
 const isDeployment = (name: string) => (object: any) => object.kind === 'Deployment' && object.metadata.name === name;
 
 const objectsIn = (folder: string) => Object.values(manifestsIn(folder)).flat();
@@ -89,6 +91,8 @@ function upgradeFrom(release: string): void {
   /** The shard of each of the ring's namespaces before the upgrade. */
   let homes: Record<string, string>;
   let loadBefore: number;
+  /** The release's shards can lose their Leases while the cluster is filled, which is no matter of the upgrade. */
+  let crashesBefore: string[];
   let webhookBefore: Awaited<ReturnType<typeof webhookState>>;
 
   /** Each time that an object or a Namespace was seen anywhere but at rest on its original shard. */
@@ -127,6 +131,7 @@ function upgradeFrom(release: string): void {
     homes = await paas.converged(cluster, [...new Set([...TEAMS, ...placed.map(({ metadata }) => metadata.name)])]);
     history = await recordHistory(cluster);
     webhookBefore = await webhookState();
+    crashesBefore = crashes();
   }, 300_000);
 
   test('no object moves when the CRDs, the sharder and the ring are upgraded under released shards', async () => {
@@ -186,9 +191,9 @@ function upgradeFrom(release: string): void {
       expect(new Set(placed)).toEqual(new Set(shards.map(({ name }) => name)));
     });
     expect(unsafeMoves(history, ['App', 'Secret'])).toEqual([]);
-    expect(cluster.allPods.flatMap(({ exitCodes }) => exitCodes).filter((code) => code !== 0)).toEqual([]);
+    expect(crashes()).toEqual(crashesBefore);
   });
 }
 
 const title = `an upgrade of a label ring from ${abbreviated(RELEASES.labelRings)}`;
-onCluster(title, () => upgradeFrom(RELEASES.labelRings), { proxied: true });
+onCluster(title, () => upgradeFrom(RELEASES.labelRings));
