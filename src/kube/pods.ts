@@ -50,3 +50,6 @@ export const isPodReady = ({ status }: Pod): boolean =>
 
 /** Of a Deployment's pod. */
 export const templateOf = ({ metadata }: Pod): string | undefined => metadata.labels?.['pod-template-hash'];
+
+/** The same, of a StatefulSet's. */
+export const revisionOf = ({ metadata }: Pod): string | undefined => metadata.labels?.['controller-revision-hash'];

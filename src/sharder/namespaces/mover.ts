@@ -10,13 +10,12 @@ import { type Runnable, runAll } from '../../runtime/runnable';
 import type { Context } from '../context';
 import { type CoveredNamespace, CoveredNamespaces } from '../planning/covered-namespaces';
 import { MeasuredLoad } from '../planning/measured-load';
+import { restAfterPlanning } from '../planning/rest';
 import { warnOfWhatCannotBeHonoured } from '../planning/warnings';
 import type { ShardingOptions } from '../ring-kind';
 
 /** With more than this part of the namespaces unplaced it is an install, which is worth a wait for the weights. */
 const MANY_UNPLACED = 0.1;
-/** Planning takes at most a tenth of the time, as admission shares its thread. */
-const REST_PER_WORK = 9;
 
 export interface Reconciles {
   readonly enqueue: (request: ReconcileRequest) => void;
@@ -166,7 +165,7 @@ export class Mover implements Runnable {
 
   /** A burst of changes makes one revision. */
   reviseSoon(): void {
-    if (!this.isOutdated) this.queue.addAfter(this.options.ring.name, REST_PER_WORK * this.revisionMs);
+    if (!this.isOutdated) this.queue.addAfter(this.options.ring.name, restAfterPlanning(this.revisionMs));
     this.isOutdated = true;
   }
 

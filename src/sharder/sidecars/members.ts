@@ -14,10 +14,8 @@ export interface Member {
   readonly firstOrdinal?: number;
   /** A StatefulSet that makes no pod while one before it is not ready. */
   readonly isOrdered?: boolean;
-  /** Its uid, if the ring states its count. */
-  readonly counted?: string | undefined;
-  /** The sharder has yet to scale it to `replicas`. */
-  readonly toScale?: MemberWorkload;
+  /** If the ring states its count. `isDue` until the sharder has scaled it to that. */
+  readonly statedCount?: { readonly workload: MemberWorkload; readonly uid: string; readonly isDue: boolean };
 }
 
 export interface Members {
@@ -55,8 +53,8 @@ export function membersOf({ ring, spec, map, pods, stored }: Facts): Members {
     const { replicas = 1, ordinals, podManagementPolicy } = object.spec;
     // One apply of both a new template and a higher count would scale the unsharded ReplicaSet first.
     const isDue = wanted !== undefined && map.scaled?.[uid] !== wanted && originals.length === 0;
-    const counted = wanted === undefined ? undefined : uid;
-    const member = isDue ? { name, counted, replicas: wanted, toScale: workload } : { name, counted, replicas };
+    const statedCount = wanted === undefined ? undefined : { workload, uid, isDue };
+    const member = { name, statedCount, replicas: isDue ? wanted : replicas };
     if (kind === 'Deployment') return member;
     return { ...member, firstOrdinal: ordinals?.start ?? 0, isOrdered: podManagementPolicy !== 'Parallel' };
   });

@@ -27,11 +27,13 @@ export class Locator {
   ) {}
 
   /** One without a record is in no view yet, and goes by its labels. */
-  positionsOf({ name, labels }: ObjectMeta): Pick<RingNamespace, 'at' | 'wanted'> {
+  positionsOf({ name, labels }: ObjectMeta): Pick<RingNamespace, 'at' | 'wanted' | 'hasUnreadableRecord'> {
     const { map, ring, sources } = this;
     if (map.recordsSince === undefined) return { at: plainPosition(name), wanted: undefined };
     const wanted = positionByLabels(map.rules, name, labels);
-    const at = positionIn(sources.record(recordName(ring.name, name))?.metadata.annotations) ?? wanted;
+    const record = sources.record(recordName(ring.name, name));
+    const at = positionIn(record?.metadata.annotations);
+    if (!at) return { at: wanted, wanted: undefined, hasUnreadableRecord: record !== undefined };
     return { at, wanted: positionId(at) === positionId(wanted) ? undefined : wanted };
   }
 

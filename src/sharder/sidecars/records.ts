@@ -1,17 +1,22 @@
 /** The sharder's part in a ring's records. Sidecars create them. */
 import { type Position, shardAt } from '../../api/shares/map';
-import { namespaceOfRecord, positionIn, recordMetadata, recordName } from '../../api/shares/records';
+import { namespaceOfRecord, recordMetadata, recordName } from '../../api/shares/records';
 import { unlessNotFound } from '../../kube/errors';
 import { type Lease, leases, namespaces } from '../../kube/resource';
 import type { Context } from '../context';
 import type { ShardingOptions } from '../ring-kind';
 import { hasSidecarOf } from './members';
 import type { Sources } from './sources';
-import type { Facts } from './step';
+import type { Facts, RingNamespace } from './step';
+import { LONGEST_MS } from './step-cache';
 import { Timers } from './waits';
 
-/** Longer than the time between two calls of `keep`, by which the timers can be off. */
-const MARGIN_MS = 5000;
+/** Those that cannot be read, or whose namespaces stay on the same shard. Any other record changes in a round. */
+function recordsToMend({ map, hash, namespaces: all }: Facts): RingNamespace[] {
+  const stays = ({ at, wanted }: RingNamespace) =>
+    wanted !== undefined && shardAt(map.shares, hash, at) === shardAt(map.shares, hash, wanted);
+  return map.round ? [] : all.filter((one) => one.hasUnreadableRecord || stays(one));
+}
 
 export class Records {
   private readonly timers = new Timers();
@@ -23,25 +28,22 @@ export class Records {
     private readonly namespace: string,
   ) {}
 
-  /** Mends those that cannot be read or whose namespaces stay on the same shard, and deletes those that no pod goes by. */
-  async keep({ map, hash, namespaces: all, now }: Facts): Promise<void> {
-    if (map.recordsSince === undefined) return;
+  /** Mends records, and deletes those that no pod goes by. */
+  async keep(facts: Facts): Promise<void> {
+    if (facts.map.recordsSince === undefined) return;
     const { sources, timers, options } = this;
     const stored = new Map([...sources.records.values()].map((one) => [namespaceOfRecord(one.metadata.name), one]));
-    for (const { name, at, wanted } of map.round ? [] : all) {
-      const record = stored.get(name);
-      const isUnreadable = record && !positionIn(record.metadata.annotations);
-      const stays = wanted && shardAt(map.shares, hash, at) === shardAt(map.shares, hash, wanted);
-      if (isUnreadable || stays) await this.write(name, wanted ?? at, record);
-    }
+    for (const { name, at, wanted = at } of recordsToMend(facts)) await this.write(name, wanted, stored.get(name));
 
     // A pod decides a namespace by its first object, so one that came after the Namespace had gone never has.
-    timers.advance(now);
+    timers.advance(facts.now);
     const pods = [...sources.pods.values()].filter(({ metadata }) => hasSidecarOf(options.ring.name, metadata));
     const oldestMs = Math.max(0, ...pods.map(({ metadata }) => timers.elapsed(metadata.uid)));
+    // The timers can be off by the time between two calls.
+    const marginMs = LONGEST_MS.atRest;
     for (const [name, record] of stored) {
       if (options.namespaces.get(name)) continue;
-      if (timers.elapsed(`${name} ${record.metadata.resourceVersion}`) > oldestMs + MARGIN_MS)
+      if (timers.elapsed(`${name} ${record.metadata.resourceVersion}`) > oldestMs + marginMs)
         await this.delete(name, record);
     }
   }

@@ -28,7 +28,7 @@ import { Locator } from './namespaces';
 import { Originals } from './originals';
 import { convergenceFault, membersFault, shardStatusOf, shardsFault } from './progress';
 import { Records } from './records';
-import { type Shard, type ShardFacts, shardsOf } from './shards';
+import { type Shard, type ShardFacts, shardsOf, tally } from './shards';
 import { Sources } from './sources';
 import { type Facts, nextStep } from './step';
 import { StepCache } from './step-cache';
@@ -117,8 +117,7 @@ export class SidecarSharding implements Sharding {
     const { shards, members } = seen;
     const all = [...covered.all.values()];
     const fleet = this.fleet();
-    const counts = new Map<string | undefined, number>();
-    for (const { shard } of all) counts.set(shard, (counts.get(shard) ?? 0) + 1);
+    const counts = tally(all.map(({ shard }) => shard));
     const unserved = all.filter(({ shard = '', draining }) => draining || !fleet.ready.includes(shard));
     return {
       moving: step.moving ?? 0,
@@ -283,12 +282,13 @@ export class SidecarSharding implements Sharding {
 
   /** Resolves with the map to write, once a workload is seen to have its count. */
   private async scale(map: ShardMap, members: Members): Promise<ShardMap | undefined> {
-    const { toScale, counted = '' } = members.all.find((member) => member.toScale) ?? {};
-    if (toScale?.replicas === undefined) return undefined;
-    if (this.sources.workload(toScale.name)?.spec.replicas === toScale.replicas) {
-      return { ...map, revision: map.revision + 1, scaled: { ...map.scaled, [counted]: toScale.replicas } };
+    const { statedCount, replicas } = members.all.find((member) => member.statedCount?.isDue) ?? {};
+    if (!statedCount || replicas === undefined) return undefined;
+    const { workload, uid } = statedCount;
+    if (this.sources.workload(workload.name)?.spec.replicas === replicas) {
+      return { ...map, revision: map.revision + 1, scaled: { ...map.scaled, [uid]: replicas } };
     }
-    await this.writer.scale(toScale);
+    await this.writer.scale(workload);
     this.steps.outdate();
     return undefined;
   }

@@ -6,7 +6,7 @@ import type { ShardState } from '../../api/ring/shard-status';
 import { claimName, reservationName } from '../../api/shares/leases';
 import type { ShardMap, Shares } from '../../api/shares/map';
 import { quote } from '../../api/validation';
-import { type Pod, isEnding, isPodReady, templateOf } from '../../kube/pods';
+import { type Pod, isEnding, isPodReady, revisionOf, templateOf } from '../../kube/pods';
 import type { Lease } from '../../kube/resource';
 import type { Candidate } from '../../placement/shares/targets';
 import { type Members, ordinalOf, surplusOf } from './members';
@@ -71,21 +71,20 @@ export function hasCurrentView(
   return view?.map === mapUid && view.revision === map.shards[shard]?.revision;
 }
 
-/** They are asked for several times a second. */
-const countsOf = new WeakMap<Shares, ReadonlyMap<string | undefined, number>>();
-
-function bucketCounts(shares: Shares): ReadonlyMap<string | undefined, number> {
-  const known = countsOf.get(shares);
-  if (known) return known;
+/** How often each shard is named. */
+export function tally(shards: readonly (string | undefined)[]): ReadonlyMap<string | undefined, number> {
   const counts = new Map<string | undefined, number>();
-  for (const owners of shares.buckets.values()) for (const one of owners) counts.set(one, (counts.get(one) ?? 0) + 1);
-  countsOf.set(shares, counts);
+  for (const one of shards) counts.set(one, (counts.get(one) ?? 0) + 1);
   return counts;
 }
 
+/** They are asked for several times a second. */
+const bucketCounts = new WeakMap<Shares, ReturnType<typeof tally>>();
+
 export function shardsOf(facts: ShardFacts): Shard[] {
   const { ring, map, members, timers } = facts;
-  const counts = bucketCounts(map.shares);
+  const counts = bucketCounts.get(map.shares) ?? tally([...map.shares.buckets.values()].flat());
+  bucketCounts.set(map.shares, counts);
   const seen = Object.entries(map.shards).map(([name, { workload }]) => {
     const claim = holderOf(claimName(name), name, facts);
     const reserved = holderOf(reservationName(name), name, facts);
@@ -115,18 +114,14 @@ export function shardsOf(facts: ShardFacts): Shard[] {
     // At zero replicas no pod is awaited.
     const vacantMs = lasted('vacant', state === 'Vacant' && member?.replicas !== 0);
     const isAbandoned = (vacantMs ?? -1) >= rejoinMs(name, buckets, facts);
-    const pod = (claim ?? reservation)?.pod;
-    const template = pod ? templateOf(pod) : map.failed?.[name];
-    const hasFailedBefore = template !== undefined && template === map.failed?.[name];
-    const hasFailed =
-      pool?.percent !== undefined &&
-      (hasFailedBefore || (lasted('crashing', state === 'Crashing') ?? 0) >= FALLBACK_MS);
+    const failedTemplate = pool?.percent === undefined ? undefined : failedTemplateOf(shard, facts);
+    const hasFailed = failedTemplate !== undefined;
     // A shard without a share has shown nothing yet, so it has to stay at work for a while.
     const receives = state === 'AtWork' && canRestart && (buckets > 0 || forMs >= ring.sharding.settleSeconds * 1000);
     return {
       ...shard,
       ...(hasFailed && state === 'AtWork' && FELL_BACK),
-      failedTemplate: hasFailed ? template : undefined,
+      failedTemplate,
       forMs,
       canRestart,
       isRetiring,
@@ -136,6 +131,16 @@ export function shardsOf(facts: ShardFacts): Shard[] {
       role: isRetiring || isAbandoned || hasFailed || !member ? 'GivesUp' : receives ? 'Receives' : 'Keeps',
     };
   });
+}
+
+function failedTemplateOf(
+  { name, state, claim, reservation }: Pick<Shard, 'name' | 'state' | 'claim' | 'reservation'>,
+  { map, timers }: ShardFacts,
+): string | undefined {
+  const pod = (claim ?? reservation)?.pod;
+  const template = pod ? (templateOf(pod) ?? revisionOf(pod)) : map.failed?.[name];
+  const keepsCrashing = state === 'Crashing' && timers.elapsed(`crashing ${name}`) >= FALLBACK_MS;
+  return keepsCrashing || template === map.failed?.[name] ? template : undefined;
 }
 
 /**

@@ -1,10 +1,9 @@
 import type { Clock } from '../../runtime/clock';
+import { restAfterPlanning } from '../planning/rest';
 import type { MapStep } from './step';
 
 /** Between steps while no shard and no namespace changes: in a round, and at rest. */
-const LONGEST_MS = { inRound: 1000, atRest: 5000 };
-/** Deciding takes at most a tenth of the time, as admission shares its thread. */
-const REST_PER_WORK = 9;
+export const LONGEST_MS = { inRound: 1000, atRest: 5000 };
 
 /** A step goes through every bucket, so it is worked out again only when it may have changed. */
 export class StepCache {
@@ -26,7 +25,7 @@ export class StepCache {
   current(inputs: string): MapStep | undefined {
     const { last } = this;
     if (last?.inputs !== inputs) return undefined;
-    const restMs = this.hasNews ? REST_PER_WORK * last.tookMs : LONGEST_MS[last.step.round ? 'inRound' : 'atRest'];
+    const restMs = this.hasNews ? restAfterPlanning(last.tookMs) : LONGEST_MS[last.step.round ? 'inRound' : 'atRest'];
     return this.clock.now() - last.at < restMs ? last.step : undefined;
   }
 

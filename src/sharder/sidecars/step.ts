@@ -15,6 +15,7 @@ import type { Pauses, Timers } from './waits';
 export interface RingNamespace extends PlacedNamespace {
   /** Where its labels put it, if its record says otherwise. */
   readonly wanted: Position | undefined;
+  readonly hasUnreadableRecord?: boolean;
 }
 
 export interface Facts {
@@ -152,7 +153,9 @@ function withMembers(map: ShardMap, { members, shards }: Facts): ShardMap {
   const added = members.all.flatMap((member) =>
     shardsToAdd(member, map).map((name) => [name, { workload: member.name, revision: map.revision }] as const),
   );
-  const counted = Object.entries(map.scaled ?? {}).filter(([uid]) => members.all.some((one) => one.counted === uid));
+  const counted = Object.entries(map.scaled ?? {}).filter(([uid]) =>
+    members.all.some((one) => one.statedCount?.uid === uid),
+  );
   const failed = shards.flatMap(({ name, failedTemplate }) =>
     failedTemplate ? [[name, failedTemplate] as const] : [],
   );

@@ -38,24 +38,27 @@ test('a pool by percent that starts to crash falls back', async () => {
   await stage.until(() => unserved(stage).length === 0);
 });
 
-test('a pool by percent that crashes on a tenant gets its share back only with another release', async () => {
-  const stage = await Stage.atRest({ replicas: 1, election: 'none' });
-  stage.setPool({ percent: 100 });
-  await stage.rest();
-  const pod = stage.holderOf('canary-0')!;
-  await stage.until(
-    () => (pod.controller?.isWorking && pod.endController(), stage.on('canary-0').length === 0),
-    300_000,
-  );
-  await stage.until(() => unserved(stage).length === 0);
-  await stage.changeLeader();
-  await stage.pass(60_000);
-  expect(stage.on('canary-0')).toEqual([]);
-  expect(stage.condition('ShardsAvailable')!.message).toMatch(/canary-0 .* once its pod template changes/);
-  stage.canary!.roll({});
-  await stage.rest();
-  expect(stage.on('stock-0')).toEqual([]);
-});
+test.each(['RollingUpdate', 'Parallel'] as const)(
+  'a pool by percent that crashes on a tenant gets its share back only with another release (%s)',
+  async (strategy) => {
+    const stage = await Stage.atRest({ replicas: 1, election: 'none', strategy });
+    stage.setPool({ percent: 100 });
+    await stage.rest();
+    const pod = stage.holderOf('canary-0')!;
+    await stage.until(
+      () => (pod.controller?.isWorking && pod.endController(), stage.on('canary-0').length === 0),
+      300_000,
+    );
+    await stage.until(() => unserved(stage).length === 0);
+    await stage.changeLeader();
+    await stage.pass(60_000);
+    expect(stage.on('canary-0')).toEqual([]);
+    expect(stage.condition('ShardsAvailable')!.message).toMatch(/canary-0 .* once its pod template changes/);
+    stage.canary!.roll({});
+    await stage.rest();
+    expect(stage.on('stock-0')).toEqual([]);
+  },
+);
 
 test('a pod turns ready for good when its follower has died', async () => {
   const stage = await Stage.atRest({ replicas: 1 });

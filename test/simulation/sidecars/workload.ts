@@ -162,9 +162,10 @@ export class StatefulSet extends Workload {
     const { replicas, release, pods } = this;
     const isOrdered = this.world.settings.strategy !== 'Parallel';
     const ordinalOf = ({ name }: Pod) => Number(name.slice(this.name.length + 1));
+    const labels = { 'controller-revision-hash': `r${this.releases.indexOf(release)}` };
     for (let ordinal = 0; ordinal < replicas; ordinal++) {
       const pod = pods.find((one) => ordinalOf(one) === ordinal);
-      if (!pod) this.addPod(`${this.name}-${ordinal}`, release, this.name);
+      if (!pod) this.addPod(`${this.name}-${ordinal}`, release, this.name, labels);
       if (isOrdered && !pod?.isAvailable) return;
     }
     for (const pod of pods.toSorted((a, b) => ordinalOf(b) - ordinalOf(a))) {
