@@ -147,6 +147,23 @@ export class Auditor {
     }
   }
 
+  onOriginalStart(): void {
+    const working = this.world.originals.filter(({ isWorking }) => isWorking);
+    if (working.length > 1) this.report('One worker', `${working.length} unsharded replicas work at once`);
+  }
+
+  /** The Deployment may now delete another pod for it. */
+  onReady({ name, controller, proxy }: Pod): void {
+    if (
+      controller &&
+      !controller.hasBooted &&
+      !proxy!.sidecar.holdsShard &&
+      this.world.follows &&
+      !this.arePodsDisturbed
+    )
+      this.report('Green means served', `${name} is ready before its controller has made a request`);
+  }
+
   /** Call it every few seconds. */
   checkStatus(): void {
     const { world } = this;

@@ -22,6 +22,7 @@ export class Controller {
   readonly informers: readonly ModelInformer[];
   /** The namespaces of which it has been shown an object. */
   readonly shown = new Set<string>();
+  hasBooted = false;
   /** By the owner's uid: the child that was asked for, once the API server has answered. */
   private readonly expected = new Map<string, any>();
   private renewedAt: number | undefined;
@@ -48,6 +49,7 @@ export class Controller {
     const { election } = this.world.settings;
     const { bootMs = 0, exits } = this.pod.release;
     this.process.after(bootMs, () => {
+      this.hasBooted = true;
       if (election !== 'before informers') this.startInformers();
       if (election !== 'none') void this.elect();
       if (exits === 'after one request') this.process.after(5, () => this.pod.endController());

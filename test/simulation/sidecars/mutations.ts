@@ -6,6 +6,7 @@ import { DEFAULT_SETTINGS, type Settings } from './world';
 const CLAIM = 'sidecar/claim/claim.ts';
 const CLAIM_STEP = 'sidecar/claim/step.ts';
 const FENCE = 'sidecar/fence.ts';
+const READINESS = 'sidecar/readiness.ts';
 const SIDECAR = 'sidecar/sidecar.ts';
 const VIEW = 'sidecar/view/view.ts';
 const EVICTIONS = 'sharder/sidecars/evictions.ts';
@@ -154,6 +155,27 @@ export const SIDECAR_MUTATIONS: readonly Mutation<Rule, Settings>[] = [
     edits: [['sharder/sidecars/originals.ts', 'return !areLeft;', 'return true;']],
     settings: withFaults([], { hasOriginal: true, namesLease: false, replicas: 1 }),
     seed: 0,
+  },
+  {
+    without: 'the wait for the original to go before its workload is scaled',
+    breaks: 'One worker',
+    edits: [['sharder/sidecars/members.ts', ' && originals.length === 0', '']],
+    settings: withFaults([], { ...NO_ELECTION, ...SOON_AT_REST, hasOriginal: true }),
+    seed: 0,
+  },
+  {
+    without: "a follower's wait to turn ready",
+    breaks: 'Green means served',
+    edits: [[READINESS, 'return takingOverMs !== undefined;', 'return true;']],
+    settings: withFaults(['rollout'], { replicas: 1 }),
+    seed: 2,
+  },
+  {
+    without: 'the unready predecessor, for which a follower waits',
+    breaks: 'Convergence',
+    edits: [[READINESS, 'askedToYieldMs !== undefined &&', 'false &&']],
+    settings: withFaults(['rollout'], { ...SOON_AT_REST, replicas: 1 }),
+    seed: 2,
   },
   {
     without: 'the takeover of a Lease that has run out',

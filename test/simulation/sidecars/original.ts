@@ -15,6 +15,7 @@ export class Original {
     this.process = new Process(world.clock);
     world.originals.push(this);
     if (world.elects) void this.lead();
+    world.auditor.onOriginalStart();
   }
 
   get isWorking(): boolean {

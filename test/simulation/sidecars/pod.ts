@@ -136,6 +136,7 @@ export class Pod {
     };
     this.isPending = false;
     const isReady = isRunning && (!!original || (answers && proxy.sidecar.isReady));
+    if (isReady && !this.isReady && this.restarts === 0) this.world.auditor.onReady(this);
     this.report({ phase: 'Running', containerStatuses: [container] }, isReady);
   }
 

@@ -175,15 +175,17 @@ export class SidecarWorld extends Cluster<Settings> {
     this.startReplica();
     this.startReplica();
     const replicas = this.elects ? settings.replicas : 1;
-    if (settings.hasOriginal) {
-      stock.create(1, { isOriginal: true });
-      await clock.advance(random.between(3000, 6000));
-      stock.roll(release);
-      stock.scale(replicas);
-    } else {
+    if (!settings.hasOriginal) {
       stock.create(replicas, release);
+      return this.createRing();
     }
-    this.createRing();
+    stock.create(1, { isOriginal: true });
+    await clock.advance(random.between(3000, 6000));
+    const steps = [() => this.createRing(), () => (stock.roll(release), stock.scale(replicas))];
+    const [first, second] = random.chance(0.5) ? steps : steps.toReversed();
+    first();
+    await clock.advance(random.pick([0, 5000]));
+    second();
   }
 
   /** Adds the pool's workload, of one pod, or changes what it serves. */
