@@ -63,6 +63,12 @@ function writeVerb(method: string, name: string | undefined): Verb {
 /** The API server takes any value for true, except these two. */
 export const isSet = (query: URLSearchParams, name: string): boolean => !/^(0|false)$/i.test(query.get(name) ?? '0');
 
+/** client-go sends its timeout along. Only the first number is read, so `1m0s` comes out too short, and none too long. */
+export function timeoutMsOf(query: URLSearchParams): number | undefined {
+  const text = query.get('timeout') ?? '';
+  return parseFloat(text) * (text.endsWith('ms') ? 1 : 1000) || undefined;
+}
+
 export const isWrite = ({ verb }: ResourceRequest): boolean => verb !== 'get' && verb !== 'list' && verb !== 'watch';
 
 /** The one namespace that a request is for, by its path or by its field selector. */

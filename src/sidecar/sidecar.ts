@@ -43,6 +43,8 @@ export interface SidecarOptions {
 const TICK_MS = 250;
 /** At shutdown, for the controller's connections to close. */
 const DISCONNECT_MS = 2000;
+/** About what it takes for a predecessor to turn unready, be deleted and end. */
+const TAKE_OVER_WAIT_MS = 4000;
 
 export class Sidecar implements Runnable {
   readonly election: LocalElection;
@@ -151,6 +153,14 @@ export class Sidecar implements Runnable {
   /** One write or event. Work in a namespace that is not this shard's would not move with it. */
   countWork(namespace: string): void {
     if (this.view?.owns(namespace)) this.load.add(namespace);
+  }
+
+  /**
+   * A candidate that finds another holder sleeps for seconds, in which nobody would serve the shard. So the answer to a
+   * follower's read waits for a claim that is near.
+   */
+  beforeElectionRead(clientTimeoutMs = Infinity): Promise<void> {
+    return this.claim.whenTakenOver(Math.min(TAKE_OVER_WAIT_MS, 0.8 * clientTimeoutMs));
   }
 
   readElection(ref: ObjectRef): ElectionAnswer {

@@ -1,5 +1,5 @@
 import { RequestError } from '../../src/runtime/request-body';
-import { namespaceOf, parseRequest } from '../../src/sidecar/request';
+import { namespaceOf, parseRequest, timeoutMsOf } from '../../src/sidecar/request';
 
 const read = (line: string) => parseRequest(...(line.split(' ') as [string, string]));
 
@@ -56,4 +56,16 @@ test.each([
 
 test('a field selector does not make a write namespaced', () => {
   expect(namespaceOf(read('DELETE /api/v1/nodes?fieldSelector=metadata.namespace%3Dshop')!)).toBeUndefined();
+});
+
+test.each([
+  ['timeout=5s', 5000],
+  ['timeout=1.5s', 1500],
+  ['timeout=500ms', 500],
+  ['timeout=1m0s', 1000],
+  ['timeout=0s', undefined],
+  ['timeout=soon', undefined],
+  ['', undefined],
+])("the client's timeout in %j is taken as %s ms", (query, ms) => {
+  expect(timeoutMsOf(new URLSearchParams(query))).toBe(ms);
 });

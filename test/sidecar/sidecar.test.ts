@@ -89,23 +89,48 @@ describe('a new pod', () => {
   });
 });
 
-test('a follower turns ready only after its predecessor has turned unready', async () => {
-  ring = new Ring(clock, {}, [OWN]);
-  const config = { workload: { kind: 'Deployment', name: 'ring', selector: 'app=ring', follows: true } } as const;
-  const old = await start({ name: 'old', config });
-  await lead(old.sidecar, 600);
-  old.sidecar.health.onRead();
-  const next = await start({ name: 'next', template: 'v2', config });
-  const readiness = () => [old, next].map(({ sidecar }) => sidecar.isReady);
-  expect([next.view?.shard, readiness()]).toEqual([OWN, [true, false]]);
+describe('a follower', () => {
+  async function startBoth() {
+    ring = new Ring(clock, {}, [OWN]);
+    const config = { workload: { kind: 'Deployment', name: 'ring', selector: 'app=ring', follows: true } } as const;
+    const old = await start({ name: 'old', config });
+    await lead(old.sidecar, 600);
+    old.sidecar.health.onRead();
+    return [old, await start({ name: 'next', template: 'v2', config })];
+  }
 
-  expect(next.sidecar.readElection(LEADER)).toMatchObject({ spec: { holderIdentity: 'shards/ring' } });
-  await clock.advance(5000);
-  expect(readiness()).toEqual([false, false]);
-  ring.store.patch('pods', old.ref, { status: { conditions: [] } });
-  await clock.advance(2000);
-  expect(readiness()).toEqual([false, true]);
-  expect([old, next].map(({ sidecar }) => sidecar.refusalOf(WRITE))).toEqual([undefined, 'NoLease']);
+  test('turns ready only after its predecessor has turned unready', async () => {
+    const [old, next] = await startBoth();
+    const readiness = () => [old, next].map(({ sidecar }) => sidecar.isReady);
+    expect([next.view?.shard, readiness()]).toEqual([OWN, [true, false]]);
+
+    expect(next.sidecar.readElection(LEADER)).toMatchObject({ spec: { holderIdentity: 'shards/ring' } });
+    await clock.advance(5000);
+    expect(readiness()).toEqual([false, false]);
+    ring.store.patch('pods', old.ref, { status: { conditions: [] } });
+    await clock.advance(2000);
+    expect(readiness()).toEqual([false, true]);
+    expect([old, next].map(({ sidecar }) => sidecar.refusalOf(WRITE))).toEqual([undefined, 'NoLease']);
+  });
+
+  test("that is about to take over has its read answered at the claim, and always within its client's timeout", async () => {
+    const [old, { sidecar }] = await startBoth();
+    async function read(timeoutMs?: number) {
+      const startedAt = clock.now();
+      const answer = sidecar
+        .beforeElectionRead(timeoutMs)
+        .then(() => [clock.now() - startedAt, (sidecar.readElection(LEADER) as any).spec.holderIdentity]);
+      await clock.advance(5000);
+      return answer;
+    }
+    expect(await read()).toEqual([0, 'shards/ring']);
+    expect(await read()).toEqual([4000, 'shards/ring']);
+    expect(await read(1000)).toEqual([800, 'shards/ring']);
+    old.sidecar.onConnections(0);
+    void clock.sleep(1000).then(() => old.terminate());
+    expect(await read()).toEqual([expect.closeTo(1000, -2), '']);
+    expect(await read()).toEqual([0, '']);
+  });
 });
 
 describe('after an outage', () => {

@@ -48,6 +48,7 @@ export class Claim implements Runnable {
   private readonly leases: PodLeases;
   private readonly survey: Survey;
   private readonly changes = new Notifier();
+  private readonly claimed = new AbortController();
 
   constructor(
     private readonly context: Context,
@@ -79,6 +80,11 @@ export class Claim implements Runnable {
       this.options.onLapse();
       held = await this.regain(stop);
     }
+  }
+
+  /** Resolves at once, unless this pod has asked its predecessor to go and has yet to claim the shard. */
+  async whenTakenOver(mostMs: number): Promise<void> {
+    if (this.takeOver) await this.context.clock.sleep(mostMs, this.claimed.signal);
   }
 
   /** Sends the report now, and not with the next renewal. */
@@ -169,6 +175,7 @@ export class Claim implements Runnable {
     this.held = held;
     if (fresh && !mayStartEarly) this.fix(fresh);
     journal.append({ hasClaimed: true });
+    this.claimed.abort();
     return held;
   }
 

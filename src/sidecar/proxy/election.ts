@@ -3,7 +3,7 @@ import { resourceId } from '../../api/ring/schema';
 import { messageOf } from '../../kube/errors';
 import { type ObjectRef, leases } from '../../kube/resource';
 import { EXPLANATIONS } from '../fence';
-import type { ResourceRequest } from '../request';
+import { type ResourceRequest, timeoutMsOf } from '../request';
 import type { ElectionAnswer } from '../sidecar';
 import { decodeLease } from '../wire/lease';
 import type { Exchange } from './exchange';
@@ -33,7 +33,10 @@ export async function serveElection(exchange: Exchange, ref: ObjectRef, body: Bu
 
 async function answerOf(exchange: Exchange, ref: ObjectRef, body: Buffer): Promise<ElectionAnswer> {
   const { request, sidecar } = exchange;
-  if (request.verb === 'get') return sidecar.readElection(ref);
+  if (request.verb === 'get') {
+    await sidecar.beforeElectionRead(timeoutMsOf(request.query));
+    return sidecar.readElection(ref);
+  }
   if (request.verb === 'delete') return sidecar.writeElection(ref, { spec: {} });
   const { resourceVersion, spec } = decode(exchange, body);
   const current = sidecar.readElection(ref);

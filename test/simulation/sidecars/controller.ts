@@ -98,7 +98,9 @@ export class Controller {
   }
 
   private async renew(): Promise<boolean> {
-    const lease = await this.call(({ sidecar }) => sidecar.readElection(ELECTION_LEASE));
+    const lease = await this.call(({ sidecar }) =>
+      sidecar.beforeElectionRead().then(() => sidecar.readElection(ELECTION_LEASE)),
+    );
     if (typeof lease === 'string' || (lease.spec?.holderIdentity || this.pod.uid) !== this.pod.uid) return false;
     const spec = heldSpec(lease.spec, this.pod.uid, ELECTION.durationSeconds, this.process.date());
     const write = { resourceVersion: lease.metadata.resourceVersion, spec };
