@@ -16,6 +16,7 @@ const statusesOf = ({ status }: any): any[] => [
   ...(status.initContainerStatuses ?? []),
   ...(status.containerStatuses ?? []),
 ];
+const namesOf = (objects: any[]): string[] => objects.map(({ metadata }) => metadata.name);
 const isTrue = ({ status }: any, wanted: string) =>
   status?.conditions?.some(({ type, status }: any) => type === wanted && status === 'True');
 
@@ -70,7 +71,7 @@ function tenantsOf(installation: Installation, ring: string, areLabelled: boolea
         served.push({ namespace, shard, status });
       }
       const shards = [...new Set(served.map(({ shard }) => shard))].sort();
-      const running = (await client.list(pods, { namespace: ring })).map(({ metadata }) => metadata.name).sort();
+      const running = namesOf(await client.list(pods, { namespace: ring }));
       assert(shards.length === count, `the namespaces are on ${shards.join(', ')}`);
       assert(
         shards.every((shard) => running.includes(shard)),
@@ -166,6 +167,27 @@ export async function sidecarRing(installation: Installation, manifests: any[], 
   }
   assertNoRestarts([evicted, ...after]);
   say('sidecar ring: two shards each see only their own namespaces, and no object is labelled');
+
+  await client.delete(pods, { namespace: ring, name: after[0].metadata.name });
+  const replaced = await readyPods(installation, ring, 2);
+  await tenants.servedBy(2);
+  assert(namesOf(replaced).includes(after[1].metadata.name), 'the pod that was not deleted has gone too');
+  say('sidecar ring: a pod was deleted, and its replacement took its shard');
+
+  const template = { metadata: { annotations: { [RUN_LABEL]: 'restarted' } } };
+  await client.patch(deployments, { namespace: ring, name: CONTROLLER }, { spec: { template } });
+  let hadFollower = false;
+  await installation.until('the old pods have gone', async () => {
+    const { members = [] } = (await client.get(rings, { name: ring })).status ?? {};
+    hadFollower ||= members.some(({ follower }: any) => follower);
+    const left = namesOf(await client.list(pods, { namespace: ring })).filter((one) => namesOf(replaced).includes(one));
+    assert(left.length === 0, `these are left: ${left.join(', ')}`);
+  });
+  const rolled = await readyPods(installation, ring, 2);
+  await tenants.servedBy(2);
+  assert(hadFollower, 'no shard had a follower');
+  assertNoRestarts([...replaced, ...rolled]);
+  say('sidecar ring: a rollout with followers replaced both pods');
 }
 
 /** The pod as it was when it was deleted, which only a watch shows. */

@@ -42,6 +42,7 @@ async function installRelease({ namespace, deployment, kind = 'Deployment' }: St
 /** Resolves with the controller as the audit is to judge it: the released sharder labels Namespaces until it has gone. */
 async function upgrade(controller: StockController, work: () => Promise<unknown>): Promise<StockController> {
   const released = await leader(cluster);
+  const startedAt = Date.now();
   let isUpgraded = false;
   const keepWorking = async () => {
     while (!isUpgraded) await work();
@@ -56,6 +57,10 @@ async function upgrade(controller: StockController, work: () => Promise<unknown>
     keepWorking(),
   ]);
   await work();
+  const pauses = auditOf(cluster, controller)
+    .successions.filter(({ next }) => next.receivedAt > startedAt)
+    .map(({ last, next }) => (next.receivedAt - last.receivedAt) / 1000);
+  process.stdout.write(`The upgrade of ${controller.ring} paused a namespace for up to ${Math.max(...pauses)} s.\n`);
   return { ...controller, since };
 }
 
