@@ -1,5 +1,6 @@
 /** Sends a cluster-wide list or watch of one of the ring's resources on, in a form whose answer can be filtered. */
 import type { IncomingMessage } from 'node:http';
+import { resourceId } from '../../api/ring/schema';
 import { pathOf } from '../../kube/resource';
 import type { Exchange } from './exchange';
 import { StatusError } from './status';
@@ -9,8 +10,11 @@ const READABLE = /^(application\/(json|vnd\.kubernetes\.protobuf|\*)|\*\/\*)\s*(
 const TERMS_REFUSED = [400, 413, 414, 431];
 
 export async function sendFiltered(exchange: Exchange, signal: AbortSignal): Promise<IncomingMessage> {
-  const { exclusions } = exchange.view;
-  const terms = exclusions.terms();
+  const { request, view } = exchange;
+  const { exclusions } = view;
+  const isFirstPage = !request.query.get('continue');
+  const terms =
+    request.verb === 'list' ? exclusions.termsForPage(resourceId(request), isFirstPage) : exclusions.terms();
   const response = await send(exchange, terms, signal);
   if (terms.length === 0 || !TERMS_REFUSED.includes(response.statusCode ?? 0)) return response;
   response.resume();

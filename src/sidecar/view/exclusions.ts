@@ -5,6 +5,8 @@ const MOST_COUNTED = 20_000;
 /** The busiest namespaces that will never be in this view, which the API server can leave out. Too few are always safe. */
 export class Exclusions {
   private readonly counts = new Map<string, number>();
+  /** How many lists of each resource have begun. */
+  private readonly lists = new Map<string, number>();
   private limit = MOST_TERMS;
 
   count(namespace: string): void {
@@ -20,6 +22,13 @@ export class Exclusions {
   terms(): string[] {
     const busiest = [...this.counts].sort(([, a], [, b]) => b - a).slice(0, this.limit);
     return busiest.map(([namespace]) => `metadata.namespace!=${namespace}`);
+  }
+
+  /** A resource's first list gets none. They would name only what its earlier pages had, and slow the controller's start. */
+  termsForPage(resource: string, isFirstPage: boolean): string[] {
+    const lists = (this.lists.get(resource) ?? 0) + Number(isFirstPage);
+    this.lists.set(resource, lists);
+    return lists > 1 ? this.terms() : [];
   }
 
   /** For when a request with so many terms was refused, and passed without them. */

@@ -40,6 +40,13 @@ describe("other shards' namespaces", () => {
     expect(selectors).toEqual([`status.phase=Running,${BUSY},${QUIET}`, '']);
   });
 
+  test("are not named on the pages of a resource's first list, but on those of the next", async () => {
+    const { client, selectors } = await proxyThatTakes(Infinity);
+    for (const path of [`${PODS_PATH}?continue=2`, SETS_PATH, PODS_PATH, `${PODS_PATH}?continue=2`])
+      await client.send(path);
+    expect(selectors).toEqual(['', '', `${BUSY},${QUIET}`, `${BUSY},${QUIET}`]);
+  });
+
   test.each([400, 414, 431])('are still hidden if the server answers %d, and it gets fewer terms', async (code) => {
     const { client, selectors } = await proxyThatTakes(1, code);
     for (let lists = 0; lists < 2; lists++) expect(namespacesIn(await client.send(PODS_PATH))).toEqual(['own']);

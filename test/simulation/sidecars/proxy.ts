@@ -125,7 +125,7 @@ export class Proxy {
     return this.read(resource, async (view, id) => {
       const relists = view.relistsOf(id)!;
       const since = relists.signal;
-      const page = await this.upstream.page(resource, view.exclusions.terms(), limit, token, closed);
+      const page = await this.upstream.page(resource, view.exclusions.termsForPage(id, !token), limit, token, closed);
       const names = page.items.map(({ metadata }) => metadata.namespace);
       await view.decide(
         names.filter((name) => view.isUndecided(id, name)),
