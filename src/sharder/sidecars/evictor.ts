@@ -9,6 +9,8 @@ import type { Eviction, EvictionReason } from './evictions';
 
 /** As `kubectl drain` does. */
 const ASK_AGAIN_MS = 5000;
+/** Sooner while namespaces are unserved. Mostly a budget waits for the donor's new pod. */
+const INSIST_AGAIN_MS = 500;
 /** How long a budget may keep namespaces unserved. */
 const INSIST_AFTER_MS = 60_000;
 
@@ -87,7 +89,7 @@ export class Evictor implements Runnable {
         since,
         why: `${error.code} ${error.summary}`.trim().replace(/\.$/, '') + hint,
       });
-      return ASK_AGAIN_MS;
+      return manner === 'Insist' && !isDeletion ? INSIST_AGAIN_MS : ASK_AGAIN_MS;
     }
     this.refusals.delete(uid);
     if (manner === 'Try') return undefined;

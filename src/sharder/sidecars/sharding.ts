@@ -232,12 +232,12 @@ export class SidecarSharding implements Sharding {
     const now = clock.now();
     const known = { members, mayInstall, isPaused: isPaused(), haveDonorsGone: haveDonorsGone(this.claims(), stored) };
     const blocked = this.blocked();
+    // Only what a step acts on, as a pod's restart goes through many states.
     const states = shards.map((one) => [
-      one.state,
+      one.state === 'Crashing',
       one.role,
       one.cordon,
       one.canRestart,
-      one.reservation?.pod?.metadata.uid,
       one.claim?.report?.outdated,
     ]);
     const inputs = JSON.stringify([stored.object.metadata.resourceVersion, known, states, [...blocked]]);

@@ -5,6 +5,9 @@ import type { MapStep } from './step';
 /** Between steps while no shard and no namespace changes: in a round, and at rest. */
 export const LONGEST_MS = { inRound: 1000, atRest: 5000 };
 
+/** Namespaces can change many times a second, and most changes need no step. */
+const SHORTEST_MS = 1000;
+
 /** A step goes through every bucket, so it is worked out again only when it may have changed. */
 export class StepCache {
   private last?: { readonly step: MapStep; readonly inputs: string; readonly at: number; readonly tookMs: number };
@@ -25,7 +28,9 @@ export class StepCache {
   current(inputs: string): MapStep | undefined {
     const { last } = this;
     if (last?.inputs !== inputs) return undefined;
-    const restMs = this.hasNews ? restAfterPlanning(last.tookMs) : LONGEST_MS[last.step.round ? 'inRound' : 'atRest'];
+    const restMs = this.hasNews
+      ? Math.max(SHORTEST_MS, restAfterPlanning(last.tookMs))
+      : LONGEST_MS[last.step.round ? 'inRound' : 'atRest'];
     return this.clock.now() - last.at < restMs ? last.step : undefined;
   }
 

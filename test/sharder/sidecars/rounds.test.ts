@@ -120,6 +120,16 @@ test.each([false, true])(
   },
 );
 
+test('a receiver is evicted as soon as a budget allows, as its new namespaces are unserved until then', async () => {
+  const stage = await Stage.atRest();
+  stage.pin(stage.on('stock-0')[0], 'stock-1');
+  await stage.until(() => stage.evicted.length === 1);
+  stage.protectedUntil = stage.clock.now() + 8000;
+  await stage.until(() => stage.evicted.length === 2);
+  expect(stage.clock.now() - stage.protectedUntil).toBeGreaterThanOrEqual(0);
+  expect(stage.clock.now() - stage.protectedUntil).toBeLessThan(1000);
+});
+
 test.each([404, 409])('an eviction that is answered with %i is named, and tried again', async (code) => {
   const stage = await Stage.atRest();
   const denial = new ApiError('REQUEST', code, { message: 'admission webhook "guard" denied the request' });
