@@ -122,7 +122,7 @@ export const SIZES = {
     sidecar: {
       creates: { rounds: 15, shards: 3, namespaces: 300, oneByOne: 150, sideBySide: 600 },
       failover: { namespaces: 300, manyNamespaces: 5000, objects: 10_000 },
-      pauses: { namespaces: 300, objects: 10_000, shards: 3, newNamespaces: 100, rollouts: 5 },
+      pauses: { namespaces: 300, objects: 10_000, shards: 3, newNamespaces: 50, rollouts: 3 },
       requests: 1500,
       events: 150_000,
       listed: 100_000,

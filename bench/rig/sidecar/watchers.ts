@@ -26,6 +26,9 @@ import type { Shown } from './watcher';
 /** The reference listens on the usual port of every address, and may be running beside us. A sidecar ring has no webhook. */
 const FREE_PORT = WEBHOOK_PORT + 1;
 
+/** As kubebuilder scaffolds it. With none, the local kubelet ends the old pod before the new one has first asked to lead. */
+const readinessDelayOf = (elects: boolean) => (elects ? 5 : 0);
+
 export interface WatcherOptions {
   readonly replicas: number;
   readonly watch: readonly ('secrets' | 'configmaps' | 'limitranges')[];
@@ -49,7 +52,7 @@ export async function installWatchers({ cluster, contender }: Rig, options: Watc
     ...(elects && { ELECTS_IN: SHARD_NAMESPACE }),
     ...(contender === 'reference' && { LABEL_RING: 'true' }),
   };
-  if (contender === 'bare') return runUnsharded(cluster, env);
+  if (contender === 'bare') return runUnsharded(cluster, env, readinessDelayOf(elects));
 
   const constructs = constructsOf(contender);
   const settleTime = settleSeconds === undefined ? undefined : Duration.seconds(settleSeconds);
@@ -65,7 +68,7 @@ export async function installWatchers({ cluster, contender }: Rig, options: Watc
     controller: {
       replicas,
       code: constructs.Code.fromImage('watcher'),
-      readiness: Probe.fromHttpGet('/readyz'),
+      readiness: Probe.fromHttpGet('/readyz', { initialDelaySeconds: Duration.seconds(readinessDelayOf(elects)) }),
       env: Object.fromEntries(Object.entries(env).map(([name, value]) => [name, EnvValue.fromValue(value)])),
     },
     extend: moveServicePort,
@@ -73,13 +76,17 @@ export async function installWatchers({ cluster, contender }: Rig, options: Watc
   await applyStack(cluster, contender, synthesize(cluster, stack, constructs));
 }
 
-async function runUnsharded(cluster: Rig['cluster'], env: Record<string, string>): Promise<void> {
+async function runUnsharded(
+  cluster: Rig['cluster'],
+  env: Record<string, string>,
+  initialDelaySeconds: number,
+): Promise<void> {
   const labels = { app: RING };
   const container = {
     name: 'watcher',
     image: 'watcher',
     env: Object.entries(env).map(([name, value]) => ({ name, value })),
-    readinessProbe: { httpGet: { path: '/readyz', port: HEALTH_PORT } },
+    readinessProbe: { httpGet: { path: '/readyz', port: HEALTH_PORT }, initialDelaySeconds },
   };
   const metadata = { namespace: SHARD_NAMESPACE, name: RING };
   const template = { metadata: { labels }, spec: { serviceAccountName: RING, containers: [container] } };

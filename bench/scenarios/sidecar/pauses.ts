@@ -60,10 +60,11 @@ class ElectingWatchers {
   }
 }
 
-export const newNamespace = ({ sidecar: { pauses: size } }: Size) =>
+export const newNamespace = ({ noisyRounds, sidecar: { pauses: size } }: Size) =>
   scenario({
     title: `Sidecar ring: a new namespace, with ${counted(size.shards, 'shard')} (bare: one unsharded controller)`,
     contenders: ['ours', 'bare'],
+    rounds: noisyRounds,
     keeps: ELECTING,
     figures: {
       p50: figure('from its creation until a controller has its first object, p50', 'ms', atMost(1.2, 'bare')),
