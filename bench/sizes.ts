@@ -34,7 +34,7 @@ export interface Size {
     /** Many short rounds on the same clusters, as the contenders differ by less than the machine drifts. */
     readonly creates: Record<'rounds' | 'shards' | 'namespaces' | 'oneByOne' | 'sideBySide', number>;
     /** What the deleted pod has. It is measured with `manyNamespaces` too. */
-    readonly failover: Population & { readonly manyNamespaces: number };
+    readonly failover: Population & Record<'manyNamespaces' | 'deletions', number>;
     readonly pauses: Population & Record<'shards' | 'newNamespaces' | 'rollouts', number>;
     readonly requests: number;
     readonly events: number;
@@ -66,7 +66,7 @@ export const SIZES = {
     dumpedSecrets: 1000,
     sidecar: {
       creates: { rounds: 1, shards: 1, namespaces: 5, oneByOne: 10, sideBySide: 50 },
-      failover: { namespaces: 5, manyNamespaces: 20, objects: 100 },
+      failover: { namespaces: 5, manyNamespaces: 20, objects: 100, deletions: 1 },
       pauses: { namespaces: 6, objects: 60, shards: 2, newNamespaces: 5, rollouts: 1 },
       requests: 50,
       events: 3000,
@@ -93,7 +93,7 @@ export const SIZES = {
     dumpedSecrets: 100_000,
     sidecar: {
       creates: { rounds: 3, shards: 3, namespaces: 100, oneByOne: 200, sideBySide: 600 },
-      failover: { namespaces: 100, manyNamespaces: 1000, objects: 3000 },
+      failover: { namespaces: 100, manyNamespaces: 1000, objects: 3000, deletions: 1 },
       pauses: { namespaces: 100, objects: 1000, shards: 3, newNamespaces: 50, rollouts: 2 },
       requests: 1000,
       events: 60_000,
@@ -121,7 +121,7 @@ export const SIZES = {
     dumpedSecrets: 100_000,
     sidecar: {
       creates: { rounds: 15, shards: 3, namespaces: 300, oneByOne: 150, sideBySide: 600 },
-      failover: { namespaces: 300, manyNamespaces: 5000, objects: 10_000 },
+      failover: { namespaces: 300, manyNamespaces: 5000, objects: 10_000, deletions: 5 },
       pauses: { namespaces: 300, objects: 10_000, shards: 3, newNamespaces: 50, rollouts: 3 },
       requests: 1500,
       events: 150_000,

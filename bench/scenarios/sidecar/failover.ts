@@ -1,6 +1,7 @@
 import assert from 'node:assert/strict';
 import { eventually } from '../../../test/support/eventually';
 import { pods } from '../../../test/support/resources';
+import { percentile } from '../../../test/support/statistics';
 import { countWrites } from '../../rig/meters';
 import { populate, teams } from '../../rig/populate';
 import { Rig } from '../../rig/rig';
@@ -10,8 +11,8 @@ import type { Population, Size } from '../../sizes';
 
 const SHARDS = 2;
 
-/** @param each - what each shard has */
-const deletePod = (contender: Contender, each: Population) =>
+/** The population is each shard's. One start of a pod varies too much to go by, so ours has several deletions. */
+const deletePod = (contender: Contender, { deletions, ...each }: Population & { deletions: number }) =>
   Rig.during(contender, async (rig) => {
     const size = { namespaces: SHARDS * each.namespaces, objects: SHARDS * each.objects };
     const install = () =>
@@ -27,15 +28,19 @@ const deletePod = (contender: Contender, each: Population) =>
     await allShown(rig, size.objects);
 
     const writesSince = await countWrites(rig.cluster);
-    const [pod] = watchersOf(rig);
-    await rig.client.delete(pods, { namespace: pod.namespace, name: pod.name });
-    await eventually(() => assert.ok(pod.terminating, `${pod.name} has not been told to end`));
-    const shownAt = await allShown(rig, size.objects);
+    const times: number[] = [];
+    while (times.length < (isThisProject(contender) ? deletions : 1)) {
+      if (times.length > 0) await sidecarsAtRest(rig, SHARDS, teams(size.namespaces));
+      const [pod] = watchersOf(rig);
+      await rig.client.delete(pods, { namespace: pod.namespace, name: pod.name });
+      await eventually(() => assert.ok(pod.terminating, `${pod.name} has not been told to end`));
+      times.push(((await allShown(rig, size.objects)) - pod.terminatedAt) / 1000);
+    }
     const writes = await writesSince();
     return {
-      time: (shownAt - pod.terminatedAt) / 1000,
-      objectWrites: writes.objects / each.objects,
-      namespaceWrites: writes.namespaces / each.namespaces,
+      time: percentile(times, 50),
+      objectWrites: writes.objects / each.objects / times.length,
+      namespaceWrites: writes.namespaces / each.namespaces / times.length,
     };
   });
 
