@@ -4,12 +4,13 @@ import { pods } from '../../../test/support/resources';
 import { percentile } from '../../../test/support/statistics';
 import { countWrites } from '../../rig/meters';
 import { populate, teams } from '../../rig/populate';
-import { Rig } from '../../rig/rig';
+import { Rig, TIMEOUT_MS } from '../../rig/rig';
 import { allShown, installWatchers, shardsReady, sidecarsAtRest, watchersOf } from '../../rig/sidecar/watchers';
 import { type Contender, atMost, count, figure, isThisProject, scenario } from '../../scenario';
 import type { Population, Size } from '../../sizes';
 
 const SHARDS = 2;
+const serviceAccounts = { group: '', version: 'v1', resource: 'serviceaccounts', kind: 'ServiceAccount' };
 
 /** The population is each shard's. One start of a pod varies too much to go by, so ours has several deletions. */
 const deletePod = (contender: Contender, { deletions, ...each }: Population & { deletions: number }) =>
@@ -26,6 +27,9 @@ const deletePod = (contender: Contender, { deletions, ...each }: Population & { 
       await populate(rig.client, size, await shardsReady(rig, SHARDS));
     }
     await allShown(rig, size.objects);
+    // Until then kube-controller-manager keeps one of the cores busy, for a minute where namespaces are many.
+    const account = { namespace: teams(size.namespaces).at(-1), name: 'default' };
+    await eventually(() => rig.client.get(serviceAccounts, account), TIMEOUT_MS);
 
     const writesSince = await countWrites(rig.cluster);
     const times: number[] = [];
