@@ -160,7 +160,7 @@ export class SidecarSharding implements Sharding {
         else this.failure = `Cannot keep the shard map: ${messageOf(error)}`;
         warnOnError(this.context, 'a step failed')(error);
         this.options.onError(error);
-        this.steps.outdate();
+        this.steps.expire();
         await clock.sleep(TICK_MS, signal);
       }
       if (!hasWritten) await Promise.race([changed, clock.sleep(TICK_MS, signal)]);

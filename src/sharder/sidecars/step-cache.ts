@@ -24,6 +24,11 @@ export class StepCache {
     this.hasNews = true;
   };
 
+  /** For a step that has failed, and must not pass for done. */
+  expire(): void {
+    this.last &&= { ...this.last, at: -Infinity };
+  }
+
   /** @param inputs - all that has to be acted on at once when it changes */
   current(inputs: string): MapStep | undefined {
     const { last } = this;

@@ -32,10 +32,11 @@ export async function serveElection(exchange: Exchange, ref: ObjectRef, body: Bu
 }
 
 async function answerOf(exchange: Exchange, ref: ObjectRef, body: Buffer): Promise<ElectionAnswer> {
-  const { request, sidecar } = exchange;
+  const { request, reply, sidecar } = exchange;
   if (request.verb === 'get') {
     await sidecar.beforeElectionRead(timeoutMsOf(request.query));
-    return sidecar.readElection(ref);
+    // A process that has died meanwhile is no candidate.
+    return reply.closed.aborted ? 'NoLease' : sidecar.readElection(ref);
   }
   if (request.verb === 'delete') return sidecar.writeElection(ref, { spec: {} });
   const { resourceVersion, spec } = decode(exchange, body);

@@ -130,6 +130,18 @@ test('a receiver is evicted as soon as a budget allows, as its new namespaces ar
   expect(stage.clock.now() - stage.protectedUntil).toBeLessThan(1000);
 });
 
+test('the ring is never green while its map cannot be written', async () => {
+  const stage = await Stage.atRest();
+  const denial = new ApiError('REQUEST', 422, { message: 'a policy denied the request' });
+  stage.refuses = ({ method, resource }) => (method !== 'GET' && resource === 'configmaps' ? denial : undefined);
+  stage.stock.scale(3);
+  expect(await stage.untilReason('Converged', 'WriteFailed')).toContain('Cannot keep the shard map');
+  const reasons = new Set();
+  stage.store.listeners.add(() => reasons.add(stage.condition('Converged')!.reason));
+  await stage.pass(20_000);
+  expect([...reasons]).toEqual(['WriteFailed']);
+});
+
 test.each([404, 409])('an eviction that is answered with %i is named, and tried again', async (code) => {
   const stage = await Stage.atRest();
   const denial = new ApiError('REQUEST', code, { message: 'admission webhook "guard" denied the request' });
