@@ -134,6 +134,12 @@ async function work(round: number): Promise<void> {
   await allIssued();
 }
 
+async function workInNew(namespace: string): Promise<void> {
+  await createNamespaces(cluster, [namespace]);
+  await ask(namespace, 'first', { name: 'ca', kind: 'ClusterIssuer' });
+  await allIssued();
+}
+
 describeUnless(CERT_MANAGER_DIR ? undefined : 'CERT_MANAGER_DIR is not set', 'cert-manager', () => {
   const images = { [IMAGE]: [join(CERT_MANAGER_DIR, 'controller')] };
   const steps = () =>
@@ -147,6 +153,7 @@ describeUnless(CERT_MANAGER_DIR ? undefined : 'CERT_MANAGER_DIR is not set', 'ce
       tenants: TENANTS,
       populate,
       work,
+      workInNew,
 
       define(chart, sharded) {
         const helm = addHelmChart(chart);

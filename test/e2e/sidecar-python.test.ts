@@ -52,8 +52,8 @@ async function ownersOfSecrets(): Promise<string[]> {
   return all.map(({ metadata }) => `${metadata.namespace}/${metadata.ownerReferences![0].name}`);
 }
 
-async function work(round: number): Promise<void> {
-  for (const namespace of TENANTS) {
+async function work(round: number, namespaces = TENANTS): Promise<void> {
+  for (const namespace of namespaces) {
     await cluster.client.create(configMaps, {
       metadata: { namespace, name: `round-${round}`, labels: { [LABEL]: '' } },
     });
@@ -74,6 +74,7 @@ describeUnless(KUBERNETES_PYTHON ? undefined : 'KUBERNETES_PYTHON is not set', '
       tenants: TENANTS,
       populate: () => createNamespaces(cluster, TENANTS),
       work,
+      workInNew: (namespace) => createNamespaces(cluster, [namespace]).then(() => work(0, [namespace])),
 
       define(chart, sharded) {
         const deployment = addManifests(chart);

@@ -1,6 +1,6 @@
 import assert from 'node:assert/strict';
 import { eventually } from '../../../test/support/eventually';
-import { pods } from '../../../test/support/resources';
+import { pods, serviceAccounts } from '../../../test/support/resources';
 import { percentile } from '../../../test/support/statistics';
 import { countWrites } from '../../rig/meters';
 import { populate, teams } from '../../rig/populate';
@@ -10,7 +10,6 @@ import { type Contender, atMost, count, figure, isThisProject, scenario } from '
 import type { Population, Size } from '../../sizes';
 
 const SHARDS = 2;
-const serviceAccounts = { group: '', version: 'v1', resource: 'serviceaccounts', kind: 'ServiceAccount' };
 
 /** The population is each shard's. One start of a pod varies too much to go by, so ours has several deletions. */
 const deletePod = (contender: Contender, { deletions, ...each }: Population & { deletions: number }) =>

@@ -4,7 +4,7 @@ import { numbered } from '../../support/paas';
 import { pods } from '../../support/resources';
 import { auditOf } from '../../support/sidecar-stack';
 import { Tenants } from '../../support/tenants';
-import { sidecarSteps } from '../support/sidecar-steps';
+import { NEW_NAMESPACE, sidecarSteps } from '../support/sidecar-steps';
 import { cluster, onClusterWithSidecars } from '../support/suite';
 
 const NAMESPACES = numbered('tenant', 21);
@@ -29,6 +29,7 @@ onClusterWithSidecars(
       },
       // Up, up and down, so that changes of the ring meet both creates and deletes.
       work: (round) => scaleAll(PODS_IN_EACH + (round % 3)),
+      workInNew: (namespace) => tenants.createNamespace(namespace).then(() => tenants.scale(namespace, 'web', 1)),
       verify: async (writes) => expect(await tenants.discrepancies(writes)).toEqual([]),
     });
 
@@ -41,5 +42,5 @@ onClusterWithSidecars(
       });
     });
   },
-  clusterOptionsFor(NAMESPACES),
+  clusterOptionsFor([...NAMESPACES, NEW_NAMESPACE]),
 );

@@ -23,6 +23,9 @@ import {
 } from '../../support/sidecar-stack';
 import { SHARDER_NAMESPACE, leader, restart, scale } from '../../support/stack';
 import { cluster } from './suite';
+import { shownAsNew } from './witnesses';
+
+export const NEW_NAMESPACE = 'newcomer';
 
 export interface ControllerUnderTest extends StockController {
   readonly leaderElectionLease: ObjectRef;
@@ -32,6 +35,8 @@ export interface ControllerUnderTest extends StockController {
   populate(): Promise<void>;
   /** Asks for new work in every one, and waits until it is done. It may have to wait for a failover. */
   work(round: number): Promise<void>;
+  /** Creates one more namespace with work, and waits until that is done. */
+  workInNew(namespace: string): Promise<void>;
   /** Throws if the controller's writes so far did more than was asked for. */
   verify(writes: readonly Write[]): Promise<void> | void;
 }
@@ -75,6 +80,16 @@ export function sidecarSteps(controller: ControllerUnderTest): void {
       .map(({ name }) => name!);
   }
 
+  /** For a change without a fault, as a second client would hide from a sidecar that its controller has died. */
+  async function witnessedStep(...args: Parameters<typeof step>): Promise<string[]> {
+    let evicted: string[] = [];
+    const [main] = controller.resources;
+    // The first work gives every watch something to show before its pod can end.
+    const change = async () => (await work(), (evicted = await step(...args)));
+    expect(await shownAsNew(shards(), main, change)).toEqual([]);
+    return evicted;
+  }
+
   const isReplaced = (pod: LocalPod) => replaced(cluster, controller, placements[tenants[0]], pod);
   const spreadsOver = (count: number) => spreadOver(cluster, controller, tenants, count);
 
@@ -105,21 +120,23 @@ export function sidecarSteps(controller: ControllerUnderTest): void {
 
   test('3 → 5 restarts each donor once, and the new shards once a round', async () => {
     const donors = names();
-    const evicted = await step(5, () => scale(cluster, 5, deployment, namespace).then(() => spreadsOver(5)));
+    const evicted = await witnessedStep(5, () => scale(cluster, 5, deployment, namespace).then(() => spreadsOver(5)));
     const rounds = evicted.filter((name) => donors.includes(name)).length;
     expect(rounds).toBeGreaterThan(0);
     expect(evicted.length - rounds).toBeLessThanOrEqual(2 * rounds);
   });
 
   test('5 → 2 restarts each shard that stays at most once', async () => {
-    expect((await step(2, () => scale(cluster, 2, deployment, namespace))).length).toBeLessThanOrEqual(2);
+    expect((await witnessedStep(2, () => scale(cluster, 2, deployment, namespace))).length).toBeLessThanOrEqual(2);
   });
 
-  test('with no sharder, a deleted pod is replaced and a rolling update ends, and nothing moves', async () => {
+  test('with no sharder, a new namespace is served, a deleted pod is replaced and a rolling update ends, and nothing moves', async () => {
     const [placed, pod] = [placements, await busyPod()];
     const atWork = () => eventually(() => assertAtWork(cluster, controller, 2));
-    const evicted = await step(2, async () => {
-      await scale(cluster, 0, 'sharder', SHARDER_NAMESPACE);
+    const evicted = await witnessedStep(2, async () => {
+      const ends = cluster.pods(SHARDER_NAMESPACE).map(({ ended }) => ended);
+      await Promise.all([scale(cluster, 0, 'sharder', SHARDER_NAMESPACE), ...ends]);
+      await controller.workInNew(NEW_NAMESPACE);
       await deletePod(pod);
       await isReplaced(pod).then(atWork);
       const old = names();
