@@ -342,6 +342,17 @@ describe("the controller's own election", () => {
     });
   });
 
+  test('the real Lease is held without a gap while every request takes 1.5 s', async () => {
+    const pods = [await start({ name: 'a' }), await start({ name: 'b' })];
+    for (const { api } of pods) Object.defineProperty(api, 'held', { get: () => clock.sleep(1500) });
+    const refusals = new Set();
+    for (let step = 0; step < 1200; step++) {
+      await clock.advance(250);
+      refusals.add(pods[0].sidecar.refusalOf(WRITE)).add(pods[1].sidecar.refusalOf(WRITE));
+    }
+    expect([...refusals]).toEqual([undefined, 'NamespaceNotOwned']);
+  });
+
   test("without a Lease in the ring, it is any in the pod's namespace, and no real one is held", async () => {
     const { sidecar, uid } = await start({ spec: {} });
     const refs = [{ namespace: 'system', name: 'any' }, LEADER];

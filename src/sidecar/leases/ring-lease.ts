@@ -47,9 +47,12 @@ export class RingLease implements Runnable {
     const client = this.context.client.scoped({ signal, timeoutMs: this.timing.renewDeadlineMs / 3 });
     const warn = warnOnError(this.context, "a request for the controller's leader-election Lease failed");
     while (!signal.aborted) {
-      await this.renew(client).catch((error: unknown) => {
-        if (!isConflict(error) && !signal.aborted) warn(error);
-      });
+      await this.renew(client)
+        // After a conflict, another shard has mostly renewed it, which counts only once that has been read.
+        .catch((error: unknown) => (isConflict(error) ? this.renew(client) : Promise.reject(error as Error)))
+        .catch((error: unknown) => {
+          if (!isConflict(error) && !signal.aborted) warn(error);
+        });
       this.firstAttempt.abort();
       await clock.sleep((this.timing.retryMs * (1 + clock.random())) / 2, signal);
     }
@@ -83,7 +86,9 @@ export class RingLease implements Runnable {
       if (clock.now() - reading.since < (reading.durationSeconds ?? seconds) * 1000) return;
     } else if (isOurs && previous && previous.spec !== reading.spec) {
       this.renewedAt = Math.max(this.renewedAt, previous.currentAt);
-      if (this.isHeld() && leaseDurationSeconds >= seconds) return;
+      // If requests are slow, there may be no time for another try.
+      const isRecent = clock.now() - this.renewedAt < this.timing.renewDeadlineMs / 3;
+      if (isRecent && leaseDurationSeconds >= seconds) return;
     }
     await this.write(client, lease, isOurs ? Math.max(seconds, leaseDurationSeconds) : seconds);
   }
