@@ -41,7 +41,7 @@ const labelRing: Ring = {
   name: paas.RING,
   leaseOf: (name) => ({ namespace: SHARD_NAMESPACE, name }),
   placements: () => paas.converged(cluster, TEAMS),
-  // A reconcile takes 100 ms on average, and the next one is due so long after its end.
+  // A reconcile takes 100 ms, and the next one is due so long after its end.
   setWork: (namespace, times) =>
     paas.annotateApp(cluster, { namespace, name: 'web' }, { 'test/requeue-ms': `${Math.max(1, 7200 / times - 100)}` }),
   workOfLast: (ms) =>
@@ -94,7 +94,7 @@ onClusterWithSidecars(
       await deploy(cluster, {
         sharder: { replicas: 1 },
         ring: { weightBy: WeightBy.LOAD, namespaceSelector: { matchLabels: { tenant: 'true' } } },
-        env: { WORK_MS: 200 },
+        env: { FIXED_WORK_MS: 100 },
         extend(chart, { sharder }) {
           const own = new Chart(chart.node.root, 'controller', { namespace: controllerManager.namespace });
           own.addDependency(chart);
