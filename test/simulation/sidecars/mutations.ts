@@ -28,7 +28,7 @@ export const SIDECAR_MUTATIONS: readonly Mutation<Rule, Settings>[] = [
     breaks: 'One writer',
     edits: [[FENCE, "if (!facts.holdsLease) return 'NoLease';", '']],
     settings: withFaults(['sidecar cut off'], NO_ELECTION),
-    seed: 12,
+    seed: 34,
   },
   {
     without: "the fence around other shards' namespaces",
@@ -74,7 +74,7 @@ export const SIDECAR_MUTATIONS: readonly Mutation<Rule, Settings>[] = [
     breaks: 'One worker',
     edits: [['sharder/sidecars/writer.ts', 'claims.every(isClear)', 'true']],
     settings: withFaults(['pin', 'kubelet stalled'], { ...NO_ELECTION, faultsMs: 8000 }),
-    seed: 10,
+    seed: 16,
   },
   {
     without: "a Lease that outlasts the controller's own",
