@@ -54,3 +54,25 @@ test('three busy namespaces leave their shard in one round, and nothing comes ba
     expect(Math.max(...loads) / (loads.reduce((sum, load) => sum + load) / 3)).toBeLessThan(1.15);
   }
 });
+
+test('a scale-out relieves the busiest shard if one new shard can, in whichever order the donors give', () => {
+  for (let seed = 0; seed < 200; seed++) {
+    const random = new Random(seed);
+    const before = OLD.map(() => random.between(1, 6));
+    const owners = OLD.flatMap((shard, index) => Array(before[index]).fill(shard));
+    const units = bucketsOf(300, owners.length, (bucket) => ({
+      shard: owners[bucket] ?? OLD[bucket % 3],
+      weight: Number(bucket < owners.length),
+    }));
+    for (const donor of OLD.map((_, index) => OLD[(index + seed) % 3])) {
+      const { moves } = targetsOf({ units, shards, pools: [], hash: undefined });
+      for (const [unit, { to }] of moves) if (unit.shard === donor) Object.assign(unit, { shard: to });
+    }
+    const loads = shards.map(({ name }) => units.filter(({ shard, weight }) => shard === name && weight > 0).length);
+    const above = (most: number) => before.reduce((sum, load) => sum + Math.max(0, load - most), 0);
+    const best = [1, 2, 3, 4, 5, 6].find((most) => above(most) <= most);
+    // Whole namespaces do not always divide well, so it may end one above the best.
+    const allowed = Math.min(best! + 1, Math.max(best!, Math.max(...before) - 1));
+    expect([before, Math.max(...loads) <= allowed]).toEqual([before, true]);
+  }
+});

@@ -79,20 +79,22 @@ export function rebalanced(units: readonly Unit[], ready: readonly string[]): Ma
   const mean = loadOf(tallies) / ready.length;
   const busy = new Set<string | undefined>(tallies.filter(({ load }) => load > mean).map(({ shard }) => shard));
   const fresh = short.filter(({ load, buckets }) => load < mean || buckets < STILL_NEW * share);
-  const mayTake = (to: string) => fresh.length === 0 || fresh.some(({ shard }) => shard === to);
+  const takers = (fresh.length > 0 ? fresh : tallies).map(({ shard }) => shard);
+  // The others are left out, or a busy shard's excess would be planned for them, and stay where it is.
+  const involved = ready.filter((shard) => busy.has(shard) || takers.includes(shard));
 
-  const weighed = units.filter(({ weight }) => weight > 0);
+  const weighed = units.filter(({ weight, shard = '' }) => weight > 0 && involved.includes(shard));
   const items = weighed.map(({ shard, weight, pin }, index) => ({
     name: `${index}`,
     shard,
     weight,
     pin: busy.has(shard) ? pin : shard,
   }));
-  const { handovers } = place(items, { ready, healthOf: () => 'ready' });
+  const { handovers } = place(items, { ready: involved, healthOf: () => 'ready' });
   const placed = new Map<Unit, string>();
   for (const [index, unit] of weighed.entries()) {
     const to = handovers.get(`${index}`);
-    if (to !== undefined && mayTake(to)) placed.set(unit, to);
+    if (to !== undefined && takers.includes(to)) placed.set(unit, to);
   }
 
   for (const giver of tallies.filter(({ buckets }) => buckets > share)) {
