@@ -69,8 +69,8 @@ async function main(): Promise<void> {
   context.log.info({}, 'stopped');
 }
 
-// By default V8 lets garbage grow to several times the live heap. NODE_OPTIONS does not take this flag.
-setFlagsFromString('--heap-growing-percent=30');
+// By default V8 lets garbage grow to several times the live heap. NODE_OPTIONS does not take these flags.
+setFlagsFromString('--heap-growing-percent=30 --optimize-for-size');
 
 process.on('uncaughtException', (error) => {
   jsonLogger().error({ stack: error.stack }, 'the sidecar crashed');

@@ -72,15 +72,15 @@ export class Sweeper implements Runnable {
   }
 
   /** Once, in a moment, unless a sweep is running now. */
-  sweepSoon(): void {
+  sweepSoon(pauseMs = FIRST_PAUSE_MS): void {
     if (this.queue.isRunning(ALL)) return;
-    this.queue.addAfter(ALL, Math.max(FIRST_PAUSE_MS, this.restUntil - this.context.clock.now()));
+    this.queue.addAfter(ALL, Math.max(pauseMs, this.restUntil - this.context.clock.now()));
   }
 
   /** In a moment, and then ever more rarely. */
-  sweepRepeatedly(): void {
-    this.pauseMs = FIRST_PAUSE_MS;
-    this.sweepSoon();
+  sweepRepeatedly(pauseMs = FIRST_PAUSE_MS): void {
+    this.pauseMs = pauseMs;
+    this.sweepSoon(pauseMs);
   }
 
   /** Resolves with the time until the next one. */

@@ -6,6 +6,7 @@ import { EMPTY_MAP, type ShardMap } from '../../api/shares/map';
 import { namespaceOfRecord } from '../../api/shares/records';
 import { isConflict, messageOf } from '../../kube/errors';
 import { DURATIONS_UNTIL_FREE, LeaseAges } from '../../kube/lease-ages';
+import type { ObjectMeta } from '../../kube/resource';
 import { DEFAULT_LEASE_MS } from '../../membership/lease-state';
 import { type Loads, loadsOf } from '../../placement/loads';
 import { blockedDrainsOf, poolStatesOf } from '../../placement/pool-states';
@@ -38,6 +39,8 @@ import { RingWriter, type StoredMap, haveDonorsGone, isClaim } from './writer';
 const TICK_MS = 250;
 /** Longer than a step and its rest take. */
 const LONGEST_GAP_MS = 5000;
+/** A count lists every main object, and a new namespace's weight moves nothing for a minute. */
+const COUNT_NEW_AFTER_MS = 20_000;
 
 /** Shards one sidecar ring: gathers what is known, asks `nextStep` and `evictionsOf`, and writes what they say. */
 export class SidecarSharding implements Sharding {
@@ -67,7 +70,6 @@ export class SidecarSharding implements Sharding {
     const { clock, client } = context;
     const { ring, namespaces, events, hash, onError } = options;
     this.steps = new StepCache(clock);
-    const onNews = this.steps.outdate;
     const main = ring.resources.filter((resource) => resource.main);
     this.sources = new Sources(context, ring.name, members, onError);
     this.writer = new RingWriter(context, ring, members.namespace);
@@ -75,11 +77,11 @@ export class SidecarSharding implements Sharding {
     this.evictor = new Evictor(context, options);
     this.originals = new Originals(context, ring.name, ring.spec.sidecar ?? {});
     this.locator = new Locator(ring, hash, EMPTY_MAP, this.sources);
-    this.covered = new CoveredNamespaces(clock, ring, namespaces, onNews, (namespace) =>
-      this.locator.locate(namespace),
-    );
+    const locate = (namespace: ObjectMeta) => this.locator.locate(namespace);
+    this.covered = new CoveredNamespaces(clock, ring, namespaces, (name) => this.onNamespace(name), locate);
     this.counts = new ObjectCounts(client, main, this.covered);
-    this.load = new MeasuredLoad(clock, { ring, events, reporters: () => this.reporters() }, this.covered, onNews);
+    const reporters = () => this.reporters();
+    this.load = new MeasuredLoad(clock, { ring, events, reporters }, this.covered, this.steps.outdate);
     this.sweeper = new Sweeper(context, { resources: main, sweep: (some) => this.sweep(some), onError });
   }
 
@@ -87,11 +89,11 @@ export class SidecarSharding implements Sharding {
     const { namespaces } = this.options;
     this.syncAll();
     return runAll(signal, [
-      listen(namespaces.events, 'change', (name) => {
+      listen(namespaces.events, 'change', (name, _, previous) => {
         const wasCovered = this.covered.all.has(name);
         this.covered.sync(name);
-        this.steps.outdate();
-        if (!wasCovered && this.covered.all.has(name)) this.sweeper.sweepRepeatedly();
+        if (previous) this.steps.outdate();
+        if (!wasCovered && this.covered.all.has(name)) this.sweeper.sweepRepeatedly(COUNT_NEW_AFTER_MS);
       }),
       listen(this.sources.records.events, 'change', (_, now, before) => {
         this.covered.sync(namespaceOfRecord((now ?? before)?.metadata.name ?? ''));
@@ -142,6 +144,12 @@ export class SidecarSharding implements Sharding {
   loads(): Loads | undefined {
     const fleet = this.fleet();
     return this.covered.hasCounts ? loadsOf([...this.covered.all.values()], fleet.live, fleet) : undefined;
+  }
+
+  /** A new namespace is in some share already, so without a weight or a pin it can wait for the next regular step. */
+  private onNamespace(name: string): void {
+    const { weight, pin } = this.covered.all.get(name) ?? {};
+    if ((weight ?? pin) !== undefined) this.steps.outdate();
   }
 
   private async keepStepping(signal: AbortSignal): Promise<void> {

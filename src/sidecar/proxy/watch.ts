@@ -36,7 +36,12 @@ export async function serveWatch(exchange: Exchange, relists: Relists): Promise<
     if (since.aborted) stop();
     for await (const events of eventsOf(unpackedBody(response), codec)) {
       if (!(await decide(exchange, events)) || since.aborted) break;
-      const shown = filter(exchange, events);
+      const shown = events.filter((event) => isShown(exchange, event));
+      const [first] = shown;
+      // Before the bookkeeping, which the controller need not wait for.
+      const written = first && reply.write(shown[1] ? Buffer.concat(shown.map(({ bytes }) => bytes)) : first.bytes);
+      countObjects(exchange, 'hidden', events.length - shown.length);
+      countObjects(exchange, 'shown', shown.filter(({ namespace }) => namespace).length);
       for (const { type, namespace, resourceVersion } of shown) {
         // A streaming list ends with a bookmark. What it shows before that is no work, and no client resumes from there.
         if (type === 'BOOKMARK') isListing = false;
@@ -44,8 +49,7 @@ export async function serveWatch(exchange: Exchange, relists: Relists): Promise<
         relists.onSent(resourceVersion, since);
         if (namespace) sidecar.countWork(namespace);
       }
-      const [first] = shown;
-      if (first) await reply.write(shown.length === 1 ? first.bytes : Buffer.concat(shown.map(({ bytes }) => bytes)));
+      await written;
       const narrower = await narrowing.after(events, events.length - shown.length);
       if (narrower) return narrower;
     }
@@ -79,17 +83,8 @@ async function decide({ context, view, request }: Exchange, events: readonly Wir
   }
 }
 
-function filter(exchange: Exchange, events: readonly WireEvent[]): WireEvent[] {
-  const { view, request } = exchange;
-  const resource = resourceId(request);
-  const shown = events.filter(
-    ({ type, namespace, resourceVersion }) =>
-      !namespace || view.shows(resource, namespace, type === 'DELETED' ? undefined : resourceVersion),
-  );
-  countObjects(exchange, 'hidden', events.length - shown.length);
-  countObjects(exchange, 'shown', shown.filter(({ namespace }) => namespace).length);
-  return shown;
-}
+const isShown = ({ view, request }: Exchange, { type, namespace, resourceVersion }: WireEvent): boolean =>
+  !namespace || view.shows(resourceId(request), namespace, type === 'DELETED' ? undefined : resourceVersion);
 
 /** As an event, because kube-rs lists again only for that, and not for a status code. */
 function endWith({ reply }: Exchange, codec: Codec | undefined, error: unknown): void {
