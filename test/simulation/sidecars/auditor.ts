@@ -18,6 +18,9 @@ export type Rule =
   | 'An ordinary life'
   | 'Hands off'
   | 'No single point'
+  | 'No tenant stalls another'
+  /** A release that does not work replaces no more pods than the strategy lets go at once. */
+  | 'A bad release stops'
   /** Only a pod with an old view or without a shard is evicted, and no more rounds begin than something has called for. */
   | 'Bounded evictions'
   /** The ring is not green for long while a namespace is unserved. */
@@ -30,6 +33,8 @@ export type Rule =
 const NOTICE_MS = 30_000;
 /** What a fault can lead to takes this long: a Lease runs out, or a client backs off. */
 const AFTERMATH_MS = 65_000;
+/** Each move restarts two shards, so one tenant's labels may not cost more than one in this time. */
+const BETWEEN_MOVES_MS = 25_000;
 
 /** Judges by what is stored and by what the controllers have and do. It knows nothing of the sharder's insides. */
 export class Auditor {
@@ -42,6 +47,8 @@ export class Auditor {
   private readonly holders = new Map<string, string | undefined>();
   /** The pods whose view has at some time not been their shard's share, or that have lost their shard. */
   private readonly dispensable = new Set<string>();
+  /** By namespace, when its labels last began a round, and under which leader. */
+  private readonly relabelled = new Map<string, { at: number; leader: unknown }>();
   private roundsLeft = 0;
   private leaderDisturbedUntil = 0;
   private podsDisturbedUntil = 0;
@@ -90,6 +97,7 @@ export class Auditor {
     if (reason !== 'Unserved' && Object.keys(donors).length > Math.max(1, world.shards.length / 4))
       this.report('Bounded evictions', `a round has the donors ${Object.keys(donors)}`);
     if (receivers.some((name) => name in donors)) this.report('Bounded evictions', 'a shard both gains and loses');
+    for (const namespace of Object.keys(map.round.records)) this.onRelabelling(namespace);
     if (!before) return;
     if (--this.roundsLeft < 0) this.report('Bounded evictions', `nothing has called for this round for ${reason}`);
   }
@@ -173,6 +181,15 @@ export class Auditor {
     const [namespace] = isGreen && !isExcused ? unserved(world) : [];
     if (namespace === undefined) this.wasTruthfulAt = now;
     else if (now - this.wasTruthfulAt > NOTICE_MS) this.report('Green means served', `nobody serves ${namespace}`);
+  }
+
+  private onRelabelling(namespace: string): void {
+    const { clock, leader } = this.world;
+    const [now, last] = [clock.now(), this.relabelled.get(namespace)];
+    const isRemembered = last && last.leader === leader && last.at > this.leaderDisturbedUntil;
+    if (isRemembered && now - last.at < BETWEEN_MOVES_MS)
+      this.report('No tenant stalls another', `the labels of ${namespace} restart shards twice in ${now - last.at} ms`);
+    this.relabelled.set(namespace, { at: now, leader });
   }
 
   private get arePodsDisturbed(): boolean {

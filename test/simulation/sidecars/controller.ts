@@ -79,6 +79,7 @@ export class Controller {
   }
 
   private startInformers(): void {
+    if (this.pod.release.isIdle) return;
     for (const informer of this.informers) void informer.run();
   }
 

@@ -129,6 +129,12 @@ export const CHANGES: Record<string, Fault> = {
     world.label(someNamespace(world), { [GROUP_LABEL]: world.random.pick(['red', 'blue']) }),
   ),
 
+  'restless tenant': costing(4, (world) => {
+    const name = someNamespace(world);
+    for (let turn = 0; turn < 8; turn++)
+      world.later(5000 * turn, () => world.label(name, { [GROUP_LABEL]: `team-${turn}` }));
+  }),
+
   cordon: costing(1 + REBALANCING, (world) => {
     const { random } = world;
     const shard = random.pick(world.shards);

@@ -9,6 +9,7 @@ const FENCE = 'sidecar/fence.ts';
 const READINESS = 'sidecar/readiness.ts';
 const SIDECAR = 'sidecar/sidecar.ts';
 const VIEW = 'sidecar/view/view.ts';
+const STEP = 'sharder/sidecars/step.ts';
 const EVICTIONS = 'sharder/sidecars/evictions.ts';
 
 /** A short run, in which nothing is left to chance but when the faults strike, and for how long. */
@@ -20,6 +21,8 @@ const withFaults = (faults: string[], settings: Partial<Settings> = {}): Setting
 });
 const NO_ELECTION = { election: 'none' } as const;
 const IMPATIENT = { ...NO_ELECTION, rejoinMs: 1000 };
+/** One fault strikes, once the ring is at work. */
+const ONCE = { calmMs: 20_000, faultsMs: 1 };
 const SOON_AT_REST = { recoveryMs: 30_000 };
 
 export const SIDECAR_MUTATIONS: readonly Mutation<Rule, Settings>[] = [
@@ -203,6 +206,37 @@ export const SIDECAR_MUTATIONS: readonly Mutation<Rule, Settings>[] = [
     breaks: 'Bounded evictions',
     edits: [['sharder/sidecars/rounds.ts', 'donors.size < most && ', '']],
     settings: withFaults(['scale-out']),
+    seed: 0,
+  },
+  {
+    without: "the pause between one namespace's moves",
+    breaks: 'No tenant stalls another',
+    edits: [[STEP, 'pauses.isOver(key, now))', 'key)']],
+    settings: withFaults(['restless tenant'], { ...NO_ELECTION, ...ONCE, hasGroups: true }),
+    seed: 0,
+  },
+  {
+    without: "a follower's wait for the pods before it to work",
+    breaks: 'A bad release stops',
+    edits: [[CLAIM, ' && hasReleaseWorked(others, us)', '']],
+    settings: withFaults(['a release that leads and does nothing'], ONCE),
+    seed: 0,
+  },
+  {
+    without: 'the calling off of a round whose eviction is refused',
+    breaks: 'Bounded evictions',
+    edits: [[STEP, 'if (!isRefused) return', 'if (true) return']],
+    settings: withFaults(['a drain is taken back while a budget blocks it'], ONCE),
+    seed: 0,
+  },
+  {
+    without: "the wait for the pods below a StatefulSet's",
+    breaks: 'Bounded evictions',
+    edits: [['sharder/sidecars/shards.ts', '!member?.isOrdered ||', 'true ||']],
+    settings: withFaults(["a drain of a StatefulSet's pod above one that is not ready"], {
+      ...ONCE,
+      strategy: 'Ordered',
+    }),
     seed: 0,
   },
   {

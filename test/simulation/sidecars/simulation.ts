@@ -3,12 +3,13 @@ import { Random } from '../../support/random';
 import type { Rule } from './auditor';
 import { CHANGES, FAULTS, REBALANCING, TRAFFIC } from './faults';
 import { undoneWork, unrest } from './rest';
+import { TRIALS } from './trials';
 import { DEFAULT_SETTINGS, type Settings, SidecarWorld } from './world';
 
 /** A ring that looks at rest has to stay so for this long. */
 const REST_MS = 8000;
 const MOST_FAULTS_AT_REQUESTS = 6;
-const EVERYTHING = { ...TRAFFIC, ...CHANGES, ...FAULTS };
+const EVERYTHING = { ...TRAFFIC, ...CHANGES, ...FAULTS, ...TRIALS };
 
 /** One run: a sidecar ring starts, is changed and suffers faults for a while, and must then come to rest. */
 export async function simulateSidecars(

@@ -12,6 +12,8 @@ export interface Release {
   readonly isOriginal?: boolean;
   /** When its controller exits, if it is broken. */
   readonly exits?: 'after one request' | 'once it works';
+  /** Its controller leads, and watches nothing. */
+  readonly isIdle?: boolean;
   /** From the start of the controller's container to its first request. */
   readonly bootMs?: number;
 }
