@@ -208,6 +208,7 @@ spec:
                     - name
                   x-kubernetes-list-type: map
                 resources:
+                  default: []
                   description: One entry for each reconciler of the controller.
                   items:
                     properties:
@@ -328,7 +329,7 @@ spec:
                       description: The controller does nothing until it leads, so a second replica can stand by. leaderElectionLease implies it.
                       type: boolean
                     leaderElectionLease:
-                      description: The controller's own leader-election Lease. The shards hold it together, and wait for any other holder.
+                      description: "The controller's leader-election Lease. Absent: the sidecars learn it from the controller's requests."
                       properties:
                         name:
                           maxLength: 253
@@ -354,6 +355,29 @@ spec:
                       maxItems: 64
                       type: array
                       x-kubernetes-list-type: set
+                    sharedWrites:
+                      description: The resources that every shard may write, and sees, in one namespace.
+                      items:
+                        properties:
+                          group:
+                            maxLength: 253
+                            pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*)?$
+                            type: string
+                          namespace:
+                            maxLength: 63
+                            pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                            type: string
+                          resource:
+                            maxLength: 63
+                            pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                            type: string
+                        required:
+                          - group
+                          - resource
+                          - namespace
+                        type: object
+                      maxItems: 256
+                      type: array
                   type: object
               required:
                 - resources

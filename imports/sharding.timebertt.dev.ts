@@ -451,7 +451,7 @@ export interface ControllerRingSpecSidecar {
   readonly electsLeader?: boolean;
 
   /**
-   * The controller's own leader-election Lease. The shards hold it together, and wait for any other holder.
+   * The controller's leader-election Lease. Absent: the sidecars learn it from the controller's requests.
    *
    * @schema ControllerRingSpecSidecar#leaderElectionLease
    */
@@ -470,6 +470,13 @@ export interface ControllerRingSpecSidecar {
    * @schema ControllerRingSpecSidecar#sharedNamespaces
    */
   readonly sharedNamespaces?: string[];
+
+  /**
+   * The resources that every shard may write, and sees, in one namespace.
+   *
+   * @schema ControllerRingSpecSidecar#sharedWrites
+   */
+  readonly sharedWrites?: ControllerRingSpecSidecarSharedWrites[];
 }
 
 /**
@@ -485,6 +492,7 @@ export function toJson_ControllerRingSpecSidecar(obj: ControllerRingSpecSidecar 
     'leaderElectionLease': toJson_ControllerRingSpecSidecarLeaderElectionLease(obj.leaderElectionLease),
     'observe': obj.observe,
     'sharedNamespaces': obj.sharedNamespaces?.map(y => y),
+    'sharedWrites': obj.sharedWrites?.map(y => toJson_ControllerRingSpecSidecarSharedWrites(y)),
   };
   // filter undefined values
   return Object.entries(result).reduce((r, i) => (i[1] === undefined) ? r : ({ ...r, [i[0]]: i[1] }), {});
@@ -701,7 +709,7 @@ export function toJson_ControllerRingSpecSidecarClusterScopedWrites(obj: Control
 /* eslint-enable max-len, @stylistic/max-len, quote-props, @stylistic/quote-props */
 
 /**
- * The controller's own leader-election Lease. The shards hold it together, and wait for any other holder.
+ * The controller's leader-election Lease. Absent: the sidecars learn it from the controller's requests.
  *
  * @schema ControllerRingSpecSidecarLeaderElectionLease
  */
@@ -726,6 +734,42 @@ export function toJson_ControllerRingSpecSidecarLeaderElectionLease(obj: Control
   const result = {
     'name': obj.name,
     'namespace': obj.namespace,
+  };
+  // filter undefined values
+  return Object.entries(result).reduce((r, i) => (i[1] === undefined) ? r : ({ ...r, [i[0]]: i[1] }), {});
+}
+/* eslint-enable max-len, @stylistic/max-len, quote-props, @stylistic/quote-props */
+
+/**
+ * @schema ControllerRingSpecSidecarSharedWrites
+ */
+export interface ControllerRingSpecSidecarSharedWrites {
+  /**
+   * @schema ControllerRingSpecSidecarSharedWrites#group
+   */
+  readonly group: string;
+
+  /**
+   * @schema ControllerRingSpecSidecarSharedWrites#namespace
+   */
+  readonly namespace: string;
+
+  /**
+   * @schema ControllerRingSpecSidecarSharedWrites#resource
+   */
+  readonly resource: string;
+}
+
+/**
+ * Converts an object of type 'ControllerRingSpecSidecarSharedWrites' to JSON representation.
+ */
+/* eslint-disable max-len, @stylistic/max-len, quote-props, @stylistic/quote-props */
+export function toJson_ControllerRingSpecSidecarSharedWrites(obj: ControllerRingSpecSidecarSharedWrites | undefined): Record<string, any> | undefined {
+  if (obj === undefined) { return undefined; }
+  const result = {
+    'group': obj.group,
+    'namespace': obj.namespace,
+    'resource': obj.resource,
   };
   // filter undefined values
   return Object.entries(result).reduce((r, i) => (i[1] === undefined) ? r : ({ ...r, [i[0]]: i[1] }), {});

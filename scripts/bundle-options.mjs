@@ -10,7 +10,7 @@ export const BUNDLE_OPTIONS = {
   lineLimit: 200,
   legalComments: 'eof',
   // Dependencies use these only if they happen to be installed, which must not decide the bundle's bytes.
-  external: ['encoding', 'supports-color'],
+  external: ['encoding', 'supports-color', 'bufferutil', 'utf-8-validate'],
   // Only client-node's own transport needs it, which we never call. Loading it costs memory and a warning.
   alias: { 'node-fetch': 'data:text/javascript,module.exports={}' },
   absWorkingDir: join(import.meta.dirname, '..'),

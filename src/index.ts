@@ -37,5 +37,5 @@ export {
   type IssuerRef,
   WebhookCertificate,
 } from './constructs/sharder/webhook-certificate';
-export type { LeaseRef, SidecarOptions, SidecarPodOptions } from './constructs/sidecar/props';
+export type { LeaseRef, SharedWrite, SidecarOptions, SidecarPodOptions } from './constructs/sidecar/props';
 export type { WorkloadProps } from './constructs/workload/props';

@@ -30,6 +30,8 @@ jobs:
       - uses: mamba-org/setup-micromamba@v2
       # The local cluster gives pods their in-cluster paths in user namespaces, which Ubuntu restricts.
       - run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
+      # They share the machine's network, and a sidecar listens on port 443.
+      - run: sudo sysctl net.ipv4.ip_unprivileged_port_start=443
       - run: .ci/run
         env:
           KUBERNETES_VERSION: ${{ matrix.kubernetes }}

@@ -16,10 +16,10 @@ const BACKDATE_MS = 3_600_000;
 
 /**
  * A serving certificate with a CA of its own. The CA's key is thrown away, so nothing else can ever be signed by it.
- * @param host - a DNS name or an IP address
+ * @param hosts - DNS names or IP addresses
  */
 export async function issueCertificate(
-  host: string,
+  hosts: readonly string[],
   validitySeconds: number,
   date: Date,
   subject = 'sharder',
@@ -52,7 +52,7 @@ export async function issueCertificate(
     extensions: [
       new x509.KeyUsagesExtension(x509.KeyUsageFlags.digitalSignature, true),
       new x509.ExtendedKeyUsageExtension([x509.ExtendedKeyUsage.serverAuth]),
-      new x509.SubjectAlternativeNameExtension([{ type: isIP(host) ? 'ip' : 'dns', value: host }]),
+      new x509.SubjectAlternativeNameExtension(hosts.map((value) => ({ type: isIP(value) ? 'ip' : 'dns', value }))),
       await x509.AuthorityKeyIdentifierExtension.create(caKeys.publicKey),
     ],
   });

@@ -8,8 +8,10 @@ export type Write = Pick<ResourceRequest, 'verb' | 'group' | 'resource' | 'names
 
 export interface FenceFacts {
   readonly holdsLease: boolean;
-  /** The controller's real leader-election Lease is the ring's, or the ring names none. */
+  /** No unsharded replica has one of the controller's election Leases. */
   readonly ringLeads: boolean;
+  /** The ring says that the controller elects a leader, and this pod's has never led. */
+  readonly hasYetToLead: boolean;
   readonly owns: (namespace: string) => boolean;
 }
 
@@ -29,15 +31,23 @@ export function isFenced(request: ResourceRequest): boolean {
 }
 
 export function refusalOf(write: Write, spec: SidecarSpec, facts: FenceFacts): RefusalReason | undefined {
+  const isAllowed = isEveryShards(write, spec);
+  // As any second replica, it may have a certificate or a CRD to write before it asks to lead.
+  if (isAllowed && facts.hasYetToLead) return undefined;
   if (!facts.holdsLease) return 'NoLease';
   if (!facts.ringLeads) return 'NotLeading';
-  if (write.namespace === undefined) {
-    const isListed = spec.clusterScopedWrites?.some(
-      ({ group, resource }) => [ANY, write.group].includes(group) && [ANY, write.resource].includes(resource),
-    );
-    return isListed ? undefined : 'ClusterScoped';
-  }
+  if (isAllowed) return undefined;
+  if (write.namespace === undefined) return 'ClusterScoped';
   return spec.crossNamespaceWrites || facts.owns(write.namespace) ? undefined : 'NamespaceNotOwned';
+}
+
+function isEveryShards(write: Write, { clusterScopedWrites = [], sharedWrites = [] }: SidecarSpec): boolean {
+  const listed = write.namespace
+    ? sharedWrites.filter((one) => one.namespace === write.namespace)
+    : clusterScopedWrites;
+  return listed.some(
+    ({ group, resource }) => [ANY, write.group].includes(group) && [ANY, write.resource].includes(resource),
+  );
 }
 
 /** Such as "create pods in shop". */
@@ -47,6 +57,6 @@ export const describeWrite = (write: Write): string =>
 export const EXPLANATIONS: Readonly<Record<RefusalReason, string>> = {
   NoLease: 'this pod does not hold its shard',
   NotLeading: "the ring does not hold the controller's leader-election Lease",
-  NamespaceNotOwned: "the namespace is not this shard's",
+  NamespaceNotOwned: "the namespace is not this shard's, and the resource not in the ring's sidecar.sharedWrites",
   ClusterScoped: "the resource is cluster-scoped, and not in the ring's sidecar.clusterScopedWrites",
 };

@@ -8,6 +8,8 @@ const STAYS_UP_MS = 2000;
 const LONGEST_STAY_MS = 300_000;
 /** As the kubelet forgets them. */
 const FORGET_CRASHES_MS = 600_000;
+/** A controller that is not ready and has made no request after this time is not merely starting. */
+const FIRST_CALL_MS = 30_000;
 const CRASHES_IN_A_LOOP = 2;
 /** Within this, a candidate asks to lead again, and a client watches or lists again. */
 const LONGEST_SILENCE_MS = 90_000;
@@ -15,10 +17,12 @@ const LONGEST_SILENCE_MS = 90_000;
 const EXCUSED_MS = 60_000;
 
 export interface ElectionFacts {
-  /** The ring declares that the controller elects a leader. */
+  /** The ring declares that the controller elects a leader, or its requests have shown it. */
   readonly elects: boolean;
-  /** The duration of its leader-election Lease, if it holds one. */
+  /** The duration of its leader-election Lease, if it has taken one and not released it. */
   readonly leadsForSeconds: number | undefined;
+  /** It has not renewed that in time. */
+  readonly hasLapsed: boolean;
   readonly mayLead: boolean;
 }
 
@@ -33,6 +37,7 @@ export class ControllerHealth {
   private excusedUntil = -Infinity;
   private openWatches = 0;
   private readAt = -Infinity;
+  private hasCalled = false;
   private hasAskedToLead = false;
   /** Counted in steps, and not read from the clock, so that a sidecar that was itself frozen blames nobody. */
   private silentMs = 0;
@@ -63,8 +68,13 @@ export class ControllerHealth {
     this.container = { isReady: ready, ends: Math.max(ends, this.container.ends) };
   }
 
+  onRequest(): void {
+    this.hasCalled = true;
+  }
+
   /** For a list or a watch of a main resource. Call what it returns when that ends. */
   onRead(): () => void {
+    this.onRequest();
     this.openWatches++;
     return () => {
       this.openWatches--;
@@ -73,6 +83,7 @@ export class ControllerHealth {
   }
 
   onElectionRequest(): void {
+    this.onRequest();
     this.hasAskedToLead = true;
     this.silentMs = 0;
   }
@@ -98,14 +109,16 @@ export class ControllerHealth {
     else this.state = hasStayed ? state : 'Starting';
   }
 
-  private stateNow(ms: number, { elects, leadsForSeconds, mayLead }: ElectionFacts): ControllerState {
+  private stateNow(ms: number, { elects, leadsForSeconds, hasLapsed, mayLead }: ElectionFacts): ControllerState {
+    const now = this.clock.now();
     const leads = leadsForSeconds !== undefined;
     const isExpected = mayLead && this.isConnected && (leads || (elects && this.hasAskedToLead));
     this.silentMs = isExpected ? this.silentMs + ms : 0;
     if (this.silentMs > (leads ? leadsForSeconds * 1000 : LONGEST_SILENCE_MS)) return 'Unresponsive';
-    if (!this.container.isReady) return 'Starting';
-    if (elects && !(leads && mayLead)) return this.hasAskedToLead ? 'StandingBy' : 'NotElecting';
-    const isWatching = this.openWatches > 0 || this.clock.now() - this.readAt < LONGEST_SILENCE_MS;
+    if (!this.container.isReady && (this.hasCalled || now - this.upSince < FIRST_CALL_MS)) return 'Starting';
+    if (!this.hasCalled) return 'NotCalling';
+    if (elects && !(leads && mayLead && !hasLapsed)) return this.hasAskedToLead ? 'StandingBy' : 'NotElecting';
+    const isWatching = this.openWatches > 0 || now - this.readAt < LONGEST_SILENCE_MS;
     return isWatching ? 'AtWork' : 'NotWatching';
   }
 }

@@ -1,4 +1,5 @@
 import { setFlagsFromString } from 'node:v8';
+import { API_SERVER_NAMES } from '../api/config/sidecar';
 import { SIDECAR_METRICS } from '../api/metrics';
 import { KubeClient } from '../kube/client';
 import { Connections } from '../kube/connections';
@@ -37,7 +38,7 @@ async function main(): Promise<void> {
     metrics: createMetrics(SIDECAR_METRICS),
   };
   const { ca, ...certificate } = await podCertificate(() =>
-    issueCertificate(settings.address, CERTIFICATE_SECONDS, systemClock.date(), USER_AGENT),
+    issueCertificate([settings.address, ...API_SERVER_NAMES], CERTIFICATE_SECONDS, systemClock.date(), USER_AGENT),
   );
   writeControllerAccount(settings, ca);
 

@@ -9,11 +9,13 @@ import type { ResourceRequest } from './request';
 
 /** The sidecar in observe mode. It has no shard, and publishes its recording on a Lease that is named after the pod. */
 export class Observer implements Runnable {
-  private readonly recording = new Recording();
+  private readonly recording: Recording;
   private readonly firstRequest = new AbortController();
   private held: HeldLease | undefined;
 
-  constructor(private readonly context: Context) {}
+  constructor(private readonly context: Context) {
+    this.recording = new Recording(context.settings.podName);
+  }
 
   get isReady(): boolean {
     return this.held?.isHeld() === true;

@@ -8,29 +8,46 @@ import { type ResourceRequest, namespaceOf } from './request';
 const LONGEST_NAME = 253;
 const LONGEST_REPORT = 100_000;
 
-/** Records what a controller lists, watches and writes, for `shardctl suggest`. */
+/** An acquisition and two renewals. */
+const WRITES_OF_AN_ELECTION = 3;
+
+/** Records what a controller lists, watches and writes, for the ring's conditions and for `shardctl suggest`. */
 export class Recording {
   private readonly reads = new Map<string, ObservedAccess>();
   private readonly writes = new Map<string, ObservedAccess>();
-  private readonly leases = new Map<string, Observed['leases'][number]>();
+  /** Those that it read before it wrote any. A candidate looks first, and a heartbeat has its pod's name. */
+  private readonly leases = new Map<string, Observed['leases'][number] & { writes: number }>();
+  private hasWrittenLease = false;
   private truncated = false;
   private size = 0;
+
+  constructor(private readonly podName: string) {}
 
   record(request: ResourceRequest): void {
     const { verb, group, resource, name } = request;
     const namespace = namespaceOf(request);
-    if ([group, resource, namespace].some((text = '') => text.length > LONGEST_NAME)) return;
+    if ([group, resource, namespace, name].some((text = '') => text.length > LONGEST_NAME)) return;
     if (verb === 'list' || verb === 'watch') this.recordAccess(this.reads, request, namespace);
-    else if (!isFenced(request)) return;
-    else if (resourceId(request) !== resourceId(leases)) this.recordAccess(this.writes, request, namespace);
-    else if (namespace && name && name.length <= LONGEST_NAME && verb !== 'delete') {
-      this.entry(this.leases, keyOf({ namespace, name }), { namespace, name });
-    }
+    else if (resourceId(request) === resourceId(leases)) this.recordLease(request);
+    else if (isFenced(request)) this.recordAccess(this.writes, request, namespace);
   }
 
   get observed(): Observed {
     const { reads, writes, truncated } = this;
-    return { reads: [...reads.values()], writes: [...writes.values()], leases: [...this.leases.values()], truncated };
+    const renewed = [...this.leases.values()].filter((lease) => lease.writes >= WRITES_OF_AN_ELECTION);
+    const elections = renewed.map(({ namespace, name }) => ({ namespace, name }));
+    return { reads: [...reads.values()], writes: [...writes.values()], leases: elections, truncated };
+  }
+
+  private recordLease({ verb, namespace = '', name = '' }: ResourceRequest): void {
+    if (name.includes(this.podName)) return;
+    const key = keyOf({ namespace, name });
+    if (verb === 'get' && !this.hasWrittenLease) this.entry(this.leases, key, { namespace, name, writes: 0 });
+    if (verb === 'delete') this.leases.delete(key);
+    const lease = verb === 'get' ? undefined : this.leases.get(key);
+    if (!lease) return;
+    lease.writes++;
+    this.hasWrittenLease = true;
   }
 
   private recordAccess(all: Map<string, ObservedAccess>, request: ResourceRequest, namespace?: string): void {

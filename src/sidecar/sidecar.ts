@@ -5,16 +5,15 @@
  * while the pod holds its shard (claim/). If another pod takes the shard, or the controller hangs, the sidecar serves
  * nothing more, and the sharder replaces the pod.
  */
+import { settingsDigest } from '../api/config/digest';
 import { SIDECAR_REPORT_ANNOTATION } from '../api/labels';
 import { LOAD_PERIOD_MS, loadAnnotation } from '../api/reports/load';
 import { type RefusalReason, type SidecarReport, reportOf } from '../api/reports/sidecar';
-import { electsLeader, ringHolder } from '../api/ring/sidecar';
+import { electsLeader } from '../api/ring/sidecar';
 import { reservationName } from '../api/shares/leases';
 import type { Hash } from '../api/shares/map';
 import { Informer } from '../kube/informer';
-import { pods, trimPod } from '../kube/pods';
-import type { Lease, ObjectRef } from '../kube/resource';
-import { leaseTiming } from '../kube/election';
+import { lastEndOf, pods, trimPod } from '../kube/pods';
 import { RateMeter } from '../runtime/rate-meter';
 import { type Group, type Runnable, listen, periodically, runGroup } from '../runtime/runnable';
 import { whenAborted } from '../runtime/signals';
@@ -23,15 +22,14 @@ import { type Context, warnOnError } from './context';
 import { type Write, refusalOf } from './fence';
 import { ControllerHealth } from './health';
 import type { Journal, TakenView } from './journal';
-import { type LeaseWrite, LocalElection } from './leases/election';
-import { RingLease } from './leases/ring-lease';
+import { Elections } from './leases/elections';
 import { LiveMap } from './live-map';
 import { isReady } from './readiness';
+import { Recording } from './recording';
+import type { ResourceRequest } from './request';
 import { View } from './view/view';
+import { Work } from './work';
 import { Writes } from './writes';
-
-/** The answer to a request for the controller's leader-election Lease. */
-export type ElectionAnswer = Lease | 'Conflict' | Extract<RefusalReason, 'NoLease' | 'NotLeading'>;
 
 export interface SidecarOptions {
   readonly journal: Journal;
@@ -43,21 +41,23 @@ export interface SidecarOptions {
 const TICK_MS = 250;
 /** At shutdown, for the controller's connections to close. */
 const DISCONNECT_MS = 2000;
-/** About what it takes for a predecessor to turn unready, be deleted and end. */
-const TAKE_OVER_WAIT_MS = 4000;
+/** A container's status has times in whole seconds. */
+const SECOND_MS = 1000;
 
 export class Sidecar implements Runnable {
-  readonly election: LocalElection;
+  readonly elections: Elections;
   readonly health: ControllerHealth;
   readonly writes: Writes;
   private view: View | undefined;
   private readonly map: LiveMap;
   private readonly claim: Claim;
   private readonly load: RateMeter;
-  private readonly ringLease: RingLease | undefined;
+  private readonly work: Work;
+  private readonly recording: Recording;
+  private readonly digest: string;
   private readonly retired = new AbortController();
   private group: Group | undefined;
-  private controllerSeconds: number;
+  private hasYetToLead: boolean;
   private takingOverSince: number | undefined;
   private follower: { readonly uid: string; readonly askedAt: number; readonly seenAt: number } | undefined;
   private published = '';
@@ -68,14 +68,14 @@ export class Sidecar implements Runnable {
     private readonly options: SidecarOptions,
   ) {
     const { clock, settings } = context;
-    const { leaderElectionLease } = settings.sidecar;
-    this.controllerSeconds = settings.leaseDurationSeconds;
-    this.election = new LocalElection(clock, settings);
     this.health = new ControllerHealth(clock);
     this.writes = new Writes(context);
     this.load = new RateMeter(clock, LOAD_PERIOD_MS);
     this.map = new LiveMap(context);
-    this.ringLease = leaderElectionLease && new RingLease(context, leaderElectionLease, () => this.controllerSeconds);
+    this.work = new Work(clock);
+    this.recording = new Recording(settings.podName);
+    this.digest = settingsDigest(settings);
+    this.hasYetToLead = electsLeader(settings.sidecar) && !options.journal.earlier.some((one) => 'hasClaimed' in one);
     this.claim = new Claim(context, {
       journal: options.journal,
       map: this.map,
@@ -87,6 +87,13 @@ export class Sidecar implements Runnable {
       controller: () => this.health.state,
       onView: (view) => this.start(view),
       onLapse: () => this.writes.cancelAll(),
+    });
+    this.elections = new Elections(context, {
+      journal: options.journal,
+      claim: this.claim,
+      holdsShard: () => this.holdsShard,
+      onCandidacy: () => this.health.onElectionRequest(),
+      start: (part) => this.group?.start(part),
     });
   }
 
@@ -108,7 +115,7 @@ export class Sidecar implements Runnable {
     return isReady({
       controller: this.health.state,
       holdsShard: this.holdsShard,
-      isOriginalLeading: this.ringLease?.otherHolder !== undefined,
+      isOriginalLeading: this.elections.report.waitingForLeader !== undefined,
       takingOverMs: since(this.takingOverSince),
       askedToYieldMs: isFollowed ? since(this.follower?.askedAt) : undefined,
       minReadyMs: (settings.workload?.minReadySeconds ?? 0) * 1000,
@@ -135,81 +142,49 @@ export class Sidecar implements Runnable {
     await whenAborted(stop);
   }
 
-  onConnections(count: number): void {
-    if (count === 0) this.election.releaseAll();
-    this.health.onConnections(count);
+  /** For each request of the controller's. */
+  record(request: ResourceRequest | undefined): void {
+    this.health.onRequest();
+    if (request) this.recording.record(request);
   }
 
   /** Why the write may not be forwarded, if it may not. If it may, run it with `writes.forward`. */
   refusalOf(write: Write): RefusalReason | undefined {
-    const owns = (namespace: string) => this.view?.owns(namespace) ?? false;
-    const facts = { holdsLease: this.holdsShard, ringLeads: this.ringLeads, owns };
-    const reason = refusalOf(write, this.context.settings.sidecar, facts);
+    const { sidecar, namespace: home } = this.context.settings;
+    const { namespace } = write;
+    const reason = refusalOf(write, sidecar, {
+      holdsLease: this.holdsShard,
+      ringLeads: this.elections.ringLeads,
+      hasYetToLead: this.hasYetToLead,
+      owns: (one) => this.view?.mayWrite(one) ?? false,
+    });
     if (reason) this.writes.noteRefused(write, reason);
-    else if (write.namespace !== undefined) this.countWork(write.namespace);
-    return reason;
+    if (reason || namespace === undefined) return reason;
+    if (namespace !== home) this.elections.uses.onWork();
+    this.work.onWritten(namespace);
+    this.onEvent(namespace, false);
+    return undefined;
   }
 
   /** One write or event. Work in a namespace that is not this shard's would not move with it. */
-  countWork(namespace: string): void {
-    if (this.view?.owns(namespace)) this.load.add(namespace);
+  onEvent(namespace: string, isNewWork: boolean): void {
+    if (!this.view?.owns(namespace)) return;
+    this.load.add(namespace);
+    if (isNewWork && this.health.state === 'AtWork') this.work.onShown(namespace);
   }
 
-  /**
-   * A candidate that finds another holder sleeps for seconds, in which nobody would serve the shard. So the answer to a
-   * follower's read waits for a claim that is near.
-   */
-  beforeElectionRead(clientTimeoutMs = Infinity): Promise<void> {
-    return this.claim.whenTakenOver(Math.min(TAKE_OVER_WAIT_MS, 0.8 * clientTimeoutMs));
-  }
-
-  readElection(ref: ObjectRef): ElectionAnswer {
-    this.health.onElectionRequest();
-    const denial = this.electionDenial;
-    if (!denial) return this.election.read(ref);
-    // A leader rides out an error until its renew deadline. A candidate expects to find another holder.
-    if (this.election.leadsForSeconds !== undefined) return denial;
-    return this.election.readAsHeldBy(ref, this.ringLease?.otherHolder ?? ringHolder(this.context.settings.ring));
-  }
-
-  async writeElection(ref: ObjectRef, write: LeaseWrite): Promise<ElectionAnswer> {
-    if (write.spec.holderIdentity) {
-      const { leaseDurationSeconds } = this.context.settings;
-      this.controllerSeconds = write.spec.leaseDurationSeconds ?? leaseDurationSeconds;
-      // Others wait two durations. By then we must have stopped granting, and the controller have noticed.
-      const stopsAfter = leaseTiming(leaseDurationSeconds).renewDeadlineMs / 1000 + this.controllerSeconds;
-      const { held } = this.claim;
-      try {
-        await held?.lengthen(Math.ceil(stopsAfter / 2));
-      } catch {
-        return 'NoLease';
-      }
-      const denial = held === this.claim.held ? this.electionDenial : 'NoLease';
-      if (denial) return denial;
-      this.health.onElectionRequest();
-    }
-    return this.election.write(ref, write) ?? 'Conflict';
-  }
-
-  private get ringLeads(): boolean {
-    return this.ringLease?.isHeld() ?? true;
-  }
-
-  private get electionDenial(): 'NoLease' | 'NotLeading' | undefined {
-    if (!this.holdsShard) return 'NoLease';
-    return this.ringLeads ? undefined : 'NotLeading';
+  private get mayLead(): boolean {
+    return this.holdsShard && this.elections.ringLeads;
   }
 
   private start(taken: TakenView): void {
-    const { context, options, group, ringLease } = this;
+    const { context, options, group } = this;
     const view = (this.view = new View(context, { ...options, taken, map: this.map }));
     const announce = async (signal: AbortSignal) => {
-      await view.whenSynced(signal);
-      // After a restart of the sidecar the controller leads already, and none of its writes is to be refused.
-      await ringLease?.whenRead(signal);
+      await Promise.all([view.whenSynced(signal), Promise.race([this.elections.begin(), whenAborted(signal)])]);
       options.onStart({ sidecar: this, view });
     };
-    group?.start(view, ...this.watchFollower(taken.shard), ...(ringLease ? [ringLease] : []), { run: announce });
+    group?.start(view, ...this.watchFollower(taken.shard), { run: announce });
   }
 
   private watchOwnPod(): Runnable[] {
@@ -224,7 +199,10 @@ export class Sidecar implements Runnable {
       onError,
     });
     const onChange = listen(own.events, 'change', (_, pod) => {
-      if (pod?.metadata.uid === podUid) this.health.onPod(pod, container);
+      if (pod?.metadata.uid !== podUid) return;
+      this.health.onPod(pod, container);
+      const endedAt = lastEndOf(pod, container);
+      if (endedAt) this.elections.local.releaseUpTo(clock.now() - (+clock.date() - endedAt) + SECOND_MS);
     });
     return [onChange, own];
   }
@@ -244,13 +222,15 @@ export class Sidecar implements Runnable {
 
   private tick(): void {
     const { clock, settings } = this.context;
-    const { claim, health, election } = this;
-    const mayLead = !this.electionDenial;
+    const { claim, health, elections, mayLead } = this;
+    const { leads } = elections;
     if (claim.held && !mayLead) health.excuse();
-    if (!this.ringLeads) this.writes.cancelAll();
+    if (leads.length > 0) this.hasYetToLead = false;
+    if (!elections.ringLeads && !this.hasYetToLead) this.writes.cancelAll();
     health.update(TICK_MS, {
-      elects: electsLeader(settings.sidecar),
-      leadsForSeconds: election.leadsForSeconds,
+      elects: electsLeader(settings.sidecar) || elections.areInUse,
+      leadsForSeconds: leads.length > 0 ? Math.max(...leads.map(({ seconds }) => seconds)) : undefined,
+      hasLapsed: leads.every(({ renewedAt, seconds }) => clock.now() - renewedAt > seconds * 1000),
       mayLead,
     });
     if (health.state === 'Unresponsive') this.retire('the controller has stopped taking part in its election');
@@ -259,8 +239,7 @@ export class Sidecar implements Runnable {
     if (claim.takeOver !== 'Granted') this.takingOverSince = undefined;
     else if (!claim.held || this.takingOverSince === undefined) this.takingOverSince = clock.now();
 
-    const { controller, outdated, waitingForLeader, view } = this.report();
-    const news = JSON.stringify([controller, outdated, waitingForLeader, view]);
+    const news = JSON.stringify([health.state, this.view?.outdated, claim.view, elections.report]);
     if (news !== this.published) claim.publish();
     this.published = news;
   }
@@ -290,9 +269,11 @@ export class Sidecar implements Runnable {
       isReadyToTakeOver: !claim.held && claim.takeOver !== undefined ? true : undefined,
       outdated: view?.outdated.length ? view.outdated : undefined,
       refusedRecord: view?.refusedRecord?.slice(0, 512),
-      waitingForLeader: this.ringLease?.otherHolder?.slice(0, 253),
-      otherLease: this.election.otherLease?.slice(0, 400),
+      ...this.elections.report,
       refused: this.writes.refused,
+      settings: this.digest,
+      work: this.work.report,
+      observed: this.recording.observed,
     };
   }
 
@@ -300,7 +281,7 @@ export class Sidecar implements Runnable {
     const { metrics, settings } = this.context;
     const controllerring = settings.ring;
     metrics.workRate.set({ controllerring }, this.load.lastPeriod().total);
-    metrics.leading.set({ controllerring }, this.electionDenial ? 0 : 1);
+    metrics.leading.set({ controllerring }, Number(this.mayLead));
     metrics.atWork.set({ controllerring }, Number(this.holdsShard && this.health.state === 'AtWork'));
   }
 }

@@ -6,13 +6,23 @@ import { type Write, describeWrite } from './fence';
 /** How long forwarded writes get to end, before they are cancelled. */
 const FINISH_MS = 10_000;
 const LOG_PAUSE_MS = 10_000;
+/** How long after the last refusal another is expected. Controllers back off for up to 1,000 s. */
+const GOES_ON_MS = { least: 45_000, most: 1_200_000 };
+
+interface Refusals {
+  readonly count: number;
+  readonly last: string;
+  /** The present series of them. */
+  readonly since: number;
+  readonly until: number;
+  readonly loggedAt: number | undefined;
+}
 
 /** The controller's writes: those that are on their way, and a count of those that were refused. */
 export class Writes {
-  readonly refused: SidecarReport['refused'] = {};
+  private readonly refusals = new Map<RefusalReason, Refusals>();
   private readonly inFlight = new Set<AbortController>();
   private readonly ended = new Notifier();
-  private readonly loggedAt = new Map<RefusalReason, number>();
 
   constructor(private readonly context: Context) {}
 
@@ -43,14 +53,24 @@ export class Writes {
     return !deadline.signal.aborted;
   }
 
+  get refused(): SidecarReport['refused'] {
+    const now = this.context.clock.now();
+    return Object.fromEntries(
+      [...this.refusals].map(([reason, { count, last, until }]) => [reason, { count, last, goesOn: now < until }]),
+    );
+  }
+
   noteRefused(write: Write, reason: RefusalReason): void {
     const { clock, log, metrics, settings } = this.context;
+    const [now, before] = [clock.now(), this.refusals.get(reason)];
     const last = describeWrite(write).slice(0, 400);
-    const count = (this.refused[reason]?.count ?? 0) + 1;
-    this.refused[reason] = { count, last };
+    const count = (before?.count ?? 0) + 1;
+    const since = before && now < before.until ? before.since : now;
+    // A controller that backs off waits about as long for its next try as it has been trying.
+    const until = now + Math.min(Math.max(2 * (now - since), GOES_ON_MS.least), GOES_ON_MS.most);
+    const isLogged = now - (before?.loggedAt ?? -Infinity) >= LOG_PAUSE_MS;
+    this.refusals.set(reason, { count, last, since, until, loggedAt: isLogged ? now : before?.loggedAt });
     metrics.refusals.inc({ controllerring: settings.ring, reason });
-    if (clock.now() - (this.loggedAt.get(reason) ?? -Infinity) < LOG_PAUSE_MS) return;
-    this.loggedAt.set(reason, clock.now());
-    log.info({ reason, write: last, count }, 'refused a write');
+    if (isLogged) log.info({ reason, write: last, count }, 'refused a write');
   }
 }

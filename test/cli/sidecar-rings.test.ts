@@ -145,18 +145,11 @@ describe('status', () => {
 
   test('lets no report steer the terminal, and takes any text for a reason', () => {
     const evil = '\u001b[2J\n\u202e';
-    const report = { otherLease: evil, refused: { ...refused(evil, 1, evil), ...refused('constructor', 1) } };
+    const report = { refused: { ...refused(evil, 1, evil), ...refused('constructor', 1) } };
     const text = status(ringOf({ shards: { 'kcm-0': { pod: evil, message: evil, report } } }));
-    expect(text.split('\\u001b[2J\\u000a\\u202e')).toHaveLength(6);
+    expect(text.split('\\u001b[2J\\u000a\\u202e')).toHaveLength(5);
     expect(text).not.toMatch(/[^\n\P{C}]/u);
-    expect(text).toContain('as constructor, such as create pods in t0, by kcm-0. This shardctl does not know');
-  });
-
-  test('points a refused write of a Lease to leaderElectionLease, and not to crossNamespaceWrites', () => {
-    const last = 'update leases.coordination.k8s.io in kube-system';
-    const text = status(withReport({ otherLease: 'kube-system/real', refused: refused('NamespaceNotOwned', 4, last) }));
-    expect(text.match(/sidecar.leaderElectionLease/g)).toHaveLength(2);
-    expect(text).not.toContain('crossNamespaceWrites');
+    expect(text).toContain('as constructor, such as create pods in t0, by kcm-0. See the sidecar');
   });
 });
 
@@ -224,7 +217,12 @@ describe('explain', () => {
 });
 
 describe('check', () => {
-  const follower = heldLease('kcm-0', { pod: 'new', otherLease: 'kube-system/real' }, reservationName('kcm-0'));
+  test("gives no say to a Lease outside the members' namespace", () => {
+    const crashing = heldLease('kcm-0', { controller: 'Crashing' });
+    const foreign = { ...crashing, metadata: { ...crashing.metadata, namespace: 'tenant' } };
+    expect(() => judgeShards(ringOf({ leases: [crashing] }))).toThrow('No pod of kcm-0 is at work');
+    expect(judgeShards(ringOf({ leases: [foreign] }))).toBe('2 shards at work');
+  });
 
   test('passes a ring at rest', () => {
     const shares = ringOf();
@@ -236,14 +234,7 @@ describe('check', () => {
     [{ shards: { 'kcm-0': {}, 'kcm-1': { state: 'Crashing', message: 'It exits' } } }, 'kcm-1 is Crashing: It exits.'],
     [{ shards: { 'kcm-0': { report: { controller: 'Crashing' } } } }, 'No pod of kcm-0 is at work'],
     [{ shards: { 'kcm-0': { report: { view: { map: 'deleted', revision: 1 } } } } }, 'No pod of kcm-0 is at work'],
-    [{ shards: { 'kcm-0': { state: 'Starting', report: { otherLease: 'a/real' } } } }, 'Lease a/real, so it will not'],
-    [{ leases: [follower] }, 'controller of new seems to elect its leader with Lease kube-system/real'],
   ])('fails for shards %#', (scene, message) => expect(() => judgeShards(ringOf(scene))).toThrow(message));
-
-  test("gives no say to a Lease outside the members' namespace", () => {
-    const foreign = { ...follower, metadata: { ...follower.metadata, namespace: 'tenant' } };
-    expect(judgeShards(ringOf({ leases: [foreign] }))).toBe('2 shards at work');
-  });
 
   test.each<[string, string]>([
     ['ShardsAvailable', 'ShardNotAtWork'],
@@ -261,7 +252,9 @@ describe('check', () => {
   test('fails only for the refusals that will not end by themselves', () => {
     expect(judgeWrites(ringOf())).toBe('none was refused');
     expect(judgeWrites(withReport({ refused: refused('NoLease', 2) }))).toContain('2 NoLease');
-    const lasting = { ...refused('ClusterScoped', 1), ...refused('NamespaceNotOwned', 7) };
+    const past = { ...refused('ClusterScoped', 1), ...refused('NamespaceNotOwned', 7) };
+    expect(judgeWrites(withReport({ refused: past }))).toContain('7 NamespaceNotOwned');
+    const lasting = Object.fromEntries(Object.entries(past).map(([reason, one]) => [reason, { ...one, goesOn: true }]));
     expect(() => judgeWrites(withReport({ refused: lasting }))).toThrow(/^7 .* NamespaceNotOwned.* 1 .* ClusterScoped/);
     expect(() => judgeWrites(ringOf({ shards: {} }))).toThrow('cannot tell');
   });

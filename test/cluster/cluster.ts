@@ -17,7 +17,7 @@ import { Network } from './network';
 import type { LocalPod } from './pod';
 import { Processes } from './processes';
 import type { ImageTable } from './sandbox';
-import { ServiceProxy } from './service-proxy';
+import { ServiceProxy, serveByName } from './service-proxy';
 
 export interface ClusterOptions extends ControlPlaneOptions {
   /** Gets the kubeconfig, and keeps the logs after the end. By default everything is temporary. */
@@ -28,6 +28,8 @@ export interface ClusterOptions extends ControlPlaneOptions {
   readonly proxied?: boolean;
   /** Every pod finds the API server as in a real cluster. Otherwise a pod with one container gets a kubeconfig. */
   readonly inCluster?: boolean;
+  /** Such pods also find it as `kubernetes.default.svc`, on port 443. See `lowPortObstacle`. */
+  readonly servesByName?: boolean;
 }
 
 /** A real control plane on loopback, whose pods are processes of this machine. */
@@ -116,8 +118,9 @@ export class LocalCluster {
     const client = (this.client = this.clientOf('admin'));
     const proxy = this.options.proxied ? this.proxy : undefined;
     await proxy?.start(signal);
-    const { inCluster } = this.options;
-    this.kubelet = new Kubelet({ dir, client, controlPlane, network, processes, images, proxy, inCluster });
+    const { inCluster, servesByName } = this.options;
+    const hostsFile = servesByName ? await serveByName(dir, network, signal) : undefined;
+    this.kubelet = new Kubelet({ dir, client, controlPlane, network, processes, images, proxy, inCluster, hostsFile });
     const onError = (error: unknown) => appendFileSync(join(dir, 'proxy.log'), `${messageOf(error)}\n`);
     await Promise.all([
       this.kubelet.start(signal),

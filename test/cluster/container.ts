@@ -40,6 +40,7 @@ export class LocalContainer {
   private readonly stopping = new AbortController();
   private started = false;
   private state: object = { waiting: { reason: 'ContainerCreating' } };
+  private lastState: object = {};
   private command?: Command;
   private process?: Running;
 
@@ -69,7 +70,7 @@ export class LocalContainer {
   get status(): object {
     const { name, spec, ready, started, state, runs } = this;
     const restartCount = Math.max(0, runs.length - 1);
-    return { name, image: spec.image, imageID: '', ready, started, restartCount, state };
+    return { name, image: spec.image, imageID: '', ready, started, restartCount, state, lastState: this.lastState };
   }
 
   /** Resolves when the next container may start: this one has passed its startup probe, completed, or been stopped. */
@@ -114,6 +115,7 @@ export class LocalContainer {
     const record: Run = { startedAt: Date.now() };
     const process = (this.process = processes.start(argv, { env, cwd: sandbox.dir, log: logFile }));
     this.runs.push(record);
+    if ('terminated' in this.state) this.lastState = this.state;
     this.update({ state: { running: { startedAt: timestamp() } } });
     const run = new AbortController();
     if (!runsToCompletion) void this.probe(process, onStarted, run.signal);
@@ -124,7 +126,7 @@ export class LocalContainer {
     this.process = undefined;
     this.exitCodes.push(exitCode);
     this.exitedAt.set(process.pid, machineNow());
-    const terminated = { exitCode, reason: exitCode === 0 ? 'Completed' : 'Error' };
+    const terminated = { exitCode, reason: exitCode === 0 ? 'Completed' : 'Error', finishedAt: timestamp() };
     this.update({ ready: false, started: false, state: { terminated } });
   }
 

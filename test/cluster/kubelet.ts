@@ -29,6 +29,7 @@ export interface KubeletOptions {
   readonly images: ImageTable;
   readonly proxy?: ApiProxy;
   readonly inCluster?: boolean;
+  readonly hostsFile?: string;
 }
 
 /** Stands in for the scheduler and the kubelet of a single node. A pod that names another scheduler stays Pending. */
@@ -99,6 +100,7 @@ export class Kubelet {
       address: network.nextPodAddress(),
       dir: join(this.options.dir, 'pods', `${namespace}_${name}_${uid.slice(0, 8)}`),
       caFile: controlPlane.caFile,
+      hostsFile: this.options.hostsFile,
       inCluster: this.options.inCluster || pod.spec.containers.length > 1 || pod.spec.initContainers !== undefined,
       apiPort: async () => (await proxy?.portFor(name)) ?? network.apiServerPort,
       writeKubeconfig: (file: string, token: string) =>

@@ -16,6 +16,8 @@ export interface Sandbox {
   readonly address: string;
   readonly dir: string;
   readonly caFile: string;
+  /** In place of the machine's /etc/hosts. */
+  readonly hostsFile?: string;
   /** The pod has its volumes under /var/run and `KUBERNETES_SERVICE_HOST`, in place of a kubeconfig. */
   readonly inCluster: boolean;
   /** The API server's port on 127.0.0.1, for such a pod. */
@@ -42,7 +44,9 @@ export async function prepareContainer(sandbox: Sandbox, volumes: Volumes, conta
   const env: Record<string, string> = inCluster
     ? { KUBERNETES_SERVICE_HOST: '127.0.0.1', KUBERNETES_SERVICE_PORT: `${await sandbox.apiPort()}` }
     : {};
-  const mounted: Mount[] = [];
+  const mounted: Mount[] = sandbox.hostsFile
+    ? [{ source: sandbox.hostsFile, target: '/etc/hosts', readOnly: true }]
+    : [];
   const relocated: Mount[] = [];
   for (const { name, mountPath, subPath = '', readOnly = false } of volumeMounts) {
     if (mountPath === TOKEN_MOUNT && !inCluster) {
@@ -67,9 +71,10 @@ export async function prepareContainer(sandbox: Sandbox, volumes: Volumes, conta
     env[variable.name] = variable.valueFrom ? await valueFrom(sandbox, variable) : expand(variable.value ?? '');
   }
 
+  const lowPorts = sandbox.pod.spec!.securityContext?.sysctls?.some(({ name }) => name.endsWith('port_start'));
   const argv = [...(command?.map(expand) ?? entryPoint), ...args.map(expand)];
   return {
-    argv: inCluster ? withMounts(sandbox.pod.metadata!.name!.slice(0, 63), mounted, argv) : argv,
+    argv: inCluster ? withMounts(sandbox.pod.metadata!.name!.slice(0, 63), mounted, argv, lowPorts) : argv,
     env: {
       PATH: [sandbox.images.node[0], entryPoint[0]].map(dirname).join(':'),
       HOME: sandbox.dir,

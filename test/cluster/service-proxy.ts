@@ -1,15 +1,36 @@
-import { addAbortListener } from 'node:events';
+import { addAbortListener, once } from 'node:events';
+import { writeFileSync } from 'node:fs';
 import { type Server, type Socket, connect, createServer } from 'node:net';
+import { join } from 'node:path';
+import { pipeline } from 'node:stream';
 import type { V1Service, V1ServicePort } from '@kubernetes/client-node';
 import { matchesSelector } from '../../src/api/selector';
 import type { KubeClient } from '../../src/kube/client';
 import { Informer } from '../../src/kube/informer';
 import type { Resource } from '../../src/kube/resource';
 import { systemClock } from '../../src/runtime/clock';
+import type { Network } from './network';
 import type { LocalPod } from './pod';
 import { portOf } from './probes';
 
 const services: Resource<any> = { group: '', version: 'v1', resource: 'services', kind: 'Service' };
+
+/** Stands in for the Service `kubernetes` and for its name. Resolves with the pods' /etc/hosts. */
+export async function serveByName(dir: string, network: Network, signal: AbortSignal): Promise<string> {
+  const address = network.serviceRange.replace('0/24', '1');
+  const server = createServer({ noDelay: true }, (socket) => {
+    pipeline(
+      socket,
+      connect({ host: '127.0.0.1', port: network.apiServerPort, noDelay: true }),
+      socket,
+      () => undefined,
+    );
+  });
+  await once(server.listen({ host: address, port: 443, signal }), 'listening');
+  const file = join(dir, 'hosts');
+  writeFileSync(file, `127.0.0.1 localhost\n${address} kubernetes.default.svc\n`);
+  return file;
+}
 
 /** Stands in for kube-proxy: listens on each Service's address, and gives connections to its ready pods in turn. */
 export class ServiceProxy {

@@ -94,18 +94,18 @@ onClusterWithSidecars(
       await Promise.all(TENANTS.map((tenant) => tenants.scale(tenant, 'web', 2)));
     });
 
-    test("suggest finds the controller's resources and its Lease", async () => {
+    test("suggest finds the controller's resources, and that it elects", async () => {
       const resource = (apiGroup: string, resourceType: string) => ({ apiGroup, resourceType });
       await eventually(async () => {
         const { code, stdout, stderr } = await shardctl('suggest', RING);
-        expect({ code, stderr }).toEqual({ code: 0, stderr: '' });
+        expect({ code, stderr }).toEqual({ code: 0, stderr: 'The controller fits a sidecar ring.\n' });
         suggested = JSON.parse(runInNewContext(`JSON.stringify({${stdout}})`));
         expect(suggested).toEqual({
           resources: [
             { resource: resource('apps', 'deployments'), controls: [resource('apps', 'replicasets')] },
             { resource: resource('apps', 'replicasets'), controls: [resource('', 'pods')] },
           ],
-          sidecar: { leaderElectionLease: controllerManager.leaderElectionLease },
+          sidecar: { electsLeader: true },
         });
       });
     });
@@ -113,9 +113,9 @@ onClusterWithSidecars(
     test('suggest warns of the webhooks whose Service selects the pod, and of no others', async () => {
       await applyObjects(cluster, [...webhooksAt('own', { app: NAME }), ...webhooksAt('other', { app: 'other' })]);
       const { code, stderr } = await shardctl('suggest', RING);
-      expect(code).toBe(0);
+      expect(code).toBe(3);
       expect(stderr).toMatch(
-        /^warning: .* webhooks: ValidatingWebhookConfiguration own, the conversion of owns.example.com\. .*\n$/,
+        /with these changes.\nchange: .* webhooks: ValidatingWebhookConfiguration own, the conversion of owns.example.com\. .*\n$/,
       );
     });
 
@@ -154,7 +154,7 @@ onClusterWithSidecars(
         /native-sidecars: Kubernetes v1[^]*shards: 2 shards at work\n.*namespaces: a shard that is at work/,
       );
       expect((await data('plan', RING, '--shards=4')).balanced.restarts).toBe(6);
-      expect((await shardctl('suggest', RING)).stderr).toContain('records nothing');
+      expect((await data('suggest', RING)).resources).toHaveLength(2);
     });
 
     test("pin takes a pod's name for its shard, and returns once a new pod of that shard serves the namespace", async () => {

@@ -1,9 +1,11 @@
 /** The proxy between the real API server and a test that plays the controller, one request at a time. */
 import { execFileSync } from 'node:child_process';
-import { writeFileSync } from 'node:fs';
+import { once } from 'node:events';
+import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { ApiObject, Duration } from 'cdk8s';
 import { ApiResource } from 'cdk8s-plus-28';
+import { WebSocket } from 'ws';
 import { SIDECAR_CONTAINER, SIDECAR_DEFAULTS } from '../../src/api/config/sidecar';
 import { reportOf } from '../../src/api/reports/sidecar';
 import { pinAnnotation } from '../../src/api/labels';
@@ -140,7 +142,7 @@ onClusterWithSidecars('the sidecar', () => {
     expect(pod.ready).toBe(false);
     await client.send(LEASE_PATH);
     await eventually(() => expect(pod.ready).toBe(true));
-    await eventually(async () => expect(await report()).toMatchObject({ waitingForLeader: 'unsharded' }));
+    await eventually(async () => expect(await report()).toMatchObject({ waitingForLeader: { holder: 'unsharded' } }));
   });
 
   test('lets the controller neither lead nor write until that replica has gone', async () => {
@@ -148,7 +150,7 @@ onClusterWithSidecars('the sidecar', () => {
     const lease = (await client.send(LEASE_PATH)).json;
     const lead = (holderIdentity: string) =>
       client.send(LEASE_PATH, { method: 'PUT', body: { spec: { holderIdentity, leaseDurationSeconds: 60 } } });
-    expect([lease.spec.holderIdentity, (await lead('me')).code]).toEqual(['unsharded', 503]);
+    expect([lease.spec.holderIdentity, (await lead('me')).code]).toEqual(['unsharded', 409]);
     expect(await writeAndUndo(client, 'own')).toBe('NotLeading');
 
     await cluster.client.patch(leases, LEADER_LEASE, { spec: { holderIdentity: '' } });
@@ -223,7 +225,15 @@ onClusterWithSidecars('the sidecar', () => {
       await eventually(() => expect(objectsOf(watch).slice(2)).toEqual(['MODIFIED own/a']));
     });
 
-    test("passes gets, lists within a namespace, other resources and the API server's refusals", async () => {
+    test('filters a list of main objects within one namespace too', async () => {
+      const list = async (path: string) => (await connect(protocol).send(`/api/v1/${path}`)).json.items.map(idOf);
+      expect(await list('namespaces/own/configmaps')).toEqual(['own/a', 'own/b']);
+      expect(await list('namespaces/other/configmaps')).toEqual([]);
+      expect(await list('configmaps?fieldSelector=metadata.namespace%3Dother')).toEqual([]);
+      expect(await list(`namespaces/${NAME}/configmaps`)).toContain(`${NAME}/${NAME}-shard-map`);
+    });
+
+    test("passes gets, other lists within a namespace, other resources and the API server's refusals", async () => {
       const client = connect(protocol);
       const get = async (path: string, headers = {}) => (await client.send(`/api/v1/${path}`, { headers })).json;
       expect(idOf(await get('namespaces/other/configmaps/a'))).toBe('other/a');
@@ -254,12 +264,12 @@ onClusterWithSidecars('the sidecar', () => {
       const refused = await write(client, 'shared');
       expect(refused.json).toMatchObject({
         kind: 'Status',
-        code: 503,
+        code: 423,
         message: expect.stringContaining('create secrets in shared'),
       });
       expect(refused.headers['retry-after']).toBeUndefined();
-      expect(await codeOf('DELETE', '/api/v1/namespaces/other/secrets')).toBe(503);
-      expect(await codeOf('DELETE', '/api/v1/namespaces/own')).toBe(503);
+      expect(await codeOf('DELETE', '/api/v1/namespaces/other/secrets')).toBe(423);
+      expect(await codeOf('DELETE', '/api/v1/namespaces/own')).toBe(423);
       expect(await codeOf('DELETE', '/api/v1/namespaces/own/secrets/a', { preconditions: { uid: 'wrong' } })).toBe(409);
       const metadata = { generateName: 'x' };
       expect(await codeOf('POST', '/apis/scheduling.k8s.io/v1/priorityclasses', { metadata })).toBe(201);
@@ -292,9 +302,36 @@ onClusterWithSidecars('the sidecar', () => {
     if (typeof socket !== 'number') socket.on('data', (frame) => (received += frame));
     await eventually(() => expect(received).toContain('"namespace":"other"'));
     if (typeof socket !== 'number') socket.destroy();
-    expect(await client.upgrade('/api/v1/secrets?watch=1&resourceVersion=0')).toBe(503);
+    expect(await client.upgrade('/api/v1/secrets')).toBe(400);
     expect(await client.upgrade('/api/v1/namespaces/own/pods/none/exec?command=ls&stdout=1')).toBe(404);
   });
+
+  test.each(['application/json', PROTOBUF])(
+    "filters a watch by WebSocket in %s, whose messages are the API server's own",
+    async (accept) => {
+      const { url, caFile } = connect();
+      const { resourceVersion } = (await touch(configMaps, 'own')).metadata;
+      const open = (server: string, authorization = `Bearer ${token}`) => {
+        const path = `/api/v1/configmaps?watch=true&resourceVersion=${resourceVersion}`;
+        return new WebSocket(server + path, {
+          ca: readFileSync(caFile),
+          origin: server,
+          headers: { accept, authorization },
+        });
+      };
+      const sockets = [open(url), open(cluster.controlPlane.url)];
+      const [filtered, direct] = sockets.map((socket) => {
+        const messages: [string, boolean][] = [];
+        socket.on('message', (data: Buffer, isBinary) => messages.push([data.toString('latin1').trim(), isBinary]));
+        return messages;
+      });
+      for (const namespace of ['other', 'own'])
+        await cluster.client.patch(configMaps, { namespace, name: 'b' }, { data: { text: `café ${accept}` } });
+      await eventually(() => expect([filtered, direct.length]).toEqual([direct.slice(1), 2]));
+      for (const socket of sockets) socket.terminate();
+      await expect(once(open(url, 'Bearer wrong'), 'open')).rejects.toThrow('401');
+    },
+  );
 
   /** Lists and watches the test's own objects, as an informer does. */
   async function inform(client: ProxyClient, resource: string, accept = 'application/json') {

@@ -2,7 +2,12 @@ import { type FenceFacts, isFenced, refusalOf } from '../../src/sidecar/fence';
 import { parseRequest } from '../../src/sidecar/request';
 
 const read = (line: string) => parseRequest(...(line.split(' ') as [string, string]))!;
-const facts: FenceFacts = { holdsLease: true, ringLeads: true, owns: (namespace) => namespace === 'own' };
+const facts: FenceFacts = {
+  holdsLease: true,
+  ringLeads: true,
+  hasYetToLead: false,
+  owns: (namespace) => namespace === 'own',
+};
 const podsIn = (namespace: string) => read(`POST /api/v1/namespaces/${namespace}/pods`);
 
 test.each([
@@ -41,6 +46,23 @@ test('a cluster-scoped write, to a Namespace too, needs its resource listed', ()
     refusalOf(write, { crossNamespaceWrites: true, clusterScopedWrites: [{ group, resource }] }, facts);
   expect([given('', 'namespaces'), given('', '*'), given('*', '*')]).toEqual([undefined, undefined, undefined]);
   expect([given('', 'nodes'), given('apps', '*')]).toEqual(['ClusterScoped', 'ClusterScoped']);
+});
+
+const SHARED = { sharedWrites: [{ group: '', resource: 'secrets', namespace: 'system' }] };
+const KEY = read('POST /api/v1/namespaces/system/secrets');
+
+test('a shared write allows one resource in one namespace', () => {
+  const writes = [KEY, podsIn('system'), read('POST /api/v1/namespaces/other/secrets')];
+  expect(writes.map((write) => refusalOf(write, SHARED, facts))).toEqual([
+    undefined,
+    'NamespaceNotOwned',
+    'NamespaceNotOwned',
+  ]);
+});
+
+test('a replica that has yet to lead may write only what every shard may', () => {
+  const follower = { ...facts, holdsLease: false, hasYetToLead: true };
+  expect([KEY, podsIn('own')].map((write) => refusalOf(write, SHARED, follower))).toEqual([undefined, 'NoLease']);
 });
 
 test('nothing is written without both Leases', () => {

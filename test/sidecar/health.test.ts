@@ -2,7 +2,7 @@ import type { Pod } from '../../src/kube/pods';
 import { ControllerHealth, type ElectionFacts } from '../../src/sidecar/health';
 import { VirtualClock } from '../support/virtual-clock';
 
-const PLAIN: ElectionFacts = { elects: false, leadsForSeconds: undefined, mayLead: true };
+const PLAIN: ElectionFacts = { elects: false, leadsForSeconds: undefined, hasLapsed: false, mayLead: true };
 const CANDIDATE = { ...PLAIN, elects: true };
 const LEADER = { ...CANDIDATE, leadsForSeconds: 15 };
 
@@ -29,11 +29,18 @@ function stateAfter(seconds: number, election = PLAIN) {
 }
 
 test('a controller is at work once it has watched a main resource for a while, with its container ready', () => {
+  expect(stateAfter(5)).toBe('NotCalling');
+  health.onRequest();
   expect(stateAfter(5)).toBe('NotWatching');
   health.onRead();
   expect([stateAfter(1), stateAfter(2), stateAfter(600)]).toEqual(['Starting', 'AtWork', 'AtWork']);
   setContainer(0, false);
   expect(stateAfter(1)).toBe('Starting');
+});
+
+test('one that is not ready and makes no request is starting for half a minute', () => {
+  setContainer(0, false);
+  expect([stateAfter(29), stateAfter(1)]).toEqual(['Starting', 'NotCalling']);
 });
 
 test('it has 90 s to watch or list again', () => {

@@ -3,12 +3,12 @@ import { Recording } from '../../src/sidecar/recording';
 import { parseRequest } from '../../src/sidecar/request';
 
 function observe(lines: string[]) {
-  const recording = new Recording();
+  const recording = new Recording('pod-a');
   for (const line of lines) recording.record(parseRequest(...(line.split(' ') as [string, string]))!);
   return recording.observed;
 }
 
-test('records lists, watches, writes and Leases, and no gets, Events or reviews', () => {
+test('records lists, watches, writes and elections, and no gets, Events, reviews, locks or heartbeats', () => {
   const observed = observe([
     'GET /api/v1/pods?watch=1',
     'GET /api/v1/namespaces/one/pods',
@@ -17,7 +17,11 @@ test('records lists, watches, writes and Leases, and no gets, Events or reviews'
     'POST /api/v1/nodes',
     'POST /api/v1/namespaces/one/events',
     'POST /apis/authentication.k8s.io/v1/tokenreviews',
-    'PUT /apis/coordination.k8s.io/v1/namespaces/system/leases/leader',
+    ...['alive-pod-a', 'leader', 'lock'].flatMap((name) =>
+      ['GET', 'PUT', 'PUT', 'PUT'].map(
+        (method) => `${method} /apis/coordination.k8s.io/v1/namespaces/system/leases/${name}`,
+      ),
+    ),
   ]);
   expect(observed).toEqual({
     reads: [{ group: '', resource: 'pods', clusterWide: true, namespaces: ['one'], verbs: ['watch', 'list'] }],

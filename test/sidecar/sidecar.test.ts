@@ -25,13 +25,13 @@ const setHolder = (ref: typeof CLAIM, holder: string) =>
 /** With a controller that has connected. */
 async function start({ spec = ELECTING, config, ...options }: PodOptions & { spec?: SidecarSpec } = {}) {
   const pod = ring.startSidecar({ ...options, config: { sidecar: spec, ...config } });
-  pod.sidecar.onConnections(1);
+  pod.sidecar.health.onConnections(1);
   await clock.advance(3000);
   return pod;
 }
 
 const lead = (sidecar: Sidecar, leaseDurationSeconds = 15) =>
-  sidecar.writeElection(LEADER, { spec: { holderIdentity: 'controller', leaseDurationSeconds } });
+  sidecar.elections.write(LEADER, { verb: 'update', spec: { holderIdentity: 'controller', leaseDurationSeconds } });
 
 describe('a new pod', () => {
   test('takes the vacant shard with the largest share, and waits if there is none', async () => {
@@ -55,7 +55,7 @@ describe('a new pod', () => {
     const next = await start({ name: 'next', spec });
     await clock.advance(60_000);
     expect([holder(), next.view?.shard, next.sidecar.refusalOf(WRITE)]).toEqual([old.uid, early, 'NoLease']);
-    old.sidecar.onConnections(0);
+    old.sidecar.health.onConnections(0);
     old.terminate();
     await clock.advance(10);
     expect([holder(), next.view?.shard, next.sidecar.refusalOf(WRITE)]).toEqual([next.uid, OWN, undefined]);
@@ -82,7 +82,7 @@ describe('a new pod', () => {
     ring.store.delete('pods', old.ref);
     const next = await start({ name: 'next' });
     ring.swapShares();
-    old.sidecar.onConnections(0);
+    old.sidecar.health.onConnections(0);
     old.terminate();
     await clock.advance(10_000);
     expect([holder(), next.sidecar.refusalOf(WRITE)]).toEqual(['', 'NoLease']);
@@ -104,7 +104,7 @@ describe('a follower', () => {
     const readiness = () => [old, next].map(({ sidecar }) => sidecar.isReady);
     expect([next.view?.shard, readiness()]).toEqual([OWN, [true, false]]);
 
-    expect(next.sidecar.readElection(LEADER)).toMatchObject({ spec: { holderIdentity: 'shards/ring' } });
+    expect(await next.sidecar.elections.read(LEADER)).toMatchObject({ spec: { holderIdentity: 'shards/ring' } });
     await clock.advance(5000);
     expect(readiness()).toEqual([false, false]);
     ring.store.patch('pods', old.ref, { status: { conditions: [] } });
@@ -117,16 +117,16 @@ describe('a follower', () => {
     const [old, { sidecar }] = await startBoth();
     async function read(timeoutMs?: number) {
       const startedAt = clock.now();
-      const answer = sidecar
-        .beforeElectionRead(timeoutMs)
-        .then(() => [clock.now() - startedAt, (sidecar.readElection(LEADER) as any).spec.holderIdentity]);
+      const answer = sidecar.elections
+        .read(LEADER, timeoutMs)
+        .then((lease: any) => [clock.now() - startedAt, lease.spec.holderIdentity]);
       await clock.advance(5000);
       return answer;
     }
     expect(await read()).toEqual([0, 'shards/ring']);
     expect(await read()).toEqual([4000, 'shards/ring']);
     expect(await read(1000)).toEqual([800, 'shards/ring']);
-    old.sidecar.onConnections(0);
+    old.sidecar.health.onConnections(0);
     void clock.sleep(1000).then(() => old.terminate());
     expect(await read()).toEqual([expect.closeTo(1000, -2), '']);
     expect(await read()).toEqual([0, '']);
@@ -136,6 +136,8 @@ describe('a follower', () => {
 describe('after an outage', () => {
   async function outage(meanwhile: () => void) {
     const { api, sidecar } = await start();
+    await lead(sidecar);
+    sidecar.health.onConnections(0);
     expect(sidecar.refusalOf(WRITE)).toBeUndefined();
     api.isDown = true;
     await clock.advance(10_000);
@@ -206,7 +208,7 @@ describe('at shutdown', () => {
   test('the Lease is released only when forwarded writes have ended', async () => {
     const pod = await start();
     void pod.sidecar.writes.forward(() => clock.sleep(5000));
-    pod.sidecar.onConnections(0);
+    pod.sidecar.health.onConnections(0);
     pod.terminate();
     await clock.advance(4000);
     expect([pod.sidecar.refusalOf(WRITE), holder()]).toEqual(['NoLease', pod.uid]);
@@ -218,7 +220,7 @@ describe('at shutdown', () => {
     const pod = await start();
     if (what === 'a write hangs') {
       void pod.sidecar.writes.forward(whenAborted);
-      pod.sidecar.onConnections(0);
+      pod.sidecar.health.onConnections(0);
     }
     pod.terminate();
     await clock.advance(11_000);
@@ -236,14 +238,33 @@ describe("the controller's own election", () => {
     expect([holder(), ring.report().controller]).toEqual(['', 'Unresponsive']);
   });
 
-  test('a controller that restarts leads again at once', async () => {
+  test('a leader keeps its Lease while it has no connection, and until its container has ended', async () => {
+    const { sidecar, ref } = await start();
+    const holder = async () => ((await sidecar.elections.read(LEADER)) as any).spec.holderIdentity;
+    const endAt = (date: Date) => {
+      const container = { name: 'manager', lastState: { terminated: { finishedAt: date.toISOString() } } };
+      ring.store.patch('pods', ref, { status: { containerStatuses: [container] } });
+    };
+    const earlier = clock.date();
+    await clock.advance(2000);
+    await lead(sidecar);
+    sidecar.health.onConnections(0);
+    endAt(earlier);
+    await clock.advance(5000);
+    expect(await holder()).toBe('controller');
+    endAt(clock.date());
+    expect(await holder()).toBe('');
+  });
+
+  test('a leader without a connection that stops renewing is not at work', async () => {
     const { sidecar } = await start();
     await lead(sidecar);
-    sidecar.onConnections(0);
-    await clock.advance(60_000);
-    sidecar.onConnections(1);
-    expect(sidecar.readElection(LEADER)).toMatchObject({ spec: { holderIdentity: '' } });
-    expect(await lead(sidecar)).toMatchObject({ spec: { holderIdentity: 'controller' } });
+    sidecar.health.onRead();
+    sidecar.health.onConnections(0);
+    await clock.advance(14_000);
+    expect(ring.report().controller).toBe('AtWork');
+    await clock.advance(4000);
+    expect(ring.report().controller).toBe('StandingBy');
   });
 
   test.each([
@@ -253,7 +274,7 @@ describe("the controller's own election", () => {
     const { api, sidecar } = await start();
     api.isDown = true;
     await clock.advance(120_000);
-    expect(sidecar.readElection(LEADER)).toMatchObject({ spec: { holderIdentity: 'shards/ring' } });
+    expect(await sidecar.elections.read(LEADER)).toMatchObject({ spec: { holderIdentity: 'shards/ring' } });
     api.isDown = false;
     await clock.advance(85_000);
     expect(sidecar.holdsShard).toBe(true);
@@ -266,34 +287,21 @@ describe("the controller's own election", () => {
     const { api, sidecar } = await start();
     await lead(sidecar, 60);
     api.isDown = true;
-    sidecar.onConnections(0);
+    sidecar.health.onConnections(0);
     await clock.advance(60_000);
     api.isDown = false;
     await clock.advance(300_000);
     expect([sidecar.holdsShard, ring.claim().spec.leaseDurationSeconds]).toEqual([true, 35]);
   });
 
-  test('a Lease that the ring does not name is reported, if the controller keeps asking for it and uses no other', async () => {
-    const { sidecar } = await start();
-    for (let tries = 0; tries < 3; tries++) sidecar.election.noteOther({ namespace: 'system', name: 'real' });
-    await clock.advance(2000);
-    expect(ring.report().otherLease).toBe('system/real');
-    sidecar.readElection(LEADER);
-    await clock.advance(2000);
-    expect(ring.report().otherLease).toBeUndefined();
-  });
-
   test('without a Lease in the ring, locks that come and go or are never renewed replace no pod', async () => {
     const { sidecar } = await start({ spec: {} });
     const write = (name: string, holderIdentity: string) =>
-      sidecar.writeElection({ namespace: 'system', name }, { spec: { holderIdentity } });
+      sidecar.elections.write({ namespace: 'system', name }, { verb: 'update', spec: { holderIdentity } });
     for (let lock = 0; lock < 200; lock++) for (const holder of ['me', '']) await write(`lock-${lock}`, holder);
     await write('migration', 'me');
     await clock.advance(60_000);
-    expect([sidecar.holdsShard, sidecar.election.covers({ namespace: 'system', name: 'leader' })]).toEqual([
-      true,
-      true,
-    ]);
+    expect([sidecar.holdsShard, await write('migration', 'me')]).toEqual([true, 'Pass']);
   });
 
   test('shards wait until an unsharded leader has not renewed for its duration, even if its Lease is deleted', async () => {
@@ -309,8 +317,8 @@ describe("the controller's own election", () => {
     await clock.advance(27_000);
     expect([sidecar.holdsShard, await lead(sidecar), ring.report().waitingForLeader]).toEqual([
       true,
-      'NotLeading',
-      'unsharded',
+      'Conflict',
+      { lease: 'kube-system/leader', holder: 'unsharded' },
     ]);
     await clock.advance(6000);
     expect(await lead(sidecar)).toMatchObject({ spec: { holderIdentity: 'controller' } });
@@ -318,6 +326,7 @@ describe("the controller's own election", () => {
 
   test('shards stop when an unsharded replica takes the real Lease', async () => {
     const { sidecar } = await start();
+    await lead(sidecar);
     setHolder(LEADER, 'unsharded');
     await clock.advance(2000);
     expect(sidecar.refusalOf(WRITE)).toBe('NotLeading');
@@ -344,6 +353,7 @@ describe("the controller's own election", () => {
 
   test('the real Lease is held without a gap while every request takes 1.5 s', async () => {
     const pods = [await start({ name: 'a' }), await start({ name: 'b' })];
+    for (const { sidecar } of pods) await lead(sidecar, 600);
     for (const { api } of pods) Object.defineProperty(api, 'held', { get: () => clock.sleep(1500) });
     const refusals = new Set();
     for (let step = 0; step < 1200; step++) {
@@ -352,12 +362,30 @@ describe("the controller's own election", () => {
     }
     expect([...refusals]).toEqual([undefined, 'NamespaceNotOwned']);
   });
+});
 
-  test("without a Lease in the ring, it is any in the pod's namespace, and no real one is held", async () => {
-    const { sidecar, uid } = await start({ spec: {} });
-    const refs = [{ namespace: 'system', name: 'any' }, LEADER];
-    expect(refs.map((ref) => sidecar.election.covers(ref))).toEqual([true, false]);
-    const holders = ring.store.list('leases').map(({ spec }) => spec.holderIdentity);
-    expect([sidecar.refusalOf(WRITE), holders.filter(Boolean)]).toEqual([undefined, [uid]]);
-  });
+test('refusals are reported to go on for as long as a controller that backs off would wait', async () => {
+  const { sidecar } = await start();
+  const goesOnAfter = async (ms: number) => (await clock.advance(ms), sidecar.writes.refused.NamespaceNotOwned.goesOn);
+  const refuse = () => sidecar.refusalOf({ ...WRITE, namespace: 'other' });
+  refuse();
+  expect([await goesOnAfter(44_000), await goesOnAfter(2000)]).toEqual([true, false]);
+  for (let pauseMs = 1000; pauseMs < 600_000; pauseMs *= 2) {
+    refuse();
+    expect(await goesOnAfter(pauseMs)).toBe(true);
+  }
+  expect(await goesOnAfter(600_000)).toBe(false);
+});
+
+test('a namespace counts as shown and not answered half a minute after a main object has changed there', async () => {
+  const { sidecar } = await start({ spec: {} });
+  sidecar.health.onRead();
+  await clock.advance(3000);
+  for (const namespace of ['shop', 'blog', 'other']) sidecar.onEvent(namespace, true);
+  sidecar.onEvent('quiet', false);
+  await clock.advance(25_000);
+  expect(ring.report().work).toEqual({ shownIn: 0, answeredIn: 0, hasWritten: false });
+  sidecar.refusalOf(WRITE);
+  await clock.advance(10_000);
+  expect(ring.report().work).toEqual({ shownIn: 2, answeredIn: 1, hasWritten: true });
 });

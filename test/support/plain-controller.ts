@@ -14,27 +14,38 @@ const NAME = 'plain';
 const RBAC = 'rbac.authorization.k8s.io';
 const LABEL = 'example.dev/plain';
 
-export const PLAIN_IMAGES = { [NAME]: [process.execPath, join(__dirname, '../fixtures/plain-controller.cjs')] };
+const programOf = (name: string) => [process.execPath, join(__dirname, `../fixtures/${name}-controller.cjs`)];
+export const PLAIN_IMAGES = { [NAME]: programOf(NAME), odd: programOf('odd') };
 
 export interface PlainOptions {
   readonly kind?: 'Deployment' | 'StatefulSet';
   readonly ring?: Partial<ControllerRingProps>;
+  /** For the habits of `odd-controller.cjs`, which then runs in its place, and may do anything. */
+  readonly habits?: Record<string, string>;
   /** More members, by what their names end in. */
   readonly pools?: Record<string, MemberOptions['pool']>;
 }
 
 /** The second argument is the package's main entry point, of this checkout or of a release. */
 export function plainController(
-  { kind = 'Deployment', ring: ringProps, pools = {} }: PlainOptions = {},
+  { kind = 'Deployment', ring: ringProps, pools = {}, habits }: PlainOptions = {},
   { ControllerRing, Workload } = ownConstructs,
 ): StockController {
   const add = (chart: Chart, apiVersion: string, kind: string, fields: object, name = NAME) =>
     new ApiObject(chart, `${kind}-${name}`, { apiVersion, kind, metadata: { name }, ...fields });
   const workload = (chart: Chart, name: string) => {
     const labels = { app: name };
-    const containers = [{ name: 'controller', image: NAME }];
+    const env = habits && Object.entries(habits).map(([name, value]) => ({ name, value }));
+    const containers = [{ name: 'controller', image: habits ? 'odd' : NAME, env }];
+    const strategy = habits && { type: 'Recreate' };
     const template = { metadata: { labels }, spec: { serviceAccountName: NAME, containers } };
-    return add(chart, 'apps/v1', kind, { spec: { replicas: 1, selector: { matchLabels: labels }, template } }, name);
+    return add(
+      chart,
+      'apps/v1',
+      kind,
+      { spec: { replicas: 1, selector: { matchLabels: labels }, strategy, template } },
+      name,
+    );
   };
   return {
     ring: NAME,
@@ -46,7 +57,11 @@ export function plainController(
       add(chart, 'v1', 'Namespace', {});
       add(chart, 'v1', 'ServiceAccount', {});
       add(chart, `${RBAC}/v1`, 'ClusterRole', {
-        rules: [{ apiGroups: [''], resources: ['configmaps'], verbs: ['list', 'watch', 'patch'] }],
+        rules: [
+          habits
+            ? { apiGroups: ['*'], resources: ['*'], verbs: ['*'] }
+            : { apiGroups: [''], resources: ['configmaps'], verbs: ['list', 'watch', 'patch'] },
+        ],
       });
       add(chart, `${RBAC}/v1`, 'ClusterRoleBinding', {
         roleRef: { apiGroup: RBAC, kind: 'ClusterRole', name: NAME },

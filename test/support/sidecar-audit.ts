@@ -11,6 +11,8 @@ export interface RingUnderAudit {
   /** Of the controller's pods. */
   readonly namespace: string;
   readonly leaderElectionLease?: ObjectRef;
+  /** The ring does not name it. */
+  readonly learnsLease?: boolean;
   /** Those of the ring. */
   readonly resources: readonly Resource[];
   /** Before this, the sharder was another release's, or also served a label ring. */
@@ -151,11 +153,16 @@ export class SidecarAudit {
   }
 
   private besideTheOriginal(): string[] {
-    const { ring, leaderElectionLease } = this.subject;
+    const { ring, leaderElectionLease, learnsLease } = this.subject;
     if (!leaderElectionLease) return [];
     const periods = this.holders.get(keyOf(leaderElectionLease));
-    const mayWork = (write: Write) =>
-      valuesAt(periods, write.receivedAt).some((holder) => (holder === ringHolder(ring)) === this.isShards(write));
+    const shards = [...this.replicas.values()].filter(({ sharded }) => sharded);
+    // Until the ring has learned a Lease that it does not name, one shard's controller holds that under its own name.
+    const allows = (holder = '', write: Write) =>
+      this.isShards(write)
+        ? holder === ringHolder(ring) || (learnsLease && holder.startsWith(write.pod!))
+        : holder !== ringHolder(ring) && !shards.some(({ name }) => holder.startsWith(name));
+    const mayWork = (write: Write) => valuesAt(periods, write.receivedAt).some((holder) => allows(holder, write));
     return this.work.filter((write) => !mayWork(write)).map(describe);
   }
 

@@ -22,9 +22,21 @@ export const SIDECAR_PATHS = {
   controllerAccount: '/var/run/shard-sidecar/account',
   /** In the sidecar alone: an emptyDir for its key and the pod's view, which outlast a restart of its container. */
   state: '/var/run/shard-sidecar/state',
-  /** In the controller: a projected volume with the file `token`. */
-  token: '/var/run/secrets/shard-sidecar',
+  /** In the controller: a projected volume with the file `token`. Injectors such as Vault's look for the last word. */
+  token: '/var/run/secrets/shard-sidecar/serviceaccount',
 } as const;
+
+/** Some clients call the API server by this name and port, whatever `KUBERNETES_SERVICE_HOST` says. */
+export const API_SERVER_NAME = 'kubernetes.default.svc';
+export const API_SERVER_PORT = 443;
+export const API_SERVER_NAMES = [
+  API_SERVER_NAME,
+  `${API_SERVER_NAME}.cluster.local`,
+  'kubernetes.default',
+  'kubernetes',
+];
+/** In `controllerAccount`: the pod's /etc/hosts, with those names for the sidecar. */
+export const HOSTS_FILE = 'hosts';
 
 const port = z.int().min(1).max(65_535);
 
@@ -35,6 +47,8 @@ export const sidecarConfig = z.strictObject({
   address: z.ipv4().startsWith('127.', 'use a loopback address').default(SIDECAR_DEFAULTS.address),
   port: port.default(SIDECAR_DEFAULTS.port),
   healthPort: port.default(SIDECAR_DEFAULTS.healthPort),
+  /** It listens on `API_SERVER_PORT` too. */
+  servesByName: z.boolean().default(false),
   /** Of the shard's Lease. The sidecar lengthens it for a controller whose own leader election is slower. */
   leaseDurationSeconds: z.int().min(3).max(300).default(SIDECAR_DEFAULTS.leaseDurationSeconds),
   resources: z.array(ringSpec.shape.resources.element),

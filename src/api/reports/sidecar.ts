@@ -23,6 +23,8 @@ export const CONTROLLER_STATES = [
   'Crashing',
   /** It led and has stopped renewing, or waited to lead and has stopped asking. Its pod is to be replaced. */
   'Unresponsive',
+  /** It runs, and has sent its sidecar no request. */
+  'NotCalling',
   /** The ring says that it elects a leader, and it has not asked to lead. */
   'NotElecting',
   /** It has asked to lead, and may not yet. */
@@ -56,7 +58,7 @@ const observed = z.object({
   reads: z.array(observedAccess).max(OBSERVED_LIMITS.resources),
   /** Without Events, reviews and Leases. A write of a subresource counts for its resource. */
   writes: z.array(observedAccess).max(OBSERVED_LIMITS.resources),
-  /** The Leases that the controller updated, which is how it elects its leader. */
+  /** The Leases that the controller asked for as it started, and keeps renewing. */
   leases: z.array(z.object({ namespace: text, name: text })).max(OBSERVED_LIMITS.resources),
   /** A list reached its limit. */
   truncated: z.boolean(),
@@ -76,13 +78,16 @@ export const sidecarReport = z.object({
   outdated: z.array(text).max(MOST_OUTDATED).optional(),
   /** A namespace whose record the API server will not store, with the cause. */
   refusedRecord: text.optional(),
-  /** Who holds the controller's real leader-election Lease, if the ring does not. */
-  waitingForLeader: text.optional(),
-  /** A Lease, as namespace/name, that the controller seems to elect its leader with, and that the ring does not name. */
-  otherLease: text.optional(),
+  /** A Lease, as namespace/name, that keeps the controller from leading. Another version may write something else. */
+  waitingForLeader: z.object({ lease: text, holder: text }).optional().catch(undefined),
+  /** Leases, as namespace/name: those that the ring holds for this controller, and others that it waits for. */
+  elections: z.object({ held: z.array(text), waitsFor: z.array(text) }).optional(),
   /** By `RefusalReason`, since the sidecar started. `last` is such as "create pods in shop". */
-  refused: z.record(text, z.object({ count, last: text })),
-  /** In observe mode. */
+  refused: z.record(text, z.object({ count, last: text, goesOn: z.boolean().optional() })),
+  /** The `settingsDigest` of what the pod was started with. */
+  settings: text.optional(),
+  /** In how many namespaces a main object was created or changed a while ago, and in how many of those it has written. */
+  work: z.object({ shownIn: count, answeredIn: count, hasWritten: z.boolean() }).optional(),
   observed: observed.optional(),
 });
 

@@ -35,6 +35,11 @@ export const CONDITIONS = {
       'Stopped',
     ],
   },
+  /** Only in a sidecar ring that does not observe. */
+  ControllerFits: {
+    healthy: 'NoMisfitSeen',
+    faults: ['SettingsDiffer', 'OtherElection', 'WritesRefused', 'ResourceNotWatched', 'ShardNeverWrites'],
+  },
   StraysWatched: { healthy: 'Watching', faults: ['WatchForbidden', 'Stopped'] },
   ChainsTogether: { healthy: 'ChainsTogether', faults: ['ChainsSplit'] },
   HandoversAllowed: { healthy: 'NotPaused', faults: ['Paused'] },

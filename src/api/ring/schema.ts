@@ -123,7 +123,12 @@ const sharding = z.object({
 const ringFields = z.object({
   resources: z
     .array(mainResource)
-    .meta({ description: 'One entry for each reconciler of the controller.', ...keyedBy('group', 'resource') }),
+    // Server-side apply turns a list that it has emptied into null, for which the default stands in.
+    .meta({
+      description: 'One entry for each reconciler of the controller.',
+      default: [],
+      ...keyedBy('group', 'resource'),
+    }),
   namespaceSelector: labelSelector
     .describe(
       "The namespaces to shard. The sharder's own and kube-system are left out, unless this is a sidecar ring, or " +

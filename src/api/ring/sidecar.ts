@@ -17,7 +17,7 @@ function orAny(name: z.ZodString, example: string) {
 export const sidecarSpec = z.object({
   leaderElectionLease: z
     .object({ namespace: dnsLabel, name: dnsSubdomain })
-    .describe("The controller's own leader-election Lease. The shards hold it together, and wait for any other holder.")
+    .describe("The controller's leader-election Lease. Absent: the sidecars learn it from the controller's requests.")
     .optional(),
   electsLeader: z
     .boolean()
@@ -34,6 +34,11 @@ export const sidecarSpec = z.object({
     .array(z.object({ group: orAny(apiGroup, 'apps'), resource: orAny(resourceName, 'clusterissuers') }))
     .max(256)
     .describe('The cluster-scoped resources that every shard may write. "*" is any group or resource.')
+    .optional(),
+  sharedWrites: z
+    .array(z.object({ group: apiGroup, resource: resourceName, namespace: dnsLabel }))
+    .max(256)
+    .describe('The resources that every shard may write, and sees, in one namespace.')
     .optional(),
   crossNamespaceWrites: z.boolean().describe("Lets a shard write into other shards' namespaces.").optional(),
   observe: z

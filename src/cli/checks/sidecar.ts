@@ -1,12 +1,13 @@
 /** Checks of a sidecar ring. */
 import type { V1NodeStatus, VersionInfo } from '@kubernetes/client-node';
+import { NOT_CALLING } from '../../api/reports/advice';
 import { listSome } from '../../api/validation';
 import type { KubeObject, Resource } from '../../kube/resource';
 import type { Cluster } from '../cluster';
 import type { Described } from '../census';
 import { type RingWithStatus, covers } from '../ring';
 import { readShares } from '../sidecar/read';
-import { describeOtherLease, describeRefusal, refusalsOf } from '../sidecar/refusals';
+import { describeRefusal, refusalsOf } from '../sidecar/refusals';
 import type { RingShares } from '../sidecar/shares';
 import { counted } from '../terminal';
 
@@ -48,7 +49,7 @@ export async function checkObserver(cluster: Cluster, ring: RingWithStatus): Pro
   if (silent.length > 0) {
     throw new Error(`no sidecar reports on the Lease of ${listSome(silent)}: add its workload with ring.addMember`);
   }
-  if (ready.length === 0) throw new Error("no sidecar holds a Lease: start the ring's controller");
+  if (ready.length === 0) throw new Error(`no sidecar observes: if the ring's pod runs, its controller ${NOT_CALLING}`);
   return `${counted(ready.length, 'sidecar')} at work`;
 }
 
@@ -56,12 +57,11 @@ export const checkShards = async (cluster: Cluster, ring: RingWithStatus): Promi
   judgeShards(await readShares(cluster, ring));
 
 export function judgeShards(shares: RingShares): string {
-  const { members, reports, nextReports } = shares;
+  const { members } = shares;
   if (members.length === 0)
     throw new Error("the ring has no shards: add its controller's workload with ring.addMember");
-  const [otherLease] = [...reports.values(), ...nextReports.values()].flatMap((one) => describeOtherLease(one) ?? []);
   const faults = members.flatMap(({ name }) => shares.whyNotServing(name) ?? []);
-  if (otherLease || faults.length > 0) throw new Error([listSome(faults, ' '), otherLease].filter(Boolean).join(' '));
+  if (faults.length > 0) throw new Error(listSome(faults, ' '));
   return `${counted(members.length, 'shard')} at work`;
 }
 

@@ -26,7 +26,7 @@ const checksFor = ({ labelsObjects, hasSidecars, hasMap, observes }: RingKind): 
   ready: checkReady,
   permissions: checkPermissions,
   ...(labelsObjects && { webhook: checkWebhook, certificate: checkCertificate }),
-  ...(!hasMap && { leases: checkLeases }),
+  ...(labelsObjects && { leases: checkLeases }),
   ...(labelsObjects && { pods: checkPods, strays: checkStrays }),
   ...(hasSidecars && { 'native-sidecars': checkNativeSidecars }),
   ...(observes && { sidecars: checkObserver }),

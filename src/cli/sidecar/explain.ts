@@ -4,7 +4,7 @@ import { positionByLabels } from '../../api/shares/records';
 import { quote } from '../../api/validation';
 import type { Described } from '../census';
 import { steeringFor } from '../ring';
-import { describeOtherLease, describeRefusal, refusalsIn } from './refusals';
+import { describeRefusal, refusalsIn } from './refusals';
 import type { Location, RingShares } from './shares';
 
 const sentences = (...candidates: (string | false | undefined)[]): string[] =>
@@ -61,11 +61,9 @@ function pinReason(shares: RingShares, namespace: Described, shard: string | und
 /** What else the sidecars say that bears on the namespace. */
 export function sidecarNotes(shares: RingShares, namespace: Described): string[] {
   const { ring, reports } = shares;
-  const { shard = '' } = shares.locate(namespace) ?? {};
   return sentences(
     ring.spec.sidecar?.sharedNamespaces?.includes(namespace.name) === true &&
       'The namespace is shared: every shard sees its controlled resources.',
-    describeOtherLease(reports.get(shard) ?? shares.nextReports.get(shard)),
     ...refusalsIn(reports, namespace.name).map(describeRefusal),
   );
 }

@@ -1,6 +1,6 @@
 /** A ring's summary, for people. */
 import { listSome, quote } from '../../api/validation';
-import { describeOtherLease, describeRefusal } from '../sidecar/refusals';
+import { describeRefusal } from '../sidecar/refusals';
 import { describeState } from '../sidecar/shares';
 import { describeRound } from '../sidecar/steering';
 import { amount, bar, counted, paint, printable, table } from '../terminal';
@@ -101,10 +101,7 @@ function details(ring: Summary): string[] {
     ({ namespace, pin }) =>
       `The pin of ${namespace} has lapsed: there is no shard ${quote(pin)}. Pin it again, or unpin it.`,
   );
-  const causes = shards.flatMap((shard) => [
-    shard.message && describeState(shard),
-    describeOtherLease(shard.sidecar) ?? describeOtherLease(shard.nextSidecar),
-  ]);
+  const causes = shards.map((shard) => shard.message && describeState(shard));
   return [
     ...[...causes, round && describeRound(round)].flatMap((line) => (line ? printable(line) : [])),
     ...some(pods, 'pod', 'without a Lease'),

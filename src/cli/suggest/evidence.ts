@@ -2,6 +2,7 @@
 import { apiGroup, dnsLabel, dnsSubdomain, resourceName } from '../../api/names';
 import { type GroupResource, resourceId } from '../../api/ring/schema';
 import type { Observed, ObservedAccess } from '../../api/reports/sidecar';
+import type { SidecarSpec } from '../../api/ring/sidecar';
 import { quote } from '../../api/validation';
 import type { ObjectRef } from '../../kube/resource';
 
@@ -32,7 +33,7 @@ export interface SampledObject {
 export interface ServedUse extends Use {
   readonly kind: string;
   readonly namespaced: boolean;
-  /** Some of its objects, if it is namespaced and watched everywhere, and could be listed. */
+  /** Some of its objects, if it is namespaced and watched, and could be listed. */
   readonly objects?: readonly SampledObject[];
 }
 
@@ -40,8 +41,8 @@ export interface Evidence extends Omit<Recording, 'uses'> {
   readonly uses: readonly ServedUse[];
   /** Resources of the record that the cluster does not serve. */
   readonly unserved: readonly string[];
-  /** What the observing ring declares. No request shows whether a controller works before it leads. */
-  readonly electsLeader?: boolean;
+  /** What the ring says so far. No request shows whether a controller works before it leads. */
+  readonly declared: Pick<SidecarSpec, 'electsLeader' | 'leaderElectionLease'>;
   /** Where the controller's pods are. */
   readonly ownNamespace: string;
   /** Each sample has objects of these namespaces, if there are any. */
@@ -51,6 +52,9 @@ export interface Evidence extends Omit<Recording, 'uses'> {
   /** What the user may not read, or the cluster did not answer. */
   readonly unread: readonly string[];
 }
+
+/** Some controllers watch each namespace by itself. A watch of a single one is mostly for settings. */
+export const isWatched = (use: Use): boolean => use.watchedEverywhere || use.watchedIn.length > 1;
 
 export const unique = <T>(items: readonly T[]): T[] => [...new Set(items)];
 

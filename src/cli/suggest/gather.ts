@@ -1,5 +1,6 @@
 /** Reads the evidence from a cluster. Of the controller's objects it reads only metadata, and a bounded amount. */
 import pMap from 'p-map';
+import { NOT_CALLING } from '../../api/reports/advice';
 import { resourceId } from '../../api/ring/schema';
 import { type KubeClient, PAGE_SIZE } from '../../kube/client';
 import { discover } from '../../kube/discovery';
@@ -7,26 +8,24 @@ import { type ObjectMeta, type Resource, groupOf } from '../../kube/resource';
 import type { Cluster } from '../cluster';
 import { explainError } from '../errors';
 import type { RingWithStatus } from '../ring';
-import { type Evidence, type SampledObject, type Use, recordingOf, unique } from './evidence';
+import { readShares } from '../sidecar/read';
+import { type Evidence, type SampledObject, type Use, isWatched, recordingOf, unique } from './evidence';
 import { webhooksServedBy } from './webhooks';
 
 const READS_AT_ONCE = 8;
 const SAMPLED_NAMESPACES = 20;
 
 export async function gather(cluster: Cluster, ring: RingWithStatus): Promise<Evidence> {
-  if (!ring.kind.observes) {
-    const fix = 'give it sidecar: { observe: true } and one replica, and let the controller work for a while';
-    throw new Error(`ring ${ring.name} records nothing: ${fix}`);
+  if (!ring.kind.hasSidecars) {
+    const fix = 'make the controller a member of a ring with sidecar: { observe: true }, and let it work for a while';
+    throw new Error(`ring ${ring.name} has no sidecars, and so records nothing: ${fix}`);
   }
   const { client } = cluster;
-  const { membership, reports } = await cluster.shardsOf(ring);
-  const observers = membership.leases.flatMap(({ namespace, name }) => {
-    const observed = reports.get(name)?.observed;
-    return observed ? { namespace, name, observed } : [];
-  });
+  const observers = await recordersOf(cluster, ring);
   if (!observers[0]) {
-    const fix = "start the ring's controller, and check that it uses its in-cluster config";
-    throw new Error(`no sidecar of ring ${ring.name} has recorded anything yet: ${fix}`);
+    throw new Error(
+      `no sidecar of ring ${ring.name} has recorded anything: if its pod runs, the controller ${NOT_CALLING}`,
+    );
   }
 
   const { uses, ...recording } = recordingOf(observers.map(({ observed }) => observed));
@@ -47,7 +46,7 @@ export async function gather(cluster: Cluster, ring: RingWithStatus): Promise<Ev
       unserved.push(resourceId(use));
       return undefined;
     }
-    const isSampled = served.namespaced && use.watchedEverywhere;
+    const isSampled = served.namespaced && isWatched(use);
     const objects = isSampled ? await orNothing(resourceId(use), sample(client, served, sampledNamespaces)) : undefined;
     return { ...use, kind: served.kind, namespaced: served.namespaced, objects };
   };
@@ -59,12 +58,26 @@ export async function gather(cluster: Cluster, ring: RingWithStatus): Promise<Ev
     ...recording,
     uses: served.filter((use) => use !== undefined),
     unserved,
-    electsLeader: ring.spec.sidecar?.electsLeader,
+    declared: ring.spec.sidecar ?? {},
     ownNamespace,
     sampledNamespaces,
     webhooks,
     unread,
   };
+}
+
+/** The pods that have a recording. */
+async function recordersOf(cluster: Cluster, ring: RingWithStatus) {
+  if (ring.kind.hasMap) {
+    const { namespace = '' } = ring.members ?? {};
+    const { reports } = await readShares(cluster, ring);
+    return [...reports.values()].flatMap(({ pod: name, observed }) => (observed ? { namespace, name, observed } : []));
+  }
+  const { membership, reports } = await cluster.shardsOf(ring);
+  return membership.leases.flatMap(({ namespace, name }) => {
+    const observed = reports.get(name)?.observed;
+    return observed ? { namespace, name, observed } : [];
+  });
 }
 
 /** The first page of the cluster's list. If there is more, the first page of each of these namespaces too. */

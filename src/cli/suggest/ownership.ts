@@ -1,11 +1,28 @@
-/** Which resources belong in the ring, and which of them controls which. */
-import { resourceId } from '../../api/ring/schema';
+/** Which resources belong in the ring, which of them controls which, and what is written outside them. */
+import { otherElectionBy } from '../../api/reports/advice';
+import { type GroupResource, resourceId } from '../../api/ring/schema';
 import { ringResources } from '../../api/ring/topology';
-import type { SampledObject, ServedUse } from './evidence';
+import { type Evidence, type SampledObject, type ServedUse, isWatched } from './evidence';
 
 export interface Reconciler {
   readonly main: ServedUse;
   readonly controls: readonly ServedUse[];
+}
+
+export interface ForeignWrite extends GroupResource {
+  readonly namespace: string;
+}
+
+export interface Layout {
+  /** Owners first. */
+  readonly reconcilers: readonly Reconciler[];
+  /** In the ring, although the controller has not written them. */
+  readonly onlyWatched: readonly ServedUse[];
+  /** Writes where no main object is: in the controller's own namespace or in one other, and in several. */
+  readonly central: readonly ForeignWrite[];
+  readonly scattered: readonly ForeignWrite[];
+  /** Those that it writes. */
+  readonly clusterScoped: readonly ServedUse[];
 }
 
 export const isWritten = ({ writeVerbs }: ServedUse): boolean => writeVerbs.length > 0;
@@ -18,13 +35,60 @@ export const isOwnedBy = ({ owners }: SampledObject, owner: ServedUse): boolean 
 
 const isCustom = ({ group }: ServedUse) => group.includes('.') && !group.endsWith('.k8s.io');
 
-/** Owners first. A resource that the controller only looks things up in is left out, so every shard sees all of it. */
-export function reconcilersOf(uses: readonly ServedUse[]): Reconciler[] {
-  const watched = uses.filter(({ namespaced, watchedEverywhere }) => namespaced && watchedEverywhere);
+export function layoutOf(evidence: Evidence): Layout {
+  // To allow an election of another kind would only hide that the shards wait for each other.
+  const uses = evidence.uses.filter((use) => !otherElectionBy(use));
+  const watched = uses.filter((use) => use.namespaced && isWatched(use));
+  const found = reconcilersOf(watched);
+  const onlyWatched = watched.filter(
+    (use) => !found.some(({ main, controls }) => main === use || controls.includes(use)),
+  );
+  // A controlled resource can be shared with all shards. It is filtered only where it is watched cluster-wide.
+  const [first, ...others] = found;
+  const controlled = onlyWatched.filter(({ watchedEverywhere }) => first && watchedEverywhere);
+  const reconcilers = [
+    ...(first ? [{ main: first.main, controls: [...first.controls, ...controlled] }, ...others] : []),
+    ...onlyWatched.filter((use) => !controlled.includes(use)).map((main) => ({ main, controls: [] })),
+  ];
+
+  const foreign = foreignWrites({ ...evidence, uses }, reconcilers);
+  const abroad = foreign.filter(({ namespace }) => namespace !== evidence.ownNamespace);
+  const scattered = new Set(abroad.map(({ namespace }) => namespace)).size > 1 ? abroad : [];
+  const central = foreign.filter((write) => !scattered.includes(write));
+  const clusterScoped = uses.filter((use) => !use.namespaced && isWritten(use));
+  return { reconcilers, onlyWatched, central, scattered, clusterScoped };
+}
+
+/** Writes into a namespace that has no main object, and so were made for an object elsewhere. */
+function foreignWrites(
+  { uses, sampledNamespaces, ownNamespace }: Evidence,
+  reconcilers: readonly Reconciler[],
+): ForeignWrite[] {
+  const controlled = reconcilers.flatMap(({ controls }) => controls);
+  const roots = reconcilers.map(({ main }) => main).filter((main) => !controlled.includes(main));
+  const occupied = new Set([
+    ...reconcilers.flatMap(({ main }) => main.objects ?? []).map(({ namespace }) => namespace),
+    // The object that was written there may have been deleted since.
+    ...roots.flatMap(({ writtenIn }) => writtenIn),
+  ]);
+  // Every namespace has some main objects if those are ConfigMaps, so in its own only an owner shows what a write was for.
+  const isForeign = (use: ServedUse, namespace: string) =>
+    namespace === ownNamespace && !roots.includes(use)
+      ? !occupied.has(namespace) || !use.objects?.some((one) => one.namespace === namespace && one.owners.length > 0)
+      : sampledNamespaces.includes(namespace) && !occupied.has(namespace);
+  return uses.flatMap((use) =>
+    use.writtenIn
+      .filter((namespace) => use.namespaced && isForeign(use, namespace))
+      .map((namespace) => ({ group: use.group, resource: use.resource, namespace })),
+  );
+}
+
+function reconcilersOf(watched: readonly ServedUse[]): Reconciler[] {
   const written = watched.filter(isWritten);
   // An owner that is never written counts if the controller makes its children, or every shard would try to.
   const controls = (owner: ServedUse, child: ServedUse) =>
     owner !== child &&
+    child.watchedEverywhere &&
     (isWritten(owner) || mayCreate(child)) &&
     (child.objects ?? []).some((one) => isOwnedBy(one, owner));
 

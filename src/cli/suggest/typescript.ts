@@ -24,7 +24,8 @@ function list(name: string, items: readonly string[] | undefined): string[] {
   );
 }
 
-export function asTypeScript({ resources, sidecar }: Suggestion): string[] {
+export function asTypeScript({ resources, sidecar }: Pick<Suggestion, 'resources' | 'sidecar'>): string[] {
+  if (!resources || !sidecar) return [];
   const entries = resources.flatMap((main) => {
     const resource = `resource: ${apiResource(main)}`;
     const controls = list('controls', main.controlledResources?.map(apiResource));
@@ -38,6 +39,10 @@ export function asTypeScript({ resources, sidecar }: Suggestion): string[] {
     ...(sidecar.electsLeader === undefined ? [] : [`electsLeader: ${sidecar.electsLeader},`]),
     ...list('sharedNamespaces', sidecar.sharedNamespaces?.map(literal)),
     ...list('clusterScopedWrites', sidecar.clusterScopedWrites?.map(apiResource)),
+    ...list(
+      'sharedWrites',
+      sidecar.sharedWrites?.map((one) => `{ resource: ${apiResource(one)}, namespace: ${literal(one.namespace)} }`),
+    ),
     ...(sidecar.crossNamespaceWrites ? ['crossNamespaceWrites: true,'] : []),
   ];
   return [...block('resources: [', entries, ']'), ...block('sidecar: {', options, '}')];

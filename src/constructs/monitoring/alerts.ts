@@ -72,6 +72,14 @@ export function alertRules(certificateValiditySeconds = Infinity): object[] {
       `Until it does, some namespaces may not be served. ${DESCRIBE} gives the cause.`,
     ),
     alert(
+      'ControllerMisfit',
+      'warning',
+      '15m',
+      `max by (controllerring, reason) (${M.condition.name}{type="ControllerFits"}) == 0`,
+      `The controller of ring ${RING} does not fit its ring: {{ $labels.reason }}.`,
+      `Some of its work may never be done. ${DESCRIBE} gives the fix.`,
+    ),
+    alert(
       'Paused',
       'warning',
       '1h',

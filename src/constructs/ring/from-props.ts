@@ -1,7 +1,7 @@
 /** Turns the props of a ring into its spec. Errors name the props, which are what the user wrote. */
 import type { IConstruct } from 'constructs';
 import * as z from 'zod';
-import { apiGroup, resourceName } from '../../api/names';
+import { apiGroup, dnsLabel, resourceName } from '../../api/names';
 import { type RingSpec, SHARDING_DEFAULTS, ringSpec } from '../../api/ring/schema';
 import { labelSelector } from '../../api/selector';
 import { type SidecarSpec, sidecarSpec } from '../../api/ring/sidecar';
@@ -46,6 +46,13 @@ const sidecarOptions = podOptions
     ...sidecarSpec.shape,
     shards: shardCount,
     clusterScopedWrites: z.array(resourceOf(written.group, written.resource)).optional(),
+    sharedWrites: z
+      .array(
+        z
+          .strictObject({ resource: apiResource, namespace: dnsLabel })
+          .transform(({ resource, namespace }) => ({ ...resource, namespace })),
+      )
+      .optional(),
   })
   .optional();
 

@@ -76,8 +76,12 @@ export function configureAsShard(workload: IWorkload, ring: Ring, given: MemberO
     name: checkedName(workload, 'name', dnsSubdomain, ownAccount ?? workload.name),
   };
 
+  // One of cdk8s-plus cannot be rendered before it has a container.
+  const { containers = [] } = workload as { containers?: unknown[] };
+  const stated =
+    manifest ?? (ring.sidecar && containers.length > 0 ? (object.toJson() as WorkloadManifest) : undefined);
   setReplicas(workload, replicas, ring.sidecar?.spec);
-  if (manifest || ring.sidecar) setStrategy(workload, manifest, ring.sidecar?.spec);
+  if (manifest || ring.sidecar) setStrategy(workload, stated, ring.sidecar?.spec);
   editPodSpec(workload, ring, account.name, container);
   const objects = workload.node.findAll().filter((construct) => construct instanceof ApiObject);
   for (const each of new Set([object, ...objects])) {
@@ -97,6 +101,7 @@ export function configureAsShard(workload: IWorkload, ring: Ring, given: MemberO
     namespace: account.namespace,
     name,
     container,
+    stated,
     scaledBySharder: isScaledBySharder(ring.sidecar.spec, replicas),
   });
   return { scope, account, isNewAccount: ownAccount === undefined };

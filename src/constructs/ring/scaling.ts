@@ -5,11 +5,11 @@ import { type SidecarSpec, electsLeader } from '../../api/ring/sidecar';
 import { quote } from '../../api/validation';
 import { refuse, warn, warnOnce } from '../internal/props';
 import { afterRender, intOrString, prependJsonPatch } from '../internal/workarounds/user-objects';
-import { rollingUpdateIn } from '../sidecar/rollout';
+import { needsOwnNode, rollingUpdateIn } from '../sidecar/rollout';
 import type { StrategyManifest, WorkloadManifest } from '../workload/manifest';
 import { autoscalerOf } from '../workload/related-objects';
 import { isZero } from '../workload/rolling-update';
-import type { IWorkload } from './workload';
+import { type IWorkload, Workload } from './workload';
 
 /** Undefined leaves the number to the workload. */
 export function replicasIn(scope: IConstruct, sidecar: SidecarSpec | undefined, wanted?: number): number | undefined {
@@ -50,7 +50,7 @@ export function setStrategy(
   sidecar: SidecarSpec | undefined,
 ): void {
   if (workload.kind !== 'Deployment' || sidecar?.observe) return;
-  const strategy = manifest ? manifest.spec.strategy : statedStrategy(workload);
+  const strategy = workload instanceof Workload ? manifest?.spec.strategy : statedStrategy(workload);
   if (sidecar && strategy?.type === 'Recreate') return;
   const wanted = rollingUpdateIn(sidecar);
   const stated = strategy?.rollingUpdate;
@@ -62,12 +62,16 @@ export function setStrategy(
         'leave room for one more pod, or keep the strategy with a JSON patch after addMember',
     );
   }
-  // Under a required anti-affinity the extra pod may fit nowhere, and only a maxUnavailable lets the rollout go on.
-  const kept = sidecar && wanted.maxSurge > 0 && !isZero(stated?.maxUnavailable) ? stated?.maxUnavailable : undefined;
   const object = ApiObject.of(workload);
+  // The extra pod may fit nowhere, and then only a maxUnavailable lets the rollout go on.
+  const least = sidecar && manifest && needsOwnNode(manifest.spec.template) ? 1 : undefined;
+  // Kubernetes rounds a percentage down, so that of a few replicas is 0.
+  const isEnough = least ? typeof stated?.maxUnavailable === 'number' : true;
+  const kept =
+    sidecar && wanted.maxSurge > 0 && isEnough && !isZero(stated?.maxUnavailable) ? stated?.maxUnavailable : undefined;
   const rollingUpdate = {
     maxSurge: intOrString(object, wanted.maxSurge),
-    maxUnavailable: intOrString(object, kept ?? wanted.maxUnavailable),
+    maxUnavailable: intOrString(object, kept ?? least ?? wanted.maxUnavailable),
   };
   prependJsonPatch(object, JsonPatch.add('/spec/strategy', { type: 'RollingUpdate', rollingUpdate }));
 }

@@ -1,25 +1,35 @@
 /** Refuses a pod in which the sidecar could not run, or whose controller would go round it. */
 import type { IConstruct } from 'constructs';
 import { SIDECAR_CONTAINER, SIDECAR_PATHS, type SidecarConfig } from '../../api/config/sidecar';
+import { type SidecarSpec, electsLeader } from '../../api/ring/sidecar';
 import { quote } from '../../api/validation';
 import { refuse } from '../internal/props';
 import type { ContainerManifest, PodManifest } from '../workload/manifest';
 import { accountMountsOf, isWholeAccountFolder } from '../workload/token';
-
-export const API_SERVER_ENV = ['KUBERNETES_SERVICE_HOST', 'KUBERNETES_SERVICE_PORT'];
+import { isApiServerVariable } from './redirect';
 
 /** Clients prefer each of these to their in-cluster config. A flag may be inside a shell's command line. */
 const BYPASSING_ENV = ['KUBECONFIG', 'KUBERNETES_MASTER'];
-const BYPASSING_FLAG = /(?:^|[\s"'])(--?(?:kubeconfig|master))(?:=\S|\s|$)/;
+const KUBECONFIG = '(?:k8s-)?kube-?config(?:-path|-file)?';
+const API_SERVER = '(?:kube-|kubernetes-|k8s-)?(?:master|api-?server)(?:-host|-url|-address)?';
+const BYPASSING_FLAG = new RegExp(
+  // Much else is called a server, so that counts only with a URL.
+  `(?:^|[\\s"'])(--?(?:${KUBECONFIG}|${API_SERVER}|Dkubernetes\\.master)(?==\\S|\\s|$)|--server(?=[= ]https?://))`,
+);
 const BYPASSES = 'so its requests would not go through the sidecar: leave it out, and it uses its in-cluster config';
 
 const commandLineOf = ({ command = [], args = [] }: ContainerManifest) => [...command, ...args];
+
+const containersOf = (pod: PodManifest) => [...pod.containers, ...(pod.initContainers ?? [])];
+
+export const isPortFree = (pod: PodManifest, port: number): boolean =>
+  !containersOf(pod).some((container) => usesPort(container, port));
 
 export function checkPod(scope: IConstruct, pod: PodManifest, config: SidecarConfig): void {
   if (pod.hostNetwork) {
     refuse(scope, "hostNetwork is true, so the sidecars of a node would share the node's ports: set it to false");
   }
-  const containers = [...pod.containers, ...(pod.initContainers ?? [])];
+  const containers = containersOf(pod);
   if (containers.some(({ name }) => name === SIDECAR_CONTAINER)) {
     refuse(scope, `it has a container ${quote(SIDECAR_CONTAINER)} already: start from a manifest without the sidecar`);
   }
@@ -53,7 +63,7 @@ export function checkController(scope: IConstruct, pod: PodManifest, controller:
 
   for (const { name, value = '', valueFrom } of controller.env ?? []) {
     if (BYPASSING_ENV.includes(name) && (value || valueFrom)) refuse(scope, `${who} sets ${name}, ${BYPASSES}`);
-    if (API_SERVER_ENV.includes(name) && value.includes('$(')) {
+    if (isApiServerVariable({ name }) && value.includes('$(')) {
       refuse(scope, `${who} sets ${name} to ${quote(value)}, which the sidecar cannot expand: write the value out`);
     }
   }
@@ -75,6 +85,26 @@ export function checkController(scope: IConstruct, pod: PodManifest, controller:
       );
     }
   }
+}
+
+/** A flag or a variable, with its value, as `leader-elect=false`. */
+const ELECTION_OFF =
+  /(^|[-_])leader[-_]?elect(ion)?([-_]enabled?)?=false$|(disable[-_](ha|leader[-_]?elect(ion)?)|leader[-_]election[-_]disabled?)(=true)?$/i;
+
+export function checkElection(scope: IConstruct, controller: ContainerManifest, spec: SidecarSpec): void {
+  const who = `container ${quote(controller.name)}`;
+  const words = commandLineOf(controller).flatMap((text) => text.split(/\s+/));
+  const settings = [...words, ...(controller.env ?? []).map(({ name, value }) => `${name}=${value}`)];
+  if (settings.some((text) => text.includes('CoordinatedLeaderElection=true'))) {
+    refuse(scope, `${who} turns CoordinatedLeaderElection on, under which only one replica ever leads: turn it off`);
+  }
+  const off = electsLeader(spec) ? settings.find((text) => ELECTION_OFF.test(text)) : undefined;
+  if (!off) return;
+  refuse(
+    scope,
+    `${who} has ${quote(off)}, but the ring says that it elects a leader, so several replicas would work at once: turn ` +
+      'its leader election on, or leave out sidecar.electsLeader and sidecar.leaderElectionLease',
+  );
 }
 
 /** Only a projected volume that lists all of its files can be judged. */

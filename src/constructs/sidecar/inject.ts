@@ -8,13 +8,15 @@ import type { ContainerManifest, PodManifest, PodTemplate } from '../workload/ma
 import type { Program } from '../workload/spec';
 import { safeToEvict } from '../workload/storage';
 import { accountMountsOf } from '../workload/token';
-import { API_SERVER_ENV } from './checks';
+import { isApiServerVariable, redirected, withLowPorts } from './redirect';
 
 export const SIDECAR_PORT_NAME = 'shard-sidecar';
 
 const IMAGE_COMMAND = ['node', '/app/sidecar.js'];
 /** Node sizes its young generation and its helper threads for a large machine. */
 const NODE_OPTIONS = '--max-semi-space-size=1 --v8-pool-size=1';
+/** Istio would send the sidecar's probes through a proxy that starts only after they have passed. */
+const ISTIO_EXCLUDED_PORTS = 'traffic.sidecar.istio.io/excludeInboundPorts';
 const DEFAULT_GRACE_SECONDS = 30;
 /** The sidecar is stopped after the controller, within the same grace period, and then releases its Lease. */
 const RELEASE_SECONDS = 5;
@@ -22,6 +24,8 @@ const RELEASE_SECONDS = 5;
 export interface SidecarSettings {
   readonly ring: string;
   readonly config: SidecarConfig;
+  /** The variables that the controller gets by `envFrom`. */
+  readonly inherited: readonly string[];
   /** As in a manifest. */
   readonly resources: object;
   readonly securityContext: k8s.SecurityContext;
@@ -40,26 +44,11 @@ export function withSidecar(
 
   // A controller that mounts its own token keeps it, and the sidecar takes that volume for its service account.
   const [ownToken] = accountMountsOf(controller);
-  const isAddress = ({ name }: k8s.EnvVar) => API_SERVER_ENV.includes(name);
-  const { env = [], volumeMounts = [] } = controller;
-
-  const redirected = {
-    ...controller,
-    env: [
-      { name: 'KUBERNETES_SERVICE_HOST', value: settings.config.address },
-      { name: 'KUBERNETES_SERVICE_PORT', value: String(settings.config.port) },
-      ...env.filter((variable) => !isAddress(variable)),
-    ],
-    volumeMounts: [
-      ...volumeMounts.filter((mount) => mount !== ownToken),
-      { name: account, mountPath: SIDECAR_PATHS.serviceAccount, readOnly: true },
-      { name: token, ...ownToken, mountPath: SIDECAR_PATHS.token, readOnly: true },
-    ],
-  };
+  const edited = redirected(controller, { ...settings, account, token });
   const sidecar = sidecarContainer(pod, settings, {
     ...program,
     // The sidecar connects to the API server that the controller was given.
-    env: [...(program.env ?? []), ...env.filter(isAddress)],
+    env: [...(program.env ?? []), ...(controller.env ?? []).filter(isApiServerVariable)],
     volumeMounts: [
       { name: account, mountPath: SIDECAR_PATHS.controllerAccount },
       { name: state, mountPath: SIDECAR_PATHS.state },
@@ -74,13 +63,17 @@ export function withSidecar(
       annotations: {
         ...metadata?.annotations,
         ...safeToEvict(metadata?.annotations, [account, state]),
+        [ISTIO_EXCLUDED_PORTS]: [metadata?.annotations?.[ISTIO_EXCLUDED_PORTS], settings.config.healthPort]
+          .filter(Boolean)
+          .join(),
         // A pod without it counts as an unsharded replica, which one that only observes is.
         ...(!settings.config.sidecar.observe && { [SIDECAR_RING]: settings.ring }),
       },
     },
     spec: {
       ...pod,
-      containers: pod.containers.map((container) => (container === controller ? redirected : container)),
+      containers: pod.containers.map((container) => (container === controller ? edited : container)),
+      ...(settings.config.servesByName && { securityContext: withLowPorts(pod) }),
       // Last, so that the pod's own init containers have finished before the sidecar starts.
       initContainers: [...(pod.initContainers ?? []), sidecar],
       terminationGracePeriodSeconds: (pod.terminationGracePeriodSeconds ?? DEFAULT_GRACE_SECONDS) + RELEASE_SECONDS,

@@ -9,6 +9,11 @@ export interface LeaseRef {
   readonly name: string;
 }
 
+export interface SharedWrite {
+  readonly resource: IApiResource;
+  readonly namespace: string;
+}
+
 /** How the sidecar runs in each member's pod. */
 export interface SidecarPodOptions {
   /**
@@ -54,9 +59,8 @@ export interface SidecarPodOptions {
 /** What the sidecars let the controller do, and how they run. */
 export interface SidecarOptions extends SidecarPodOptions {
   /**
-   * The Lease with which the controller elects its leader. The shards hold it together, so none of them works while
-   * an unsharded replica leads.
-   * @default - every replica wins any election in its own namespace, and no shard waits for an unsharded one
+   * A Lease with which the controller elects its leader. Naming it spares the shards one restart at the install.
+   * @default - the sidecars learn the controller's election Leases from its requests
    */
   readonly leaderElectionLease?: LeaseRef;
   /**
@@ -81,6 +85,12 @@ export interface SidecarOptions extends SidecarPodOptions {
    * @default - none
    */
   readonly clusterScopedWrites?: IApiResource[];
+  /**
+   * The resources that every shard may write in one namespace, such as a Secret in the controller's own. Every shard
+   * also sees them there, unless they are main resources.
+   * @default - none
+   */
+  readonly sharedWrites?: SharedWrite[];
   /**
    * Lets a shard write into other shards' namespaces, for a controller that applies manifests anywhere.
    * @default false

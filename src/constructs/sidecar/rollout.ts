@@ -3,14 +3,24 @@ import type { IConstruct } from 'constructs';
 import type { SidecarConfig } from '../../api/config/sidecar';
 import type { MemberWorkload } from '../../api/ring/schema';
 import { type SidecarSpec, electsLeader } from '../../api/ring/sidecar';
-import type { LabelSelector } from '../../api/selector';
+import { type LabelSelector, matchesSelector } from '../../api/selector';
 import { refuse } from '../internal/props';
 import { type RollingUpdate, SURGE_FIRST, STOP_FIRST, isZero } from '../workload/rolling-update';
-import type { WorkloadManifest } from '../workload/manifest';
+import type { PodTemplate, WorkloadManifest } from '../workload/manifest';
 
 /** Only a controller that elects can stand by beside the pod that it replaces. */
 export const rollingUpdateIn = (sidecar: SidecarSpec | undefined): RollingUpdate =>
   !sidecar || sidecar.observe || electsLeader(sidecar) ? SURGE_FIRST : STOP_FIRST;
+
+/** Whether two of its pods cannot share a node, or a zone. */
+export function needsOwnNode({ metadata, spec }: PodTemplate): boolean {
+  const terms = spec.affinity?.podAntiAffinity?.requiredDuringSchedulingIgnoredDuringExecution ?? [];
+  return (
+    terms.some(
+      ({ labelSelector }) => labelSelector && matchesSelector(labelSelector as LabelSelector, metadata?.labels),
+    ) || spec.containers.some(({ ports }) => ports?.some(({ hostPort }) => hostPort))
+  );
+}
 
 export const identityOf = ({ kind, metadata }: WorkloadManifest): MemberWorkload => ({
   kind: kind === 'StatefulSet' ? kind : 'Deployment',

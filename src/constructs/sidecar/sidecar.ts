@@ -5,7 +5,7 @@ import { Construct } from 'constructs';
 import * as z from 'zod';
 import type { MemberWorkload, RingSpec } from '../../api/ring/schema';
 import type { SidecarSpec } from '../../api/ring/sidecar';
-import { sidecarConfig } from '../../api/config/sidecar';
+import { API_SERVER_PORT, sidecarConfig } from '../../api/config/sidecar';
 import { quote } from '../../api/validation';
 import { Code } from '../code/code';
 import { applyAfter } from '../internal/apply-order';
@@ -14,17 +14,18 @@ import { OBJECT_EXPECTED, checked, refuse, seconds, warnOnce } from '../internal
 import { afterRender } from '../internal/workarounds/user-objects';
 import { quoteAmbiguousStrings } from '../internal/workarounds/yaml-quoting';
 import { type ScrapeOptions, addSidecarMonitor, scraping } from '../monitoring/monitoring';
-import { checkedManifest, findContainer } from '../workload/manifest';
+import { type WorkloadManifest, checkedManifest, findContainer } from '../workload/manifest';
 import { autoscalerOf } from '../workload/related-objects';
 import { resourceRequirements } from '../workload/resources';
 import { NON_ROOT } from '../workload/security-context';
 import type { Program } from '../workload/spec';
 import { checkHasToken } from '../workload/token';
-import { checkController, checkPod } from './checks';
+import { checkController, checkElection, checkPod, isPortFree } from './checks';
 import { evictionWarning } from './evictions';
 import { SIDECAR_PORT_NAME, type SidecarSettings, withSidecar } from './inject';
 import type { SidecarPodOptions } from './props';
 import { identityOf, workloadConfig } from './rollout';
+import { checkClaims, checkQuotas, inheritedVariables, openMetricsPort } from './surroundings';
 
 /** What is the same for every member. */
 const ringConfig = sidecarConfig.omit({ container: true, workload: true });
@@ -100,7 +101,7 @@ export class Sidecar {
    * field. `parent` gets the new objects, and errors name `owner`.
    */
   addTo(workload: ApiObject, given: Member): void {
-    const { owner, parent, container, platformAssignsUser, scaledBySharder, ...member } = given;
+    const { owner, parent, container, platformAssignsUser, scaledBySharder, stated, ...member } = given;
     const scope = new Construct(parent, 'Sidecar');
     const { program, objects } = (this.bound ??= this.bind(scope, member.namespace));
     for (const object of objects) applyAfter(workload, () => object);
@@ -115,11 +116,17 @@ export class Sidecar {
       const config = {
         ...this.config,
         container: controller.name,
+        servesByName: isPortFree(template.spec, API_SERVER_PORT),
         workload: workloadConfig(owner, this.spec, manifest),
       };
       checkPod(owner, template.spec, config);
       checkController(owner, template.spec, controller);
       checkHasToken(owner, manifest, [controller]);
+      checkQuotas(owner, manifest, this.settings.resources);
+      if (!this.spec.observe) {
+        checkElection(owner, controller, this.spec);
+        checkClaims(owner, manifest);
+      }
 
       const autoscaler = this.spec.observe ? autoscalerOf(owner, manifest) : undefined;
       if (autoscaler) {
@@ -137,7 +144,8 @@ export class Sidecar {
       // A GitOps tool would undo the sharder's scaling, if the manifest had a count of its own.
       if (replicasInRing) delete manifest.spec.replicas;
 
-      const settings = { ...this.settings, config, securityContext };
+      const inherited = inheritedVariables(owner, manifest, controller);
+      const settings = { ...this.settings, config, securityContext, inherited };
       // The copy has no undefined fields, and shares nothing with another member, which YAML would write as an alias.
       const edited = withSidecar(template, controller, settings, resolve([], program, workload) as Program);
       manifest.spec.template = JSON.parse(JSON.stringify(edited)) as typeof edited;
@@ -151,6 +159,7 @@ export class Sidecar {
     });
 
     if (this.monitoring === undefined) return;
+    if (stated) openMetricsPort(scope, stated, this.healthPort);
     const selector = () => checkedManifest(owner, workload.toJson()).spec.selector;
     addSidecarMonitor(scope, { ...member, selector, port: SIDECAR_PORT_NAME }, this.monitoring);
   }
@@ -174,6 +183,8 @@ interface Member extends NamespacedName {
   readonly owner: Construct;
   readonly parent: Construct;
   readonly container?: string;
+  /** A user's own workload, as it was when it became a member. */
+  readonly stated?: WorkloadManifest;
   readonly platformAssignsUser?: boolean;
   /** A count above 1 goes into the ring, in place of the workload. */
   readonly scaledBySharder?: boolean;

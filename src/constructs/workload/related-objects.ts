@@ -1,4 +1,4 @@
-/** Finds the objects of the app that bear on a workload: its service account, autoscaler and disruption budgets. */
+/** Finds the objects of the app that bear on a workload, such as its service account and its autoscaler. */
 import { ApiObject } from 'cdk8s';
 import type { IConstruct } from 'constructs';
 import { type LabelSelector, matchesSelector } from '../../api/selector';
@@ -29,12 +29,12 @@ interface ServiceAccount extends Named {
   readonly automountServiceAccountToken?: boolean;
 }
 
-function inNamespaceOf(scope: IConstruct, workload: WorkloadManifest, kind: string): Named[] {
+export function inNamespaceOf<T = Named>(scope: IConstruct, workload: WorkloadManifest, kind: string): (T & Named)[] {
   return scope.node.root.node
     .findAll()
     .filter((construct): construct is ApiObject => construct instanceof ApiObject && construct.kind === kind)
     .filter((object) => mayShareCluster(scope, object))
-    .map((object) => object.toJson() as Named)
+    .map((object) => object.toJson() as T & Named)
     .filter(({ metadata }) => metadata.namespace === workload.metadata.namespace);
 }
 

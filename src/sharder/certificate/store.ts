@@ -74,7 +74,7 @@ export class CertificateStore implements Runnable {
 
   issue(): Promise<Issued> {
     const { config, clock } = this.context;
-    return issueCertificate(this.dnsName, config.certificate.validitySeconds, clock.date());
+    return issueCertificate([this.dnsName], config.certificate.validitySeconds, clock.date());
   }
 
   /** Fails with a conflict unless the Secret is as we last saw it. */

@@ -61,7 +61,7 @@ async function lookUpResource(
     return { reason: 'DiscoveryFailed', message: `Cannot look up ${id}: ${messageOf(error)}.` };
   }
   if (!served) {
-    const message = `The cluster does not serve ${id}: install its CRD, or correct the name.`;
+    const message = `The cluster does not serve ${id}: install its CRD, or correct the name. Helm leaves a chart's crds/ folder out, unless helmFlags has --include-crds.`;
     return { reason: 'UnknownResource', message };
   }
   if (!served.namespaced && sharding.key === 'Namespace') {

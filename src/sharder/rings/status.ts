@@ -1,3 +1,4 @@
+import { NOT_CALLING } from '../../api/reports/advice';
 import { CONDITIONS, type Condition, type ConditionType, type Fault } from '../../api/ring/conditions';
 import { DEFAULT_POOL } from '../../api/ring/pools';
 import { type BlockedObject, MOST_BLOCKED, type RingStatus } from '../../api/ring/schema';
@@ -40,6 +41,7 @@ export interface Progress {
     readonly round?: RoundStatus | undefined;
     readonly membersFault?: Fault<'Ready'> | undefined;
     readonly shardsFault?: Fault<'ShardsAvailable'> | undefined;
+    readonly fitFault?: Fault<'ControllerFits'> | undefined;
   };
 }
 
@@ -72,6 +74,10 @@ const PAUSED = {
   reason: 'Paused',
   message: 'No namespace leaves a live shard until "shardctl resume". Failovers and new namespaces go on.',
 } as const;
+
+const NOBODY_OBSERVES =
+  "No sidecar observes. Check that the member's pod runs, and is of the same synth as the ring. If so, its " +
+  `controller ${NOT_CALLING}.`;
 
 const NO_STRAYS = 'A sidecar ring labels no objects, so it has no strays.';
 const ALL_WELL = {
@@ -133,11 +139,11 @@ function ignoredLeases({ ignored, namespace: home }: Membership): string {
   return ` Ignored, as they cannot be members: ${leaseNames(ignored)}.${rule}`;
 }
 
-function shardsFault({ membership, progress }: RingFacts): Fault<'ShardsAvailable'> | undefined {
+function shardsFault({ membership, progress, sidecar }: RingFacts): Fault<'ShardsAvailable'> | undefined {
   const { shardsFault: ofSidecars, members } = progress?.sidecars ?? {};
   if (ofSidecars) return ofSidecars;
   if ((members ?? membership.ready).length === 0)
-    return { reason: 'NoShards', message: 'No shard holds a current Lease.' };
+    return { reason: 'NoShards', message: sidecar?.observe ? NOBODY_OBSERVES : 'No shard holds a current Lease.' };
   const sentences = (progress?.pools ?? [])
     .filter(({ unserved }) => unserved > 0)
     .map(({ name, unserved }) => {
@@ -214,7 +220,7 @@ export function ringStatus(facts: RingFacts, previous: RingStatus | undefined, t
     };
   };
 
-  const { members, round } = progress?.sidecars ?? {};
+  const { members, round, fitFault } = progress?.sidecars ?? {};
   const blocked = blockedIn(progress, MOST_BLOCKED);
   const ignored = ignoredLeases(membership);
   const noShards = shardsFault(facts);
@@ -234,6 +240,7 @@ export function ringStatus(facts: RingFacts, previous: RingStatus | undefined, t
         [`Shards are ready for work.${ignored}`, ...shardWarnings(facts).map(({ message }) => message)].join(' '),
       ),
       condition('Converged', convergedFault(facts), allWell.converged),
+      ...(members ? [condition('ControllerFits', fitFault, 'The sidecars have seen nothing that does not fit.')] : []),
       condition('StraysWatched', watchFault(progress), allWell.watched),
       condition('ChainsTogether', chainFault(facts), 'Every object goes to the shard of its owner.'),
       condition('HandoversAllowed', facts.isPaused ? PAUSED : undefined, 'The ring is not paused.'),

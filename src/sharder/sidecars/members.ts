@@ -3,13 +3,15 @@ import type { MemberWorkload, RingMembers } from '../../api/ring/schema';
 import { matchesSelector } from '../../api/selector';
 import { SIDECAR_RING } from '../../api/shares/leases';
 import type { ShardMap } from '../../api/shares/map';
-import { type Pod, hasFinished, templateOf } from '../../kube/pods';
+import { type Pod, hasFinished, isEnding, templateOf } from '../../kube/pods';
 import { controllerOf } from '../../kube/resource';
 import type { StoredWorkload } from './sources';
 
 export interface Member {
   readonly name: string;
   readonly replicas: number;
+  /** Why one of its replicas does not get as far as a shard. */
+  readonly obstacle?: string;
   /** Of a StatefulSet, whose shards have its pods' names. */
   readonly firstOrdinal?: number;
   /** A StatefulSet that makes no pod while one before it is not ready. */
@@ -54,12 +56,29 @@ export function membersOf({ ring, spec, map, pods, stored }: Facts): Members {
     // One apply of both a new template and a higher count would scale the unsharded ReplicaSet first.
     const isDue = wanted !== undefined && map.scaled?.[uid] !== wanted && originals.length === 0;
     const statedCount = wanted === undefined ? undefined : { workload, uid, isDue };
-    const member = { name, statedCount, replicas: isDue ? wanted : replicas };
+    const obstacle = obstacleOf(object, pods);
+    const member = { name, obstacle, statedCount, replicas: isDue ? wanted : replicas };
     if (kind === 'Deployment') return member;
     return { ...member, firstOrdinal: ordinals?.start ?? 0, isOrdered: podManagementPolicy !== 'Parallel' };
   });
   const missing = spec.workloads.filter(({ name }) => !stored(name)).map(({ kind, name }) => `${kind} ${name}`);
   return { all, missing, originals };
+}
+
+/** What the API server, the scheduler or the kubelet says. */
+function obstacleOf(workload: StoredWorkload, pods: readonly Pod[]): string | undefined {
+  const failure = workload.status?.conditions?.find(({ type }) => type === 'ReplicaFailure');
+  if (failure) return `its pod cannot be created: ${failure.message}`;
+  const waiting = pods.find((pod) => isOf(pod, workload) && !isEnding(pod) && pod.status?.phase === 'Pending');
+  if (!waiting) return undefined;
+  const unscheduled = waiting.status?.conditions?.find(
+    ({ type, status }) => type === 'PodScheduled' && status === 'False',
+  );
+  if (unscheduled) return `pod ${waiting.metadata.name} cannot be scheduled: ${unscheduled.message}`;
+  return (
+    `pod ${waiting.metadata.name} has not started. If that lasts, see its Events and its sidecar's log: the sidecar ` +
+    "has to reach the API server before the pod's containers run, also past a service mesh"
+  );
 }
 
 export const hasSidecarOf = (ring: string, metadata?: { readonly annotations?: Record<string, string> }): boolean =>

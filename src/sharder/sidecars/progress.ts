@@ -4,7 +4,8 @@ import type { ShardStatus } from '../../api/ring/shard-status';
 import { listSome } from '../../api/validation';
 import type { Refusal } from './evictor';
 import type { Members } from './members';
-import { type Shard, whyNotAtWork } from './shards';
+import { whyNotAtWork } from './shard-state';
+import type { Shard } from './shards';
 import type { MapStep } from './step';
 
 /** A restart takes less than this, so a longer wait is a fault and not progress. */

@@ -24,6 +24,7 @@ import type { Sharding, ShardingOptions } from '../ring-kind';
 import type { Progress } from '../rings/status';
 import { evictionsOf } from './evictions';
 import { Evictor } from './evictor';
+import { fitFault } from './fit';
 import { type Members, membersOf } from './members';
 import { Locator } from './namespaces';
 import { Originals } from './originals';
@@ -137,6 +138,7 @@ export class SidecarSharding implements Sharding {
         round: step.round,
         membersFault: membersFault(members),
         shardsFault: shardsFault(shards),
+        fitFault: fitFault(this.options.ring.spec, shards),
       },
     };
   }

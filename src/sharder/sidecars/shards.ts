@@ -5,11 +5,11 @@ import type { ResolvedRing } from '../../api/ring/resolved';
 import type { ShardState } from '../../api/ring/shard-status';
 import { claimName, reservationName } from '../../api/shares/leases';
 import type { ShardMap, Shares } from '../../api/shares/map';
-import { quote } from '../../api/validation';
 import { type Pod, isEnding, isPodReady, revisionOf, templateOf } from '../../kube/pods';
 import type { Lease } from '../../kube/resource';
 import type { Candidate } from '../../placement/shares/targets';
 import { type Members, ordinalOf, surplusOf } from './members';
+import { stateOf } from './shard-state';
 import type { Timers } from './waits';
 
 /** The pod that has one of a shard's Leases. */
@@ -89,7 +89,15 @@ export function shardsOf(facts: ShardFacts): Shard[] {
     const claim = holderOf(claimName(name), name, facts);
     const reserved = holderOf(reservationName(name), name, facts);
     const reservation = reserved?.pod && !isEnding(reserved.pod) && !reserved.isOverdue ? reserved : undefined;
-    return { name, workload, claim, reservation, buckets: counts.get(name) ?? 0, ...stateOf(claim, reservation) };
+    const obstacle = members.all.find((one) => one.name === workload)?.obstacle;
+    return {
+      name,
+      workload,
+      claim,
+      reservation,
+      buckets: counts.get(name) ?? 0,
+      ...stateOf(claim, reservation, obstacle),
+    };
   });
 
   return seen.map(({ workload, ...shard }): Shard => {
@@ -165,38 +173,4 @@ function holderOf(name: string, shard: string, facts: ShardFacts): Holder | unde
     isCurrent: hasCurrentView(lease, shard, facts),
     isOverdue: facts.ageOf(name) >= 1,
   };
-}
-
-function stateOf(claim: Holder | undefined, reservation: Holder | undefined): Pick<Shard, 'state' | 'message'> {
-  const { report } = claim ?? reservation ?? {};
-  if (!claim && !reservation) return { state: 'Vacant', message: 'it has no pod' };
-  const pod = `pod ${report?.pod ?? 'unknown'}`;
-  if (claim?.isOverdue) return { state: 'Lost', message: `${pod} has stopped renewing its Lease` };
-  if (claim && (!claim.pod || isEnding(claim.pod))) return { state: 'Restarting', message: `${pod} is ending` };
-  if (claim && !claim.isCurrent) return { state: 'Restarting', message: `${pod} has to restart with a new share` };
-  if (report?.controller === 'Crashing')
-    return { state: 'Crashing', message: `the controller of ${pod} keeps crashing` };
-  if (claim && report?.controller === 'AtWork') return { state: 'AtWork', message: undefined };
-  if (claim && report?.waitingForLeader !== undefined) {
-    const message = `${pod} waits for ${quote(report.waitingForLeader)} to give up the controller's own Lease`;
-    return { state: 'WaitingForLeader', message };
-  }
-  return { state: 'Starting', message: `the controller of ${pod} ${whyNotAtWork(report)}` };
-}
-
-export function whyNotAtWork(report: SidecarReport | undefined): string {
-  switch (report?.controller) {
-    case 'Crashing':
-      return 'keeps crashing';
-    case 'NotElecting':
-      return report.otherLease === undefined
-        ? 'has not asked to lead, although the ring says that it elects a leader'
-        : `elects its leader with Lease ${report.otherLease}: name that in sidecar.leaderElectionLease`;
-    case 'StandingBy':
-      return 'waits to lead';
-    case 'NotWatching':
-      return "watches none of the ring's main resources";
-    default:
-      return 'is not ready';
-  }
 }

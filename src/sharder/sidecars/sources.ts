@@ -27,6 +27,7 @@ export interface StoredWorkload extends KubeObject {
     readonly podManagementPolicy?: string;
     readonly ordinals?: { readonly start?: number };
   };
+  readonly status?: Pick<NonNullable<Pod['status']>, 'conditions'>;
 }
 
 export const resourceOf = ({ kind }: MemberWorkload): Resource<StoredWorkload> => ({

@@ -18,28 +18,39 @@ interface Reading {
 }
 
 /**
- * The controller's real leader-election Lease, which all shards hold together in the ring's name. That keeps an unsharded
+ * One of the controller's real election Leases, which all shards hold together in the ring's name. That keeps an unsharded
  * replica from leading. Each shard reads it, and renews it only if no other has. Nobody releases it: no shard can know
  * that it is the last.
+ *
+ * It is only read until a controller of the ring tries to take it, as the ring may name another program's.
  */
 export class RingLease implements Runnable {
   /** Who holds it, if the ring does not. */
   otherHolder: string | undefined;
+  isAskedFor = false;
+  isWanted: boolean;
   private readonly holder: string;
   private readonly timing: ReturnType<typeof leaseTiming>;
   private readonly firstAttempt = new AbortController();
+  /** Of the attempt that the first `take` has asked for. */
+  private readonly takeAttempt = new AbortController();
+  private pause = new AbortController();
+  /** How long the controller may go on after its last renewal. */
+  private controllerSeconds: number;
   private last: Reading | undefined;
   /** The ring renewed it at this time, or later. */
   private renewedAt = -Infinity;
 
-  /** @param controllerSeconds - how long the controller may go on after its last renewal */
+  /** @param handedOverBy - this pod's controller, which holds the Lease under its own name so far */
   constructor(
     private readonly context: Context,
-    private readonly ref: ObjectRef,
-    private readonly controllerSeconds: () => number,
+    readonly ref: ObjectRef,
+    private handedOverBy?: string,
   ) {
     this.holder = ringHolder(context.settings.ring);
     this.timing = leaseTiming(context.settings.leaseDurationSeconds);
+    this.controllerSeconds = context.settings.leaseDurationSeconds;
+    this.isWanted = handedOverBy !== undefined;
   }
 
   async run(signal: AbortSignal): Promise<void> {
@@ -47,6 +58,8 @@ export class RingLease implements Runnable {
     const client = this.context.client.scoped({ signal, timeoutMs: this.timing.renewDeadlineMs / 3 });
     const warn = warnOnError(this.context, "a request for the controller's leader-election Lease failed");
     while (!signal.aborted) {
+      const { isWanted } = this;
+      this.pause = new AbortController();
       await this.renew(client)
         // After a conflict, another shard has mostly renewed it, which counts only once that has been read.
         .catch((error: unknown) => (isConflict(error) ? this.renew(client) : Promise.reject(error as Error)))
@@ -54,17 +67,37 @@ export class RingLease implements Runnable {
           if (!isConflict(error) && !signal.aborted) warn(error);
         });
       this.firstAttempt.abort();
-      await clock.sleep((this.timing.retryMs * (1 + clock.random())) / 2, signal);
+      if (isWanted) this.takeAttempt.abort();
+      await clock.sleep((this.timing.retryMs * (1 + clock.random())) / 2, anySignal(signal, this.pause.signal));
+      this.pause.abort();
     }
+    this.firstAttempt.abort();
+    this.takeAttempt.abort();
   }
 
   /** Resolves once it has been asked for, whatever the answer was. */
-  whenRead(signal: AbortSignal): Promise<void> {
-    return whenAborted(anySignal(signal, this.firstAttempt.signal));
+  whenRead(): Promise<void> {
+    return whenAborted(this.firstAttempt.signal);
   }
 
-  isHeld(): boolean {
+  /** The controller tries to lead. Resolves once the ring has tried for the Lease. */
+  async take(controllerSeconds: number): Promise<void> {
+    this.controllerSeconds = controllerSeconds;
+    if (this.isWanted && this.isClear) return;
+    if (!this.isWanted) this.pause.abort();
+    this.isWanted = true;
+    await whenAborted(this.takeAttempt.signal);
+  }
+
+  /** The ring holds it, or has yet to try and nobody else holds it. */
+  get isClear(): boolean {
+    if (!this.isWanted) return this.otherHolder === undefined;
     return this.context.clock.now() - this.renewedAt < this.timing.renewDeadlineMs;
+  }
+
+  /** The ring's first try is under way. Until it has failed, the controller's writes for other Leases go on. */
+  get isBeingTaken(): boolean {
+    return this.isWanted && !this.takeAttempt.signal.aborted && this.otherHolder === undefined;
   }
 
   private async renew(client: KubeClient): Promise<void> {
@@ -76,15 +109,18 @@ export class RingLease implements Runnable {
     // The holder of a deleted Lease may not have noticed, so it is waited for as before.
     const reading = lease || !previous ? this.note(lease, sentAt) : previous;
     const isOurs = holderIdentity === this.holder;
-    const other = lease ? (isOurs ? '' : holderIdentity) : this.otherHolder;
+    const seconds = Math.ceil(this.timing.renewDeadlineMs / 1000) + this.controllerSeconds;
+    const hasExpired = clock.now() - reading.since >= (reading.durationSeconds ?? seconds) * 1000;
+    const holder = lease ? holderIdentity : this.otherHolder;
+    const other = !holder || isOurs || holder === this.handedOverBy || hasExpired ? undefined : holder;
     if (other && other !== this.otherHolder) log.info({ holder: other }, 'waiting for an unsharded leader to go');
-    this.otherHolder = other === '' ? undefined : other;
+    this.otherHolder = other;
+    if (holder && !isOurs) this.renewedAt = -Infinity;
+    // Another shard has taken it for the ring.
+    if (isOurs && !this.isWanted) return this.write(client, lease, Math.max(seconds, leaseDurationSeconds));
+    if (other !== undefined || !this.isWanted) return;
 
-    const seconds = Math.ceil(this.timing.renewDeadlineMs / 1000) + this.controllerSeconds();
-    if (other) {
-      this.renewedAt = -Infinity;
-      if (clock.now() - reading.since < (reading.durationSeconds ?? seconds) * 1000) return;
-    } else if (isOurs && previous && previous.spec !== reading.spec) {
+    if (isOurs && previous && previous.spec !== reading.spec) {
       this.renewedAt = Math.max(this.renewedAt, previous.currentAt);
       // If requests are slow, there may be no time for another try.
       const isRecent = clock.now() - this.renewedAt < this.timing.renewDeadlineMs / 3;
@@ -100,7 +136,8 @@ export class RingLease implements Runnable {
     const held = { metadata, spec: heldSpec(lease?.spec, this.holder, seconds, clock.date()) };
     this.note(await (lease ? client.replace(leases, held) : client.create(leases, held)), sentAt);
     this.renewedAt = sentAt;
-    this.otherHolder = undefined;
+    this.handedOverBy = undefined;
+    this.isWanted = true;
   }
 
   private note(lease: Lease | undefined, sentAt: number): Reading {

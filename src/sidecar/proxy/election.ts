@@ -1,62 +1,47 @@
-/** The HTTP side of the controller's leader election. It answers in JSON, which client-go reads whatever it asked for. */
+/** The HTTP side of the controller's requests for Leases. It answers in JSON, which client-go reads whatever it asked for. */
 import { resourceId } from '../../api/ring/schema';
 import { messageOf } from '../../kube/errors';
-import { type ObjectRef, leases } from '../../kube/resource';
+import { leases } from '../../kube/resource';
 import { EXPLANATIONS } from '../fence';
+import type { LeaseAnswer } from '../leases/elections';
 import { type ResourceRequest, timeoutMsOf } from '../request';
-import type { ElectionAnswer } from '../sidecar';
-import { decodeLease } from '../wire/lease';
+import { type DecodedLease, decodeLease } from '../wire/lease';
 import type { Exchange } from './exchange';
-import { StatusError, unavailable } from './status';
+import { StatusError, refused } from './status';
 
-/** The Lease that the sidecar answers for, if the request is for one. */
-export function electionLeaseOf(exchange: Exchange, body: Buffer): ObjectRef | undefined {
-  const { request, sidecar } = exchange;
-  const { namespace, verb } = request;
-  if (!isForLease(request)) return undefined;
-  const name = verb === 'create' && sidecar.election.covers({ namespace }) ? decode(exchange, body).name : request.name;
-  if (!name) return undefined;
-  if (sidecar.election.covers({ namespace, name })) return { namespace, name };
-  sidecar.election.noteOther({ namespace, name });
-  return undefined;
+export const isForOneLease = (request: ResourceRequest): boolean =>
+  resourceId(request) === resourceId(leases) &&
+  !['list', 'watch', 'deletecollection'].includes(request.verb) &&
+  !request.subresource;
+
+/** Resolves with false if the request is for the API server. */
+export async function serveElection(exchange: Exchange, body: Buffer): Promise<boolean> {
+  const isCreate = exchange.request.verb === 'create';
+  const answer = await answerOf(exchange, body);
+  if (answer === 'Pass') return false;
+  if (answer === 'Conflict') {
+    throw new StatusError(409, 'another replica has the Lease', isCreate ? 'AlreadyExists' : undefined);
+  }
+  if (typeof answer === 'string') throw refused(`this replica may not lead now: ${EXPLANATIONS[answer]}`);
+  exchange.reply.json(isCreate ? 201 : 200, answer);
+  return true;
 }
 
-const isForLease = (request: ResourceRequest): boolean =>
-  resourceId(request) === resourceId(leases) && request.verb !== 'watch' && !request.subresource;
-
-export async function serveElection(exchange: Exchange, ref: ObjectRef, body: Buffer): Promise<void> {
-  const answer = await answerOf(exchange, ref, body);
-  if (answer === 'Conflict') throw new StatusError(409, 'the Lease has changed since it was read');
-  if (typeof answer === 'string') throw unavailable(`this replica may not lead now: ${EXPLANATIONS[answer]}`);
-  exchange.reply.json(exchange.request.verb === 'create' ? 201 : 200, answer);
-}
-
-async function answerOf(exchange: Exchange, ref: ObjectRef, body: Buffer): Promise<ElectionAnswer> {
-  const { request, reply, sidecar } = exchange;
-  if (request.verb === 'get') {
-    await sidecar.beforeElectionRead(timeoutMsOf(request.query));
-    // A process that has died meanwhile is no candidate.
-    return reply.closed.aborted ? 'NoLease' : sidecar.readElection(ref);
-  }
-  if (request.verb === 'delete') return sidecar.writeElection(ref, { spec: {} });
-  const { resourceVersion, spec } = decode(exchange, body);
-  const current = sidecar.readElection(ref);
-  if (request.verb === 'create' && typeof current !== 'string' && current.spec?.holderIdentity) {
-    throw new StatusError(409, 'the Lease exists', 'AlreadyExists');
-  }
-  const kept = request.verb === 'patch' ? sidecar.election.read(ref).spec : {};
-  return sidecar.writeElection(ref, { resourceVersion, spec: { ...kept, ...spec } });
-}
-
-function decode({ request, headers }: Exchange, body: Buffer): ReturnType<typeof decodeLease> {
-  const [contentType] = headers['content-type'] ?? [];
-  if (contentType?.includes('json-patch')) {
-    throw new StatusError(415, 'a leader-election Lease takes an update or a merge patch, and no JSON patch');
-  }
+async function answerOf({ request, headers, reply, sidecar }: Exchange, body: Buffer): Promise<LeaseAnswer> {
+  const { elections } = sidecar;
+  const { verb, namespace, name = '' } = request;
+  if (verb === 'get') return elections.read({ namespace, name }, timeoutMsOf(request.query), reply.closed);
+  if (verb === 'delete') return elections.write({ namespace, name }, { verb: 'update', spec: {} });
+  let lease: DecodedLease;
   try {
-    // A merge patch and a client's apply patch are both a part of the Lease, in JSON.
-    return decodeLease(body, request.verb === 'patch' ? 'application/json' : contentType);
+    lease = decodeLease(body, headers['content-type']?.[0]);
   } catch (error) {
+    if (!elections.answersFor({ namespace, name }) && sidecar.holdsShard) return 'Pass';
     throw new StatusError(400, `cannot read the Lease: ${messageOf(error)}`);
   }
+  const ref = { namespace, name: name || (lease.name ?? '') };
+  // Nobody else could find a Lease with a generated name.
+  return ref.name
+    ? elections.write(ref, { ...lease, verb: verb === 'create' || verb === 'patch' ? verb : 'update' })
+    : 'Pass';
 }

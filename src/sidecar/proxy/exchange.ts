@@ -8,7 +8,7 @@ import type { View } from '../view/view';
 import { codecFor } from '../wire';
 import { type Codec, WireError } from '../wire/codec';
 import type { Headers } from './headers';
-import type { Reply } from './reply';
+import type { Reply, WatchReply } from './reply';
 import type { Upstream } from './upstream';
 
 /** A sidecar that filters and fences. */
@@ -20,13 +20,15 @@ interface Enforcing {
 export type Role = Enforcing | { readonly observer: Observer };
 
 /** One request for a resource, with all that it takes to answer it. */
-export interface Exchange extends Enforcing {
+export interface Exchange<R extends WatchReply = Reply> extends Enforcing {
   readonly context: Context;
   readonly upstream: Upstream;
   readonly request: ResourceRequest;
   readonly headers: Headers;
-  readonly reply: Reply;
+  readonly reply: R;
 }
+
+export type WatchExchange = Exchange<WatchReply>;
 
 /** Throws, and drops the answer, if it cannot be filtered. */
 export function codecOf(response: IncomingMessage): Codec {
@@ -36,6 +38,6 @@ export function codecOf(response: IncomingMessage): Codec {
   throw new WireError('it is neither JSON nor protobuf');
 }
 
-export function countObjects({ context, request }: Exchange, result: 'shown' | 'hidden', count: number): void {
+export function countObjects({ context, request }: WatchExchange, result: 'shown' | 'hidden', count: number): void {
   if (count > 0) context.metrics.objects.inc({ ...resourceLabels(context.settings.ring, request), result }, count);
 }

@@ -1,18 +1,19 @@
-/** Sends a cluster-wide list or watch of one of the ring's resources on, in a form whose answer can be filtered. */
+/** Sends a list or a watch of one of the ring's resources on, in a form whose answer can be filtered. */
 import type { IncomingMessage } from 'node:http';
 import { resourceId } from '../../api/ring/schema';
 import { pathOf } from '../../kube/resource';
-import type { Exchange } from './exchange';
+import type { WatchExchange } from './exchange';
 import { StatusError } from './status';
 
 const READABLE = /^(application\/(json|vnd\.kubernetes\.protobuf|\*)|\*\/\*)\s*(;|$)/;
 /** For a URL that is too long, or from an aggregated API that knows no such field selector. */
 const TERMS_REFUSED = [400, 413, 414, 431];
 
-export async function sendFiltered(exchange: Exchange, signal: AbortSignal): Promise<IncomingMessage> {
+export async function sendFiltered(exchange: WatchExchange, signal: AbortSignal): Promise<IncomingMessage> {
   const { request, view } = exchange;
   const { exclusions } = view;
   const isFirstPage = !request.query.get('continue');
+  if (request.namespace !== undefined) return send(exchange, [], signal);
   const terms =
     request.verb === 'list' ? exclusions.termsForPage(resourceId(request), isFirstPage) : exclusions.terms();
   const response = await send(exchange, terms, signal);
@@ -23,7 +24,7 @@ export async function sendFiltered(exchange: Exchange, signal: AbortSignal): Pro
   return plain;
 }
 
-function send({ request, headers, upstream }: Exchange, terms: readonly string[], signal: AbortSignal) {
+function send({ request, headers, upstream }: WatchExchange, terms: readonly string[], signal: AbortSignal) {
   const offered = (headers.accept?.join() ?? '')
     .split(',')
     .map((type) => type.trim())
@@ -37,7 +38,7 @@ function send({ request, headers, upstream }: Exchange, terms: readonly string[]
   // A table's rows would not say which namespace they are in.
   if (query.get('includeObject') === 'None') query.set('includeObject', 'Metadata');
   if (terms.length > 0) query.set('fieldSelector', [query.get('fieldSelector'), ...terms].filter(Boolean).join());
-  const url = `${pathOf({ ...request, kind: '' }, {})}?${query.toString()}`;
+  const url = `${pathOf({ ...request, kind: '' }, { namespace: request.namespace })}?${query.toString()}`;
   const forwarded = { ...headers, accept: [accepted.join()], 'accept-encoding': [encoding] };
   return upstream.send({ method: 'GET', url, headers: forwarded }, signal);
 }

@@ -7,19 +7,20 @@ import { messageOf } from '../../kube/errors';
 import { RequestError, readRequestBody } from '../../runtime/request-body';
 import type { Context } from '../context';
 import { EXPLANATIONS, describeWrite, isFenced } from '../fence';
-import { type ResourceRequest, namespaceOf, parseRequest } from '../request';
+import { type ResourceRequest, isWrite, namespaceOf, parseRequest } from '../request';
 import type { Relists } from '../view/relists';
 import type { View } from '../view/view';
 import { MAX_OBJECT_BYTES } from '../wire/codec';
-import { electionLeaseOf, serveElection } from './election';
-import type { Exchange, Role } from './exchange';
+import { isForOneLease, serveElection } from './election';
+import type { Exchange, Role, WatchExchange } from './exchange';
 import { requestHeaders } from './headers';
 import { serveList } from './list';
-import { Reply } from './reply';
-import { StatusError, tryAgain, unavailable } from './status';
+import { Reply, type WatchReply } from './reply';
+import { StatusError, refused, tryAgain } from './status';
 import { refuseUpgrade, tunnel } from './tunnel';
 import type { Upstream, UpstreamRequest } from './upstream';
 import { serveWatch } from './watch';
+import { isWebSocket, webSocketReply } from './websocket';
 
 type Incoming = IncomingMessage | Http2ServerRequest;
 type Handling = 'passed' | 'filtered' | 'written' | 'refused' | 'election' | 'upgraded';
@@ -27,15 +28,11 @@ type Handling = 'passed' | 'filtered' | 'written' | 'refused' | 'election' | 'up
 const NO_BODY = Buffer.alloc(0);
 
 export class Handler {
-  private readonly main: ReadonlySet<string>;
-
   constructor(
     private readonly context: Context,
     private readonly role: Role,
     private readonly upstream: Upstream,
-  ) {
-    this.main = new Set(context.settings.resources.map(resourceId));
-  }
+  ) {}
 
   async onRequest(incoming: Incoming, response: ServerResponse | Http2ServerResponse): Promise<void> {
     const reply = new Reply(response);
@@ -47,20 +44,32 @@ export class Handler {
     }
   }
 
-  /** exec, attach and port-forward, by SPDY or WebSocket. */
+  /** exec, attach and port-forward, by SPDY or WebSocket, and watches by WebSocket. */
   async onUpgrade(incoming: IncomingMessage, socket: Duplex, head: Buffer): Promise<void> {
+    const { context, role, upstream } = this;
     socket.on('error', () => socket.destroy());
+    let reply: WatchReply | undefined;
     try {
       const request = this.admit(incoming);
-      if (request && 'view' in this.role && (filteredBy(this.role.view, request) || isFenced(request))) {
-        // On a 503, clients that prefer WebSockets watch by plain HTTP.
-        throw unavailable('it cannot filter or fence an upgraded connection: send this as a plain request');
+      if (request && 'view' in role) {
+        const relists = filteredBy(role.view, request);
+        if (relists && request.verb === 'watch' && isWebSocket(incoming)) {
+          reply = await webSocketReply(incoming, socket, head);
+          const exchange = { context, ...role, upstream, request, headers: requestHeaders(incoming.rawHeaders), reply };
+          this.countRead(exchange);
+          this.count('filtered');
+          return await serveWatch(exchange, relists);
+        }
+        if (relists || isFenced(request)) {
+          throw new StatusError(400, 'it cannot filter or fence this upgraded connection: send a plain request');
+        }
       }
       this.count('upgraded');
-      await tunnel(this.upstream, incoming, socket, head);
+      await tunnel(upstream, incoming, socket, head);
     } catch (error) {
-      this.logFailure(incoming, error);
-      refuseUpgrade(socket, error);
+      if (!reply?.closed.aborted) this.logFailure(incoming, error);
+      if (reply) reply.fail(error);
+      else refuseUpgrade(socket, error);
     }
   }
 
@@ -75,16 +84,10 @@ export class Handler {
 
     if (request && 'sidecar' in role) {
       const exchange: Exchange = { context, ...role, upstream, request, headers, reply };
-      const electionLease = electionLeaseOf(exchange, body);
-      if (electionLease) {
-        this.count('election');
-        return serveElection(exchange, electionLease, body);
-      }
-      if (isFenced(request)) return this.serveWrite(exchange, outgoing);
-      if (isCollectionRead(request) && this.main.has(resourceId(request))) {
-        // A controller that is forbidden to read its main resources is not at work.
-        reply.whileSucceeding(() => role.sidecar.health.onRead());
-      }
+      const isLease = isForOneLease(request) && (isFenced(request) || !isWrite(request));
+      if (isLease && (await serveElection(exchange, body))) return this.count('election');
+      if (isFenced(request)) return isLease ? this.forward(exchange, outgoing) : this.serveWrite(exchange, outgoing);
+      this.countRead(exchange);
       const relists = filteredBy(role.view, request);
       if (relists) {
         this.count('filtered');
@@ -98,19 +101,31 @@ export class Handler {
   private admit({ method = '', url = '' }: Incoming): ResourceRequest | undefined {
     const { role } = this;
     if ('sidecar' in role && role.sidecar.retiredSignal.aborted) {
-      throw unavailable('it serves nothing more, and this pod is to be replaced');
+      throw refused('it serves nothing more, and this pod is to be replaced');
     }
     const request = parseRequest(method, url);
-    if ('observer' in role) role.observer.record(request);
+    ('observer' in role ? role.observer : role.sidecar).record(request);
     return request;
   }
 
-  private async serveWrite({ request, reply, sidecar, view }: Exchange, outgoing: UpstreamRequest): Promise<void> {
+  /** A controller that is forbidden to read its main resources is not at work. */
+  private countRead({ request, reply, sidecar, view }: WatchExchange): void {
+    if (isCollectionRead(request) && view.isMain(resourceId(request)))
+      reply.whileSucceeding(() => sidecar.health.onRead());
+  }
+
+  private async serveWrite(exchange: Exchange, outgoing: UpstreamRequest): Promise<void> {
+    const { request, sidecar, view } = exchange;
     const { namespace } = request;
     if (namespace !== undefined && view.isUndecided(undefined, namespace)) await view.decide([namespace], 'Read');
     const reason = sidecar.refusalOf(request);
-    this.count(reason ? 'refused' : 'written');
-    if (reason) throw unavailable(`refused to ${describeWrite(request)} (${reason}): ${EXPLANATIONS[reason]}`);
+    if (!reason) return this.forward(exchange, outgoing);
+    this.count('refused');
+    throw refused(`refused to ${describeWrite(request)} (${reason}): ${EXPLANATIONS[reason]}`);
+  }
+
+  private forward({ reply, sidecar }: Exchange, outgoing: UpstreamRequest): Promise<void> {
+    this.count('written');
     return sidecar.writes.forward(async (cancelled) => reply.relay(await this.upstream.send(outgoing, cancelled)));
   }
 
@@ -127,9 +142,8 @@ export class Handler {
 
 const isCollectionRead = ({ verb }: ResourceRequest): boolean => verb === 'list' || verb === 'watch';
 
-/** A get, or a list within one namespace, is not filtered: a larger view is safe, and a false empty one is not. */
 const filteredBy = (view: View, request: ResourceRequest): Relists | undefined =>
-  isCollectionRead(request) && namespaceOf(request) === undefined ? view.relistsOf(resourceId(request)) : undefined;
+  isCollectionRead(request) ? view.relistsOf(resourceId(request), namespaceOf(request)) : undefined;
 
 const isUnreachable = (error: unknown): boolean => (error as NodeJS.ErrnoException).syscall === 'connect';
 const isWatch = ({ method = '', url = '' }: Incoming): boolean => parseRequest(method, url)?.verb === 'watch';

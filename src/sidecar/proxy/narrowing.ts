@@ -1,7 +1,7 @@
 import type { IncomingMessage } from 'node:http';
 import { isSet } from '../request';
 import type { WireEvent } from '../wire/codec';
-import type { Exchange } from './exchange';
+import type { WatchExchange } from './exchange';
 import { sendFiltered } from './filtered-request';
 
 /** Fewer hidden objects than this cost less than another request. */
@@ -20,7 +20,7 @@ export class Narrowing {
   private hidden = 0;
   private triedAt = -Infinity;
 
-  constructor(private readonly exchange: Exchange) {
+  constructor(private readonly exchange: WatchExchange) {
     const { context, request, view } = exchange;
     const version = request.query.get('resourceVersion') ?? '';
     this.startedAt = context.clock.now();
@@ -30,7 +30,8 @@ export class Narrowing {
 
   /** Resolves with a response that goes on after these events, if the present one is to be dropped. */
   async after(events: readonly WireEvent[], hidden: number): Promise<IncomingMessage | undefined> {
-    const { context, view } = this.exchange;
+    const { context, view, request } = this.exchange;
+    if (request.namespace !== undefined) return undefined;
     const [last, now] = [events.at(-1), context.clock.now()];
     this.hidden += hidden;
     this.canResume ||= events.some(({ type }) => type === 'BOOKMARK');

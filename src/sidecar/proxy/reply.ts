@@ -4,6 +4,11 @@ import type { Writable } from 'node:stream';
 import { responseHeaders } from './headers';
 import { statusOf } from './status';
 
+/** What it takes to answer a watch, which can also go over a WebSocket. */
+export type WatchReply = Pick<Reply, 'closed' | 'whileSucceeding' | 'startNow' | 'writeEvents' | 'relay' | 'fail'> & {
+  end(lastEvent?: Buffer): void;
+};
+
 /** The answer to one request of the controller's, over HTTP/1.1 or HTTP/2. Once the client has gone, it does nothing. */
 export class Reply {
   private readonly gone = new AbortController();
@@ -45,6 +50,7 @@ export class Reply {
 
   /** For a stream, whose client must not wait for the first bytes to learn that it has begun. */
   startNow(code: number, headers: OutgoingHttpHeaders): void {
+    if (this.isStarted) return;
     this.start(code, headers);
     if (!this.closed.aborted) (this.response as ServerResponse).flushHeaders();
   }
@@ -57,6 +63,11 @@ export class Reply {
       this.drained = { promise: new Promise((wake) => (resolve = wake)), resolve };
     }
     return this.drained.promise;
+  }
+
+  writeEvents(events: readonly Buffer[]): Promise<void> {
+    const [first, second] = events;
+    return first ? this.write(second ? Buffer.concat(events) : first) : Promise.resolve();
   }
 
   end(bytes?: Buffer | string): void {

@@ -3,9 +3,10 @@ import { createServer as createHttp1Server } from 'node:http';
 import { createServer as createHttp2Server } from 'node:http2';
 import { constants } from 'node:os';
 import { type TLSSocket, createServer as createTlsServer } from 'node:tls';
+import { API_SERVER_NAME, API_SERVER_PORT } from '../../api/config/sidecar';
 import type { Issued } from '../../runtime/certificate';
 import { type Runnable, periodically } from '../../runtime/runnable';
-import type { Context } from '../context';
+import { type Context, warnOnError } from '../context';
 import type { Role } from './exchange';
 import { Handler } from './handler';
 import type { Upstream } from './upstream';
@@ -49,25 +50,33 @@ export function proxyServer(context: Context, { role, upstream, certificate, onL
   const sockets = new Set<TLSSocket>();
   const closeAll = () => sockets.forEach((socket) => socket.destroy());
   const closeReset = () => sockets.forEach((socket) => wasReset(socket) && socket.destroy());
-  const server = createTlsServer({ ...certificate, ALPNProtocols: ['h2', 'http/1.1'], noDelay: true }, (socket) => {
+  const onConnection = (socket: TLSSocket) => {
     sockets.add(socket);
-    sidecar?.onConnections(sockets.size);
+    sidecar?.health.onConnections(sockets.size);
     socket.on('close', () => {
       sockets.delete(socket);
-      sidecar?.onConnections(sockets.size);
+      sidecar?.health.onConnections(sockets.size);
     });
     (socket.alpnProtocol === 'h2' ? http2 : http1).emit('connection', socket);
-  });
+  };
+  const tls = { ...certificate, ALPNProtocols: ['h2', 'http/1.1'], noDelay: true };
+  const [server, byName] = [createTlsServer(tls, onConnection), createTlsServer(tls, onConnection)];
 
   return {
     async run(signal) {
-      const { address, port } = context.settings;
+      const { address, port, servesByName } = context.settings;
       // Open watches would go on feeding the controller.
       if (sidecar) addAbortListener(sidecar.retiredSignal, closeAll);
       await once(server.listen(port, address), 'listening');
+      if (servesByName) {
+        // A client that calls by name then cannot connect, and the others do not mind.
+        const warn = warnOnError(context, `cannot serve ${API_SERVER_NAME}`);
+        await once(byName.listen(API_SERVER_PORT, address), 'listening').catch(warn);
+      }
       onListening();
       await periodically(context.clock, RESET_CHECK_MS, closeReset).run(signal);
       server.close();
+      byName.close();
       closeAll();
     },
   };

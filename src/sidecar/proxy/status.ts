@@ -14,8 +14,11 @@ export class StatusError extends Error {
   }
 }
 
-/** It has no Retry-After. With one, client-go would send the same write again by itself, and not decide it again. */
-export const unavailable = (message: string): StatusError => new StatusError(503, message);
+/**
+ * 423, because no client sends the same write again after it, and none takes it for a conflict. After a 5xx, a 429 or a
+ * 403 some do, for minutes, and the write could then be stored when what it was decided on has long changed.
+ */
+export const refused = (message: string): StatusError => new StatusError(423, message);
 
 /** For a watch. client-go resumes one after this, as after a refused connection. After any other error it lists again. */
 export const tryAgain = (error: unknown): StatusError =>

@@ -33,14 +33,15 @@ export async function tunnel(
           .pipe(server);
         resolve();
       })
-      // The connection is closed after a refusal, or the client could use it for a request that nothing checks.
-      .on('response', (response) => {
-        client.write(headOf(response.statusCode ?? 502, { ...responseHeaders(response), connection: 'close' }));
-        response.on('error', () => client.destroy()).pipe(client.resume());
-        resolve();
-      })
+      .on('response', (response) => resolve(relayRefusal(client, response)))
       .end();
   });
+}
+
+/** The connection is closed afterwards, or the client could use it for a request that nothing checks. */
+export function relayRefusal(client: Duplex, response: IncomingMessage): void {
+  client.write(headOf(response.statusCode ?? 502, { ...responseHeaders(response), connection: 'close' }));
+  response.on('error', () => client.destroy()).pipe(client.resume());
 }
 
 export function refuseUpgrade(client: Duplex, error: unknown): void {

@@ -6,17 +6,20 @@ import { isSet } from '../request';
 import type { Relists } from '../view/relists';
 import { codecFor } from '../wire';
 import type { Codec, WireEvent } from '../wire/codec';
-import { type Exchange, codecOf, countObjects } from './exchange';
+import { type WatchExchange, codecOf, countObjects } from './exchange';
 import { sendFiltered } from './filtered-request';
 import { rewrittenHeaders } from './headers';
 import { Narrowing } from './narrowing';
 import { expired, statusOf } from './status';
 import { unpackedBody } from './upstream';
 
-export async function serveWatch(exchange: Exchange, relists: Relists): Promise<void> {
-  const { request, reply, sidecar } = exchange;
+export async function serveWatch(exchange: WatchExchange, relists: Relists): Promise<void> {
+  const { request, reply, sidecar, view } = exchange;
   const since = relists.signal;
   const version = request.query.get('resourceVersion') ?? '';
+  const isMain = view.isMain(resourceId(request));
+  // Any other watch begins with the objects that exist, which may be no news.
+  const showsNews = isSet(request.query, 'sendInitialEvents') || (version !== '' && version !== '0');
   let isListing = isSet(request.query, 'sendInitialEvents') && isSet(request.query, 'allowWatchBookmarks');
   if (!isListing && !relists.mayResumeFrom(version)) {
     endWith(exchange, codecFor('application/json'), expired());
@@ -37,9 +40,8 @@ export async function serveWatch(exchange: Exchange, relists: Relists): Promise<
     for await (const events of eventsOf(unpackedBody(response), codec)) {
       if (!(await decide(exchange, events)) || since.aborted) break;
       const shown = events.filter((event) => isShown(exchange, event));
-      const [first] = shown;
       // Before the bookkeeping, which the controller need not wait for.
-      const written = first && reply.write(shown[1] ? Buffer.concat(shown.map(({ bytes }) => bytes)) : first.bytes);
+      const written = reply.writeEvents(shown.map(({ bytes }) => bytes));
       countObjects(exchange, 'hidden', events.length - shown.length);
       countObjects(exchange, 'shown', shown.filter(({ namespace }) => namespace).length);
       for (const { type, namespace, resourceVersion } of shown) {
@@ -47,7 +49,7 @@ export async function serveWatch(exchange: Exchange, relists: Relists): Promise<
         if (type === 'BOOKMARK') isListing = false;
         if (isListing || type === 'ERROR') continue;
         relists.onSent(resourceVersion, since);
-        if (namespace) sidecar.countWork(namespace);
+        if (namespace) sidecar.onEvent(namespace, isMain && showsNews && type !== 'DELETED');
       }
       await written;
       const narrower = await narrowing.after(events, events.length - shown.length);
@@ -70,7 +72,7 @@ export async function serveWatch(exchange: Exchange, relists: Relists): Promise<
 }
 
 /** Resolves with false if a namespace could not be decided. The watch then ends, and the client resumes it. */
-async function decide({ context, view, request }: Exchange, events: readonly WireEvent[]): Promise<boolean> {
+async function decide({ context, view, request }: WatchExchange, events: readonly WireEvent[]): Promise<boolean> {
   if (!view.hasRules) return true;
   const resource = resourceId(request);
   const names = events.map(({ namespace }) => namespace).filter((name) => name && view.isUndecided(resource, name));
@@ -83,12 +85,12 @@ async function decide({ context, view, request }: Exchange, events: readonly Wir
   }
 }
 
-const isShown = ({ view, request }: Exchange, { type, namespace, resourceVersion }: WireEvent): boolean =>
+const isShown = ({ view, request }: WatchExchange, { type, namespace, resourceVersion }: WireEvent): boolean =>
   !namespace || view.shows(resourceId(request), namespace, type === 'DELETED' ? undefined : resourceVersion);
 
 /** As an event, because kube-rs lists again only for that, and not for a status code. */
-function endWith({ reply }: Exchange, codec: Codec | undefined, error: unknown): void {
-  reply.start(200, { 'content-type': codec?.watchContentType });
+function endWith({ reply }: WatchExchange, codec: Codec | undefined, error: unknown): void {
+  reply.startNow(200, { 'content-type': codec?.watchContentType });
   reply.end(codec?.error(statusOf(error)));
 }
 

@@ -37,6 +37,8 @@ export interface ViewOptions {
   readonly map: LiveMap;
 }
 
+/** In its own namespace, every replica watches these for its settings. */
+const CONFIGURATION = ['configmaps', 'secrets'];
 const REVIEW_MS = 2000;
 /** client-go backs off if it has to list again and again. */
 const BETWEEN_RELISTS_MS = 30_000;
@@ -51,6 +53,7 @@ export class View implements Runnable {
   private readonly hasRecords: boolean;
   private readonly labelled: LabelledNamespaces | undefined;
   private readonly resources: ReadonlyMap<string, { readonly main: boolean; readonly relists: Relists }>;
+  /** Where every shard sees some controlled resource. */
   private readonly shared: ReadonlySet<string>;
   /** Saves hashing a name for each object. */
   private readonly inShare = new Map<string, boolean>();
@@ -71,7 +74,8 @@ export class View implements Runnable {
     this.resources = new Map(
       ringResources(settings).map((one) => [resourceId(one), { ...one, relists: new Relists() }]),
     );
-    this.shared = new Set(settings.sidecar.sharedNamespaces);
+    const { sharedNamespaces = [], sharedWrites = [] } = settings.sidecar;
+    this.shared = new Set([...sharedNamespaces, ...sharedWrites.map(({ namespace }) => namespace)]);
     for (const entry of options.journal.earlier) {
       if (!('namespace' in entry)) continue;
       // What the last sidecar hid is not known, so it may have been a main object.
@@ -111,20 +115,34 @@ export class View implements Runnable {
     await this.labelled?.whenSynced(signal);
   }
 
-  /** Undefined for a resource that is not the ring's, and so is not filtered. */
-  relistsOf(resource: string): Relists | undefined {
-    return this.resources.get(resource)?.relists;
+  isMain(resource: string): boolean {
+    return this.resources.get(resource)?.main ?? false;
   }
 
-  /** Whether the controller may write there. */
+  /**
+   * Undefined for a list or a watch that is not filtered. Within one namespace only main objects are, since some
+   * controllers watch each namespace by itself. For anything else a larger view is safe, and a false empty one is not.
+   */
+  relistsOf(resource: string, namespace?: string): Relists | undefined {
+    const isOwnConfig = namespace === this.context.settings.namespace && CONFIGURATION.includes(resource);
+    const isFiltered = namespace === undefined || (this.isMain(resource) && !isOwnConfig);
+    return isFiltered ? this.resources.get(resource)?.relists : undefined;
+  }
+
   owns(namespace: string): boolean {
     return this.labelled ? this.shown.has(namespace) : this.hasByName(namespace);
   }
 
+  /** The controller's own namespace has a writer even if the ring's selector leaves it out. */
+  mayWrite(namespace: string): boolean {
+    const isHome = namespace === this.context.settings.namespace;
+    return this.owns(namespace) || (isHome && this.hasByName(namespace) && !this.hidden.get(namespace)?.isForeign);
+  }
+
   /** Whether the controller is to see an object. @param version - of an object that a watch has just added or changed */
   shows(resource: string, namespace: string, version?: string): boolean {
-    const main = this.resources.get(resource)?.main ?? false;
-    if (this.owns(namespace) || (!main && this.shared.has(namespace))) return true;
+    const main = this.isMain(resource);
+    if (this.owns(namespace) || (!main && this.isShared(resource, namespace))) return true;
     const hidden = this.hidden.get(namespace);
     if (hidden) {
       hidden.resources.add(resource);
@@ -143,7 +161,7 @@ export class View implements Runnable {
     const hidden = this.hidden.get(namespace);
     if (!hidden) return true;
     // It may have been labelled a moment ago, and this is its last chance to join.
-    const isMain = resource === undefined || this.resources.get(resource)?.main === true;
+    const isMain = resource === undefined || this.isMain(resource);
     return isMain && !hidden.hasMain && !hidden.isForeign;
   }
 
@@ -199,6 +217,14 @@ export class View implements Runnable {
       else if (mayRelist) this.show(name);
     }
     this.outdated = [...joining, ...leaving].slice(0, MOST_OUTDATED);
+  }
+
+  /** A controller expects to see what it writes. */
+  private isShared(resource: string, namespace: string): boolean {
+    if (!this.shared.has(namespace)) return false;
+    const { sharedNamespaces = [], sharedWrites = [] } = this.context.settings.sidecar;
+    const isWritten = sharedWrites.some((one) => one.namespace === namespace && resourceId(one) === resource);
+    return isWritten || sharedNamespaces.includes(namespace);
   }
 
   private selects({ labels }: ObjectMeta): boolean {

@@ -18,7 +18,9 @@ export interface DecodedLease {
 export function decodeLease(body: Buffer, contentType: string | undefined): DecodedLease {
   checkSize(body.length);
   const mediaType = mediaTypeOf(contentType) || 'application/json';
-  if (mediaType === 'application/json') return fromJson(body);
+  if (mediaType === 'application/json-patch+json') return fromJson(body, asMergePatch);
+  // Any other patch is a part of the Lease. Clients write an apply patch in JSON too.
+  if (mediaType === 'application/json' || mediaType.includes('-patch+')) return fromJson(body);
   if (mediaType === PROTOBUF) return fromProtobuf(body);
   throw new WireError('A Lease must be sent as JSON or protobuf.');
 }
@@ -41,10 +43,24 @@ const JSON_LEASE = z.object({
   ),
 });
 
-function fromJson(body: Buffer): DecodedLease {
+const JSON_PATCH = z.array(z.object({ op: z.string(), path: z.string(), value: z.unknown().optional() }));
+
+/** What the operations set. A test of the version makes the write conditional, as setting it does. */
+function asMergePatch(operations: unknown): object {
+  const parts: Record<string, object> = { metadata: {}, spec: {} };
+  for (const { op, path, value = '' } of JSON_PATCH.parse(operations)) {
+    const [, part = '', field] = path.split('/');
+    const counts = op === 'remove' ? field === 'holderIdentity' : op !== 'test' || field === 'resourceVersion';
+    if (counts && Object.hasOwn(parts, part))
+      parts[part] = { ...parts[part], ...(field ? { [field]: value } : (value as object)) };
+  }
+  return parts;
+}
+
+function fromJson(body: Buffer, asLease = (parsed: unknown) => parsed): DecodedLease {
   let lease;
   try {
-    lease = JSON_LEASE.parse(JSON.parse(body.toString()));
+    lease = JSON_LEASE.parse(asLease(JSON.parse(body.toString())));
   } catch {
     // The errors of both quote the body.
     throw notALease();
@@ -54,7 +70,8 @@ function fromJson(body: Buffer): DecodedLease {
     name: metadata?.name || undefined,
     resourceVersion: metadata?.resourceVersion || undefined,
     spec: present({
-      holderIdentity: spec?.holderIdentity ?? undefined,
+      // In a merge patch, null releases it.
+      holderIdentity: spec?.holderIdentity === null ? '' : spec?.holderIdentity,
       leaseDurationSeconds: spec?.leaseDurationSeconds ?? undefined,
       acquireTime: spec?.acquireTime ? parseTime(spec.acquireTime) : undefined,
       renewTime: spec?.renewTime ? parseTime(spec.renewTime) : undefined,

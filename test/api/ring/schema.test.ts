@@ -100,7 +100,7 @@ describe('the CRD', () => {
 
   test('is structural: every node has a type, and no keyword that an API server refuses', () => {
     const allowed =
-      /^(type|description|properties|additionalProperties|items|required|enum|format|pattern|(min|max)(imum|Length|Items)|x-kubernetes-.*)$/;
+      /^(type|default|description|properties|additionalProperties|items|required|enum|format|pattern|(min|max)(imum|Length|Items)|x-kubernetes-.*)$/;
     const schemas = schemasIn(version.schema.openAPIV3Schema);
 
     expect(schemas.filter(({ type }) => typeof type !== 'string')).toEqual([]);

@@ -36,15 +36,21 @@ function suggest(uses: ServedUse[], more: Partial<Evidence> = {}) {
   const suggestion = suggestionFrom({
     uses,
     leases: [{ namespace: 'kube-system', name: 'leader' }],
+    declared: {},
     ownNamespace: 'system',
-    sampledNamespaces: ['system', 'shop', 'target'],
+    sampledNamespaces: ['system', 'shop', 'target', 'remote'],
     ...{ truncated: false, invalid: [], unserved: [], webhooks: [], unread: [] },
     ...more,
   });
-  const ring = suggestion.resources.map((main) =>
+  const ring = (suggestion.resources ?? []).map((main) =>
     [main, ...(main.controlledResources ?? [])].map(resourceId).join(' > '),
   );
-  return { ...suggestion, ring, reasons: suggestion.warnings.map(({ reason }) => reason) };
+  return {
+    ...suggestion,
+    sidecar: suggestion.sidecar ?? {},
+    ring,
+    reasons: suggestion.warnings.map(({ reason }) => reason),
+  };
 }
 
 const WORKLOADS = [
@@ -55,7 +61,7 @@ const WORKLOADS = [
 
 test('a chain of three is listed owners first, without a warning', () => {
   const suggestion = suggest(WORKLOADS);
-  expect(suggestion.warnings).toEqual([]);
+  expect([suggestion.verdict, suggestion.warnings]).toEqual(['Fits', []]);
   expect(asTypeScript(suggestion).join('\n')).toMatchSnapshot();
 });
 
@@ -76,38 +82,67 @@ test('a controller like cert-manager gets its shared namespace, its cluster-scop
   ).toMatchSnapshot();
 });
 
-test('what is only looked up, or only written, stays out, and a write where no main object is counts as cross-namespace', () => {
-  const { ring, sidecar, warnings } = suggest([
-    use('Kustomization.flux.io', 'patch'),
-    use('GitRepository.flux.io', ''),
-    use('ConfigMap', 'patch', { watchedEverywhere: false, objects: undefined, writtenIn: ['shop', 'target'] }),
+const UNWATCHED = { watchedEverywhere: false, objects: undefined };
+
+test('a resource that is only watched is kept, and every shard sees those in the namespace of the controller', () => {
+  const { ring, sidecar, reasons } = suggest([
+    use('App.paas.io', 'patch'),
+    use('Secret', '', { objects: [object('shop'), object('system')] }),
   ]);
-  expect(ring).toEqual(['kustomizations.flux.io']);
-  expect(sidecar.crossNamespaceWrites).toBe(true);
-  expect(warnings).toEqual([
-    { reason: 'CrossNamespaceWrites', message: expect.stringContaining(': configmaps in target. ') },
+  expect([ring, sidecar.sharedNamespaces, reasons]).toEqual([['apps.paas.io > secrets'], ['system'], ['OnlyWatched']]);
+});
+
+test('a controller that watches one resource and writes another is sharded by the first', () => {
+  const { ring, verdict } = suggest([use('ConfigMap', ''), use('Deployment.apps', 'patch', UNWATCHED)]);
+  expect([ring, verdict]).toEqual([['configmaps'], 'Fits']);
+});
+
+test.each([
+  [['shop', 'system'], ['system'], undefined],
+  [['system', 'target'], ['system', 'target'], undefined],
+  [['system', 'target', 'remote'], ['system'], true],
+])(
+  'writes in %j are shared in %j, and only those in several other namespaces need more',
+  (writtenIn, shared, cross) => {
+    const { sidecar } = suggest([use('App.paas.io', 'patch'), use('Secret', 'create', { ...UNWATCHED, writtenIn })]);
+    expect(sidecar.sharedWrites).toEqual(shared.map((namespace) => ({ group: '', resource: 'secrets', namespace })));
+    expect(sidecar.crossNamespaceWrites).toBe(cross);
+  },
+);
+
+test("kopf's peering needs a change, and is not allowed to the shards", () => {
+  const { verdict, sidecar, warnings } = suggest([
+    use('App.paas.io', 'patch'),
+    use('ClusterKopfPeering.kopf.dev', 'patch', { namespaced: false, objects: undefined }),
   ]);
+  expect([verdict, sidecar]).toEqual(['FitsWithChanges', { electsLeader: true }]);
+  expect(warnings.map(({ message }) => message)).toEqual([expect.stringContaining('--standalone')]);
+});
+
+test('a controller that watches each namespace by itself fits as it is', () => {
+  const each = { watchedEverywhere: false, watchedIn: ['shop', 'target'] };
+  const { verdict, ring, sidecar } = suggest([use('App.paas.io', 'patch', each)]);
+  expect([verdict, ring, sidecar]).toEqual(['Fits', ['apps.paas.io'], { electsLeader: true }]);
 });
 
 test.each([
   ['the namespace was not sampled', { writtenIn: ['unsampled'] }, {}],
-  ['the main objects could not be listed', { writtenIn: ['target'] }, { objects: undefined }],
   ['the main object was there, and has been deleted', { writtenIn: ['target'] }, { writtenIn: ['target'] }],
 ])('there is no evidence of a cross-namespace write if %s', (_, child, main) => {
   const uses = [use('App.paas.io', 'update', main), use('Secret', 'create', { ...ownedBy('App.paas.io'), ...child })];
-  expect(suggest(uses).sidecar.crossNamespaceWrites).toBeUndefined();
+  expect(suggest(uses).sidecar).toEqual({ electsLeader: true });
 });
 
 test('an owner that is never written is a main resource only if the controller creates its children', () => {
   const withPods = (verbs: string) => suggest([use('Job.batch', ''), use('Pod', verbs, ownedBy('Job.batch'))]).ring;
   expect(withPods('create')).toEqual(['jobs.batch > pods']);
-  expect(withPods('delete')).toEqual(['pods']);
+  expect(withPods('delete')).toEqual(['pods > jobs.batch']);
 });
 
 test('a resource that is created without owners is a main one, with a warning', () => {
   const { ring, warnings } = suggest([use('App.paas.io', 'update'), use('Secret', 'create', ownedBy('Other.else.io'))]);
   expect(ring).toEqual(['apps.paas.io', 'secrets']);
-  expect(warnings).toEqual([{ reason: 'NoOwner', message: expect.stringContaining('creates secrets, but') }]);
+  expect(warnings).toMatchObject([{ reason: 'NoOwner', message: expect.stringContaining('creates secrets, but') }]);
 });
 
 test('resources that own themselves or each other are listed once', () => {
@@ -118,38 +153,43 @@ test('resources that own themselves or each other are listed once', () => {
   expect(ring).toEqual(['as.x.io > bs.y.io', 'bs.y.io > as.x.io']);
 });
 
-test('the namespaces that hold children of a cluster-scoped resource are shared', () => {
-  const { sidecar } = suggest([
-    use('Tenant.paas.io', '', { namespaced: false, objects: undefined }),
-    use('App.paas.io', 'update'),
-    use('Secret', 'create', { objects: [object('shop', 'App.paas.io'), object('vault', 'Tenant.paas.io')] }),
-  ]);
-  expect(sidecar.sharedNamespaces).toEqual(['vault']);
+const TENANTS = use('Tenant.paas.io', 'update', { namespaced: false, objects: undefined });
+
+test.each([
+  [
+    'owns objects in a namespace',
+    [TENANTS, use('App.paas.io', 'update'), use('Secret', 'create', ownedBy('Tenant.paas.io'))],
+  ],
+  ['is all that the controller does not make itself', [TENANTS, use('ConfigMap', 'create')]],
+  ['is all that it watches', [TENANTS, use('ConfigMap', 'patch', UNWATCHED)]],
+])('no ring is printed where a cluster-scoped resource %s', (_, uses) => {
+  const { verdict, reasons, resources } = suggest(uses);
+  expect([verdict, reasons, asTypeScript({ resources })]).toEqual(['DoesNotFit', ['ClusterScopedRoot'], []]);
 });
 
 const confined = { watchedEverywhere: false, watchedIn: ['shop'], objects: undefined };
-test("the ring's own electsLeader is kept only where leaderElectionLease does not imply it", () => {
-  const printed = (more: Partial<Evidence>) =>
-    asTypeScript(suggest(WORKLOADS, more)).filter((line) => /elects/.test(line));
-  expect([{}, { electsLeader: true }, { leases: [] }].flatMap(printed)).toEqual([]);
-  expect(printed({ electsLeader: false })).toEqual(['  electsLeader: false,']);
-  expect(printed({ electsLeader: true, leases: [] })).toEqual(['  electsLeader: true,']);
+test("a Lease's name is printed only if the ring has it already, and the controller uses it", () => {
+  const named = (name: string) => ({ leaderElectionLease: { namespace: 'kube-system', name } });
+  const printed = (more: Partial<Evidence>) => suggest(WORKLOADS, more).sidecar;
+  expect(printed({ declared: named('leader') })).toEqual(named('leader'));
+  expect(printed({ declared: named('wrong') })).toEqual({ electsLeader: true });
+  expect(printed({ declared: { electsLeader: false } })).toEqual({});
+  expect(printed({ declared: named('leader'), leases: [] })).toEqual({});
 });
 
-const twoLeases = ['first', 'second'].map((name) => ({ namespace: 'system', name }));
-
-test.each<[string, ServedUse[], Partial<Evidence>]>([
-  ['NoLeaderElection', WORKLOADS, { leases: [] }],
-  ['SeveralLeases', WORKLOADS, { leases: twoLeases }],
-  ['Truncated', WORKLOADS, { truncated: true }],
-  ['UnknownNames', WORKLOADS, { unserved: ['gones.paas.io'] }],
-  ['Unread', WORKLOADS, { unread: ['secrets: 403'] }],
-  ['SingleNamespaces', [use('App.paas.io', 'update', confined)], {}],
-  ['NothingToShard', [use('App.paas.io', '')], {}],
-])('it warns of %s', (reason, uses, more) => {
-  const { warnings } = suggest(uses, more);
-  expect(warnings.map((warning) => warning.reason)).toEqual([reason]);
-  expect(warnings[0].message).toMatchSnapshot();
+test.each<[string, string, ServedUse[], Partial<Evidence>]>([
+  ['NoLeaderElection', 'Fits', WORKLOADS, { leases: [] }],
+  ['UnknownNames', 'Fits', WORKLOADS, { unserved: ['gones.paas.io'] }],
+  ['Webhooks', 'FitsWithChanges', WORKLOADS, { webhooks: ['ValidatingWebhookConfiguration apps'] }],
+  ['Truncated', 'CannotTell', WORKLOADS, { truncated: true }],
+  ['Unread', 'CannotTell', WORKLOADS, { unread: ['secrets: 403'] }],
+  ['NothingToShard', 'CannotTell', [], {}],
+  ['SingleNamespace', 'DoesNotFit', [use('App.paas.io', 'update', confined)], {}],
+])('%s gives the verdict %s', (reason, verdict, uses, more) => {
+  const suggestion = suggest(uses, more);
+  expect([suggestion.reasons, suggestion.verdict]).toEqual([[reason], verdict]);
+  expect(suggestion.resources !== undefined).toBe(verdict.startsWith('Fits'));
+  expect(suggestion.warnings[0].message).toMatchSnapshot();
 });
 
 test("a watch of the controller's own settings, in one namespace, is no reason to warn", () => {
@@ -209,7 +249,7 @@ test('any text stays text in the printed code', () => {
   const property = fc.property(text, text, (a, b) => {
     const resource = { group: a, resource: b };
     const sidecar = { leaderElectionLease: { namespace: a, name: b }, sharedNamespaces: [a, b] };
-    const code = asTypeScript({ resources: [resource], sidecar, warnings: [] }).join('\n');
+    const code = asTypeScript({ resources: [resource], sidecar }).join('\n');
     expect(code).toMatch(/^[ -~\n]*$/);
     expect(runInNewContext(`({${code}})`)).toEqual({
       resources: [{ resource: { apiGroup: a, resourceType: b } }],

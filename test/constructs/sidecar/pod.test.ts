@@ -28,7 +28,7 @@ test('the controller is pointed at a native sidecar, and shares a folder with it
   expect(account.emptyDir).toEqual({});
   expect(volumeAt(pod, sidecar, '/var/run/shard-sidecar/account')).toEqual(account);
   expect(volumeAt(pod, sidecar, ACCOUNT_PATH)).toBeUndefined();
-  expect(volumeAt(pod, controller, '/var/run/secrets/shard-sidecar').projected.sources).toMatchObject([
+  expect(volumeAt(pod, controller, '/var/run/secrets/shard-sidecar/serviceaccount').projected.sources).toMatchObject([
     { serviceAccountToken: { path: 'token' } },
   ]);
   // It holds the sidecar's private key.
@@ -52,6 +52,7 @@ test('the options reach the sidecar', () => {
     address: '127.0.0.1',
     port: 7443,
     healthPort: 7081,
+    servesByName: true,
     leaseDurationSeconds: 60,
     logLevel: 'debug',
     resources: [{ group: 'paas.example.com', resource: 'apps' }],
@@ -71,7 +72,7 @@ describe("the sidecar's security context", () => {
     const { sidecar, pod } = sharded({ pod: { securityContext: context } });
     const seccompProfile = { type: 'RuntimeDefault' };
     expect(sidecar().securityContext).toMatchObject({ ...restricted, runAsUser: 65_532, seccompProfile });
-    expect(pod().securityContext).toEqual(context);
+    expect(pod().securityContext).toEqual({ ...context, sysctls: [expect.anything()] });
   });
 
   test('can leave the user to the platform', () => {
@@ -113,8 +114,9 @@ test.each([ACCOUNT_PATH, `${ACCOUNT_PATH}/`, ACCOUNT_PATH.replace('/var', '')])(
     expect(pod.automountServiceAccountToken).toBe(false);
     expect(volumeAt(pod, built.sidecar(), ACCOUNT_PATH)).toEqual(own);
     expect(pod.containers[0].volumeMounts).toEqual([
+      { name: 'own', mountPath: '/var/run/secrets/shard-sidecar/serviceaccount', readOnly: true },
       { name: 'shard-sidecar-account', mountPath: ACCOUNT_PATH, readOnly: true },
-      { name: 'own', mountPath: '/var/run/secrets/shard-sidecar', readOnly: true },
+      { name: 'shard-sidecar-account', mountPath: '/etc/hosts', subPath: 'hosts', readOnly: true },
     ]);
   },
 );
@@ -156,6 +158,7 @@ test("the cluster autoscaler may discard the sidecar's volumes, and those that i
     annotations: {
       [key]: 'cache,shard-sidecar-account,shard-sidecar-state',
       'alpha.sharding.timebertt.dev/sidecar-ring': 'apps',
+      'traffic.sidecar.istio.io/excludeInboundPorts': '18081',
     },
   });
 });

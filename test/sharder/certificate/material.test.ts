@@ -19,7 +19,7 @@ const NAME = 'sharder.sharding.svc';
 
 // Issued by bundled code, as in the runtime: the X.509 library is an ES module that depends on import order.
 const contents = `import { issueCertificate } from '../../../src/runtime/certificate';
-  Promise.all([1, 2, 3].map((hours) => issueCertificate('${NAME}', hours * 3600, new Date()))).then(JSON.stringify).then(console.log);`;
+  Promise.all([1, 2, 3].map((hours) => issueCertificate(['${NAME}'], hours * 3600, new Date()))).then(JSON.stringify).then(console.log);`;
 const built = buildSync({ stdin: { contents, resolveDir: __dirname }, bundle: true, platform: 'node', write: false });
 const issued = execFileSync(process.execPath, { input: built.outputFiles[0].text, encoding: 'utf8' });
 const [old, next, last]: Issued[] = JSON.parse(issued);

@@ -123,7 +123,7 @@ test.each([false, true])(
 test('a receiver is evicted as soon as a budget allows, as its new namespaces are unserved until then', async () => {
   const stage = await Stage.atRest();
   stage.pin(stage.on('stock-0')[0], 'stock-1');
-  await stage.until(() => stage.evicted.length === 1);
+  while (stage.evicted.length === 0) await stage.clock.advance(1);
   stage.protectedUntil = stage.clock.now() + 8000;
   await stage.until(() => stage.evicted.length === 2);
   expect(stage.clock.now() - stage.protectedUntil).toBeGreaterThanOrEqual(0);

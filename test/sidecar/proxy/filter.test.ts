@@ -192,7 +192,7 @@ describe('with a namespaceSelector', () => {
   test('a write into a namespace passes as soon as that has its labels, whatever the cache has', async () => {
     const { api, client, ring } = await selecting();
     const write = async () => (await client.send('/api/v1/namespaces/late/pods', { method: 'POST', body: {} })).code;
-    expect(await write()).toBe(503);
+    expect(await write()).toBe(423);
     api.isStale = true;
     ring.label('late', TENANT);
     expect(await write()).toBe(200);

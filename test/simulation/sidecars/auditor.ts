@@ -3,7 +3,7 @@ import { claimName } from '../../../src/api/shares/leases';
 import type { ShardMap } from '../../../src/api/shares/map';
 import { keyOf } from '../../../src/kube/resource';
 import type { Call } from '../cluster/routes';
-import { CHAIN, LEASE_NAMESPACE } from '../names';
+import { CHAIN, LEASE_NAMESPACE, RING } from '../names';
 import type { Controller } from './controller';
 import type { Pod } from './pod';
 import { unserved } from './rest';
@@ -47,8 +47,8 @@ export class Auditor {
   private readonly holders = new Map<string, string | undefined>();
   /** The pods whose view has at some time not been their shard's share, or that have lost their shard. */
   private readonly dispensable = new Set<string>();
-  /** By namespace, when its labels last began a round, and under which leader. */
-  private readonly relabelled = new Map<string, { at: number; leader: unknown }>();
+  /** By namespace, when its labels last began a round, and under which leader and which spec of the ring. */
+  private readonly relabelled = new Map<string, { at: number; leader: unknown; generation: number }>();
   private roundsLeft = 0;
   private leaderDisturbedUntil = 0;
   private podsDisturbedUntil = 0;
@@ -184,12 +184,14 @@ export class Auditor {
   }
 
   private onRelabelling(namespace: string): void {
-    const { clock, leader } = this.world;
+    const { clock, leader, store } = this.world;
+    const { generation } = store.get('controllerrings', { name: RING }).metadata;
     const [now, last] = [clock.now(), this.relabelled.get(namespace)];
-    const isRemembered = last && last.leader === leader && last.at > this.leaderDisturbedUntil;
+    const isRemembered =
+      last && last.leader === leader && last.generation === generation && last.at > this.leaderDisturbedUntil;
     if (isRemembered && now - last.at < BETWEEN_MOVES_MS)
       this.report('No tenant stalls another', `the labels of ${namespace} restart shards twice in ${now - last.at} ms`);
-    this.relabelled.set(namespace, { at: now, leader });
+    this.relabelled.set(namespace, { at: now, leader, generation });
   }
 
   private get arePodsDisturbed(): boolean {

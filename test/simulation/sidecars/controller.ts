@@ -26,6 +26,7 @@ export class Controller {
   /** By the owner's uid: the child that was asked for, once the API server has answered. */
   private readonly expected = new Map<string, any>();
   private renewedAt: number | undefined;
+  private observed: { spec: string; at: number } | undefined;
   private isQueued = false;
 
   constructor(
@@ -98,14 +99,23 @@ export class Controller {
     }
   }
 
+  /** As client-go does it. Another holder's Lease has expired once it has not changed for its duration. */
   private async renew(): Promise<boolean> {
-    const lease = await this.call(({ sidecar }) =>
-      sidecar.beforeElectionRead().then(() => sidecar.readElection(ELECTION_LEASE)),
-    );
-    if (typeof lease === 'string' || (lease.spec?.holderIdentity || this.pod.uid) !== this.pod.uid) return false;
-    const spec = heldSpec(lease.spec, this.pod.uid, ELECTION.durationSeconds, this.process.date());
-    const write = { resourceVersion: lease.metadata.resourceVersion, spec };
-    return typeof (await this.call(({ sidecar }) => sidecar.writeElection(ELECTION_LEASE, write))) !== 'string';
+    const { process, pod } = this;
+    const lease = await this.call((proxy, closed) => proxy.readLease(ELECTION_LEASE, closed));
+    const { holderIdentity, leaseDurationSeconds = 0 } = lease?.spec ?? {};
+    const seen = JSON.stringify(lease?.spec);
+    if (!this.observed || seen !== this.observed.spec) this.observed = { spec: seen, at: process.now() };
+    const isCurrent = process.now() - this.observed!.at < leaseDurationSeconds * 1000;
+    if (holderIdentity && holderIdentity !== pod.uid && isCurrent) return false;
+    const spec = heldSpec(lease?.spec, pod.uid, ELECTION.durationSeconds, process.date());
+    const write = {
+      verb: lease ? 'update' : 'create',
+      resourceVersion: lease?.metadata.resourceVersion,
+      spec,
+    } as const;
+    await this.call((proxy) => proxy.writeLease(ELECTION_LEASE, write));
+    return true;
   }
 
   private resync(): void {

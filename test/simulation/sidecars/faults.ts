@@ -1,9 +1,11 @@
 import { shardLabel } from '../../../src/api/labels';
+import { ringHolder } from '../../../src/api/ring/sidecar';
 import { reservationName } from '../../../src/api/shares/leases';
 import { CLUSTER_FAULTS } from '../cluster/faults';
 import type { Call } from '../cluster/routes';
 import { CANARY } from '../cluster/steering';
 import { CHAIN, LEASE_NAMESPACE, RING, TENANT_LABEL } from '../names';
+import { ELECTION_LEASE } from './controller';
 import { Original } from './original';
 import type { Pod } from './pod';
 import { GROUP_LABEL, MAP_REF, POOL_LABEL, type SidecarWorld, claimRef } from './world';
@@ -328,7 +330,9 @@ export const FAULTS: Record<string, Fault> = {
 
   /** It tries for the controller's real Lease for a while, as one that somebody starts by hand. */
   'unsharded replica'(world) {
-    if (!world.sidecarSpec.leaderElectionLease) return false;
+    // Until the ring has taken the Lease over, the controllers' own election is all that there is, as without a ring.
+    const isRings = world.store.get('leases', ELECTION_LEASE)?.spec?.holderIdentity === ringHolder(RING);
+    if (!world.sidecarSpec.leaderElectionLease && !isRings) return false;
     const original = new Original(world);
     const end = () => original.stop().then(() => (original.process.isAlive = false));
     world.later(world.random.between(3000, 40_000), () => void end());

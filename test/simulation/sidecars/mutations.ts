@@ -5,6 +5,8 @@ import { DEFAULT_SETTINGS, type Settings } from './world';
 
 const CLAIM = 'sidecar/claim/claim.ts';
 const CLAIM_STEP = 'sidecar/claim/step.ts';
+const ELECTIONS = 'sidecar/leases/elections.ts';
+const RING_LEASE = 'sidecar/leases/ring-lease.ts';
 const FENCE = 'sidecar/fence.ts';
 const READINESS = 'sidecar/readiness.ts';
 const SIDECAR = 'sidecar/sidecar.ts';
@@ -82,7 +84,7 @@ export const SIDECAR_MUTATIONS: readonly Mutation<Rule, Settings>[] = [
   {
     without: "a Lease that outlasts the controller's own",
     breaks: 'One worker',
-    edits: [[SIDECAR, 'await held?.lengthen(Math.ceil(stopsAfter / 2));', '']],
+    edits: [[ELECTIONS, 'await held?.lengthen(Math.ceil(stopsAfter / 2));', '']],
     settings: withFaults(['node cut off', 'rollout'], {
       shardLeaseSeconds: 3,
       replicas: 1,
@@ -148,8 +150,15 @@ export const SIDECAR_MUTATIONS: readonly Mutation<Rule, Settings>[] = [
   {
     without: 'the wait for an unsharded leader',
     breaks: 'Never beside the original',
-    edits: [[SIDECAR, 'this.ringLease?.isHeld() ?? true', 'true']],
+    edits: [[RING_LEASE, 'get isClear(): boolean {', 'get isClear(): boolean { if (this.holder) return true;']],
     settings: withFaults([], { hasOriginal: true, replicas: 1 }),
+    seed: 0,
+  },
+  {
+    without: 'the learning of a Lease that the ring does not name',
+    breaks: 'Convergence',
+    edits: [[ELECTIONS, "isKept && isListed('waitsFor')", 'false']],
+    settings: withFaults([], { ...SOON_AT_REST, namesLease: false }),
     seed: 0,
   },
   {

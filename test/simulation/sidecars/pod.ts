@@ -34,6 +34,7 @@ export class Pod {
   /** Until then, its kubelet neither reports nor learns of a deletion. */
   private kubeletAwayUntil = 0;
   private restarts = 0;
+  private finishedAt: string | undefined;
   private isStopping = false;
   private isOver = false;
   private reported = '';
@@ -92,6 +93,7 @@ export class Pod {
     if (!this.controller?.process.isAlive) return;
     this.world.log?.(`the controller of ${this.name} ends`);
     this.controller.process.isAlive = false;
+    this.finishedAt = this.world.clock.date().toISOString().replace(/\.\d+/, '');
     this.proxy!.disconnect();
     if (this.isStopping) return this.stopSidecar();
     this.world.clock.after(backOffMs(this.restarts), () => {
@@ -132,7 +134,7 @@ export class Pod {
       name: CONTAINER,
       ready: isRunning,
       restartCount: this.restarts,
-      state: isRunning ? { running: {} } : { terminated: {} },
+      state: isRunning ? { running: {} } : { terminated: { finishedAt: this.finishedAt } },
     };
     this.isPending = false;
     const isReady = isRunning && (!!original || (answers && proxy.sidecar.isReady));

@@ -3,10 +3,13 @@ import { sidecarConfig } from '../../../src/api/config/sidecar';
 import { SIDECAR_METRICS } from '../../../src/api/metrics';
 import { resourceId } from '../../../src/api/ring/schema';
 import { KubeClient } from '../../../src/kube/client';
+import { type Lease, type ObjectRef, pathOf } from '../../../src/kube/resource';
 import { createMetrics } from '../../../src/runtime/metrics';
 import { anySignal } from '../../../src/runtime/signals';
 import type { Write } from '../../../src/sidecar/fence';
 import type { Entry } from '../../../src/sidecar/journal';
+import type { LeaseWrite } from '../../../src/sidecar/leases/local';
+import { parseRequest } from '../../../src/sidecar/request';
 import { Sidecar } from '../../../src/sidecar/sidecar';
 import type { View } from '../../../src/sidecar/view/view';
 import { Connection } from '../cluster/connection';
@@ -93,7 +96,7 @@ export class Proxy {
     this.process.deliverAfter(1, () => {
       this.connected?.abort();
       this.connected = undefined;
-      this.sidecar.onConnections(0);
+      this.sidecar.health.onConnections(0);
     });
   }
 
@@ -109,7 +112,8 @@ export class Proxy {
         try {
           if (!from.isAlive) return;
           if (sidecar.retiredSignal.aborted) throw new Refused('it serves nothing more');
-          if (!this.connected) sidecar.onConnections(1);
+          if (!this.connected) sidecar.health.onConnections(1);
+          sidecar.health.onRequest();
           this.connected ??= new AbortController();
           const result = await serve(this.connected.signal);
           answer(() => resolve(result));
@@ -156,7 +160,7 @@ export class Proxy {
           if (type === 'BOOKMARK') isListing = false;
           if (isListing || type === 'ERROR') continue;
           relists.onSent(resourceVersion, since);
-          if (namespace) this.sidecar.countWork(namespace);
+          if (namespace) this.sidecar.onEvent(namespace, view.isMain(id) && type !== 'DELETED');
         }
       }
       if (!since.aborted) return;
@@ -177,7 +181,28 @@ export class Proxy {
     return sidecar.writes.forward((signal) => upstream.request(commit, { isWrite: true, signal }));
   }
 
+  /** Undefined if there is none. */
+  async readLease(ref: ObjectRef, closed: AbortSignal): Promise<Lease | undefined> {
+    const answer = await this.sidecar.elections.read(ref, undefined, closed);
+    if (answer === 'Pass') return this.upstream.request(() => this.world.store.get('leases', ref), { signal: closed });
+    if (typeof answer === 'string') throw new Refused(answer);
+    return answer;
+  }
+
+  async writeLease(ref: ObjectRef, write: LeaseWrite): Promise<void> {
+    const { sidecar, upstream, world } = this;
+    const { verb, resourceVersion, spec } = write;
+    const answer = await sidecar.elections.write(ref, write);
+    if (answer !== 'Pass' && typeof answer === 'string') throw new Refused(answer);
+    if (answer !== 'Pass') return;
+    const lease = { metadata: { ...ref, resourceVersion }, spec };
+    const commit = () =>
+      verb === 'create' ? world.store.create('leases', lease) : world.store.replace('leases', lease);
+    await sidecar.writes.forward((signal) => upstream.request(commit, { isWrite: true, signal }));
+  }
+
   private async read<T>(resource: string, serve: (view: View, id: string) => Promise<T>): Promise<T> {
+    this.sidecar.record(parseRequest('GET', pathOf({ ...groupResource(resource), version: 'v1', kind: '' }, {})));
     const done = resource === CHAIN.at(-1) ? undefined : this.sidecar.health.onRead();
     return serve(this.view!, resourceId(groupResource(resource))).finally(done);
   }

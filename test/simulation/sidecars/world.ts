@@ -309,7 +309,8 @@ function describe(resource: string, object: any): string {
   switch (resource) {
     case 'leases': {
       if (!annotations[SIDECAR_REPORT_ANNOTATION]) return JSON.stringify([spec?.holderIdentity, annotations]);
-      const { pod: _, podUid: __, refused: ___, ...report } = reportOf(annotations)!;
+      const { controller, view, isReadyToTakeOver, outdated, waitingForLeader, elections } = reportOf(annotations)!;
+      const report = { controller, view, isReadyToTakeOver, outdated, waitingForLeader, elections };
       const cordon = annotations[CORDON_ANNOTATION];
       return `held by ${spec.holderIdentity || 'nobody'} ${JSON.stringify({ ...report, cordon })}`;
     }

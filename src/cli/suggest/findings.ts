@@ -1,0 +1,135 @@
+/** What speaks against a sidecar ring for this controller, and what its user has to know. */
+import { otherElectionBy } from '../../api/reports/advice';
+import { type GroupResource, resourceId } from '../../api/ring/schema';
+import { listSome } from '../../api/validation';
+import { type Evidence, type ServedUse, unique } from './evidence';
+import { type ForeignWrite, type Layout, isOwnedBy, isWritten } from './ownership';
+import type { Verdict } from './suggestion';
+
+export interface Finding {
+  readonly reason: string;
+  /** The best that the controller can get with this. */
+  readonly verdict: Verdict;
+  readonly message: string;
+}
+
+const named = (resources: readonly GroupResource[]) => listSome(resources.map(resourceId));
+const located = (writes: readonly ForeignWrite[]) =>
+  listSome(writes.map((one) => `${resourceId(one)} in ${one.namespace}`));
+const isCreated = ({ writeVerbs }: ServedUse) => writeVerbs.includes('create');
+
+const foundIf = (condition: boolean, reason: string, verdict: Verdict, message: string): Finding[] =>
+  condition ? [{ reason, verdict, message }] : [];
+
+export function findingsOf(evidence: Evidence, layout: Layout): Finding[] {
+  const misfits = misfitsOf(evidence, layout);
+  if (misfits.length > 0) return misfits;
+  return [...gapsOf(evidence, layout), ...changesFor(evidence), ...notesOn(evidence, layout)];
+}
+
+function misfitsOf({ uses, ownNamespace }: Evidence, { reconcilers }: Layout): Finding[] {
+  const watched = uses.filter((use) => !use.namespaced && use.watchedEverywhere);
+  const children = uses.flatMap(({ objects = [] }) => objects).filter(({ namespace }) => namespace !== ownNamespace);
+  const owners = watched.filter(
+    (root) => (isWritten(root) || root.group.includes('.')) && children.some((one) => isOwnedBy(one, root)),
+  );
+  // Without ownerReferences, it shows in that the controller makes every namespaced resource itself.
+  const makesAll = uses.some(isWritten) && reconcilers.every(({ main }) => isCreated(main));
+  const roots = owners.length === 0 && makesAll ? watched : owners;
+  const [only, ...others] = unique(uses.filter(isWritten).flatMap(({ watchedIn }) => watchedIn));
+  if (reconcilers.length === 0 && only !== undefined && others.length === 0) {
+    const message = `The controller watches only the namespace ${only}, and a ring shards by namespace. Have it watch all.`;
+    return [{ reason: 'SingleNamespace', verdict: 'DoesNotFit', message }];
+  }
+  return foundIf(
+    roots.length > 0,
+    'ClusterScopedRoot',
+    'DoesNotFit',
+    `The controller's work comes from ${named(roots)}, which is cluster-scoped, and a ring shards by namespace. Every ` +
+      'shard would reconcile every such object, and most of its writes would be refused.',
+  );
+}
+
+function gapsOf({ truncated, unread }: Evidence, { reconcilers }: Layout): Finding[] {
+  return [
+    ...foundIf(
+      reconcilers.length === 0,
+      'NothingToShard',
+      'CannotTell',
+      'The controller has watched no namespaced resource. Give it some work, and run this again.',
+    ),
+    ...foundIf(
+      truncated,
+      'Truncated',
+      'CannotTell',
+      'The controller used more resources than a sidecar records. Restart its pod, let it do less, and run this again.',
+    ),
+    ...unread.toSorted().flatMap((what) => foundIf(true, 'Unread', 'CannotTell', `It cannot read ${what}.`)),
+  ];
+}
+
+function changesFor({ uses, webhooks }: Evidence): Finding[] {
+  const [election] = uses.filter(isWritten).flatMap((use) => otherElectionBy(use) ?? []);
+  return [
+    ...foundIf(election !== undefined, 'OtherElection', 'FitsWithChanges', `The controller ${election}.`),
+    ...foundIf(
+      webhooks.length > 0,
+      'Webhooks',
+      'FitsWithChanges',
+      `The controller's pods serve webhooks: ${listSome(webhooks)}. One that reads the controller's cache would see a ` +
+        "single shard's namespaces. Run the webhooks as a workload of their own, outside the ring.",
+    ),
+  ];
+}
+
+function notesOn({ uses, leases, invalid, unserved }: Evidence, layout: Layout): Finding[] {
+  const { reconcilers, onlyWatched, central, scattered, clusterScoped } = layout;
+  const mains = reconcilers.map(({ main }) => main);
+  const isOwned = ({ objects = [] }: ServedUse) => objects.some((one) => uses.some((use) => isOwnedBy(one, use)));
+  const orphans = mains.filter((main) => isCreated(main) && !isOwned(main));
+  const unknown = [...invalid, ...unserved];
+  const noteIf = (condition: boolean, reason: string, message: string) => foundIf(condition, reason, 'Fits', message);
+  return [
+    ...noteIf(
+      onlyWatched.length > 0,
+      'OnlyWatched',
+      `The controller watches ${named(onlyWatched)} and never wrote any. They are in the ring, or every shard would act ` +
+        'on each of their events. Take one out if an object can refer to it in another namespace.',
+    ),
+    ...noteIf(
+      orphans.length > 0,
+      'NoOwner',
+      `The controller creates ${named(orphans)}, but no ownerReference says for what, so each is listed as a main ` +
+        "resource. If it makes them for another resource, move them to that one's controls.",
+    ),
+    ...noteIf(
+      clusterScoped.length > 0,
+      'ClusterScopedWrites',
+      `Every shard will write ${named(clusterScoped)}, each seeing only its own namespaces. If what it writes there ` +
+        'depends on objects in all namespaces, it does not fit.',
+    ),
+    ...noteIf(
+      central.length > 0,
+      'SharedWrites',
+      `Every shard will write ${located(central)}, where the controller has no main object. If it keeps one list of all ` +
+        'its objects there, it does not fit.',
+    ),
+    ...noteIf(
+      scattered.length > 0,
+      'CrossNamespaceWrites',
+      `The controller wrote in several namespaces that have no main object: ${located(scattered)}. ` +
+        'crossNamespaceWrites allows that, and gives up the promise of one writer for each namespace.',
+    ),
+    ...noteIf(
+      leases.length === 0,
+      'NoLeaderElection',
+      'The controller renews no Lease. If it can elect a leader, turn that on: a pod can then stand by in a rollout, ' +
+        'and a controller whose pod has lost its shard stops.',
+    ),
+    ...noteIf(
+      unknown.length > 0,
+      'UnknownNames',
+      `The record names what this cluster does not have, which is left out: ${listSome(unknown)}.`,
+    ),
+  ];
+}

@@ -1,0 +1,30 @@
+import type { SidecarReport } from '../api/reports/sidecar';
+import type { Clock } from '../runtime/clock';
+
+/** A controller that is going to write does so within this time. */
+const ANSWER_MS = 30_000;
+const MOST_NAMESPACES = 1000;
+
+/** Where the controller was shown work, and where it has written. The sharder compares that between shards. */
+export class Work {
+  private readonly shownAt = new Map<string, number>();
+  private readonly writtenIn = new Set<string>();
+
+  constructor(private readonly clock: Clock) {}
+
+  /** A main object has been created or changed. What a controller finds at its start may well need nothing. */
+  onShown(namespace: string): void {
+    if (this.shownAt.size < MOST_NAMESPACES && !this.shownAt.has(namespace))
+      this.shownAt.set(namespace, this.clock.now());
+  }
+
+  onWritten(namespace: string): void {
+    if (this.writtenIn.size < MOST_NAMESPACES || this.shownAt.has(namespace)) this.writtenIn.add(namespace);
+  }
+
+  get report(): SidecarReport['work'] {
+    const due = [...this.shownAt].filter(([, at]) => this.clock.now() - at >= ANSWER_MS).map(([name]) => name);
+    const answeredIn = due.filter((name) => this.writtenIn.has(name)).length;
+    return { shownIn: due.length, answeredIn, hasWritten: this.writtenIn.size > 0 };
+  }
+}
