@@ -346,6 +346,14 @@ spec:
                     observe:
                       description: Nothing is placed, filtered or refused. The sidecar records what the controller watches and writes.
                       type: boolean
+                    passedLeases:
+                      description: The names of Leases that are no election, if the sidecars have taken one for that.
+                      items:
+                        maxLength: 253
+                        pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                        type: string
+                      maxItems: 64
+                      type: array
                     sharedNamespaces:
                       description: Where every shard sees the controlled resources.
                       items:

@@ -465,6 +465,13 @@ export interface ControllerRingSpecSidecar {
   readonly observe?: boolean;
 
   /**
+   * The names of Leases that are no election, if the sidecars have taken one for that.
+   *
+   * @schema ControllerRingSpecSidecar#passedLeases
+   */
+  readonly passedLeases?: string[];
+
+  /**
    * Where every shard sees the controlled resources.
    *
    * @schema ControllerRingSpecSidecar#sharedNamespaces
@@ -491,6 +498,7 @@ export function toJson_ControllerRingSpecSidecar(obj: ControllerRingSpecSidecar 
     'electsLeader': obj.electsLeader,
     'leaderElectionLease': toJson_ControllerRingSpecSidecarLeaderElectionLease(obj.leaderElectionLease),
     'observe': obj.observe,
+    'passedLeases': obj.passedLeases?.map(y => y),
     'sharedNamespaces': obj.sharedNamespaces?.map(y => y),
     'sharedWrites': obj.sharedWrites?.map(y => toJson_ControllerRingSpecSidecarSharedWrites(y)),
   };

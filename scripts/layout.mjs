@@ -60,7 +60,7 @@ const LAYOUT = {
   'src/sidecar': layered(
     ['settings', 'request', 'journal', 'health', 'readiness', 'wire', 'in-cluster'],
     ['context', 'fence'],
-    ['live-map', 'recording'],
+    ['live-map', 'recording', 'work'],
     ['view', 'claim', 'leases', 'observer', 'writes'],
     ['sidecar'],
     ['proxy', 'pod-files'],

@@ -23,6 +23,8 @@ export interface ElectionFacts {
   readonly leadsForSeconds: number | undefined;
   /** It has not renewed that in time. */
   readonly hasLapsed: boolean;
+  /** It has done nothing but wait for some Lease. */
+  readonly isWaiting?: boolean;
   readonly mayLead: boolean;
 }
 
@@ -109,7 +111,10 @@ export class ControllerHealth {
     else this.state = hasStayed ? state : 'Starting';
   }
 
-  private stateNow(ms: number, { elects, leadsForSeconds, hasLapsed, mayLead }: ElectionFacts): ControllerState {
+  private stateNow(
+    ms: number,
+    { elects, leadsForSeconds, hasLapsed, isWaiting, mayLead }: ElectionFacts,
+  ): ControllerState {
     const now = this.clock.now();
     const leads = leadsForSeconds !== undefined;
     const isExpected = mayLead && this.isConnected && (leads || (elects && this.hasAskedToLead));
@@ -117,7 +122,8 @@ export class ControllerHealth {
     if (this.silentMs > (leads ? leadsForSeconds * 1000 : LONGEST_SILENCE_MS)) return 'Unresponsive';
     if (!this.container.isReady && (this.hasCalled || now - this.upSince < FIRST_CALL_MS)) return 'Starting';
     if (!this.hasCalled) return 'NotCalling';
-    if (elects && !(leads && mayLead && !hasLapsed)) return this.hasAskedToLead ? 'StandingBy' : 'NotElecting';
+    if (elects && !(leads && mayLead && !hasLapsed))
+      return this.hasAskedToLead || isWaiting ? 'StandingBy' : 'NotElecting';
     const isWatching = this.openWatches > 0 || now - this.readAt < LONGEST_SILENCE_MS;
     return isWatching ? 'AtWork' : 'NotWatching';
   }

@@ -14,16 +14,16 @@ export class Observer implements Runnable {
   private held: HeldLease | undefined;
 
   constructor(private readonly context: Context) {
-    this.recording = new Recording(context.settings.podName);
+    this.recording = new Recording(context.settings);
   }
 
   get isReady(): boolean {
     return this.held?.isHeld() === true;
   }
 
-  record(request: ResourceRequest | undefined): void {
+  record(request: ResourceRequest | undefined, holder?: string): void {
     if (!this.firstRequest.signal.aborted) this.firstRequest.abort();
-    if (request) this.recording.record(request);
+    if (request) this.recording.record(request, holder);
   }
 
   async run(stop: AbortSignal): Promise<void> {

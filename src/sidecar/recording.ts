@@ -3,6 +3,7 @@ import { OBSERVED_LIMITS, type Observed, type ObservedAccess } from '../api/repo
 import { keyOf, leases } from '../kube/resource';
 import { isFenced } from './fence';
 import { type ResourceRequest, namespaceOf } from './request';
+import type { Settings } from './settings';
 
 /** No name in the API is longer. The report has to fit in an annotation, whatever is requested. */
 const LONGEST_NAME = 253;
@@ -15,21 +16,26 @@ const WRITES_OF_AN_ELECTION = 3;
 export class Recording {
   private readonly reads = new Map<string, ObservedAccess>();
   private readonly writes = new Map<string, ObservedAccess>();
-  /** Those that it read before it wrote any. A candidate looks first, and a heartbeat has its pod's name. */
+  /** Those that it read before it took any or did any work, and has not given back. */
   private readonly leases = new Map<string, Observed['leases'][number] & { writes: number }>();
-  private hasWrittenLease = false;
+  private hasActed = false;
+  private hasWorked = false;
   private truncated = false;
   private size = 0;
 
-  constructor(private readonly podName: string) {}
+  constructor(private readonly pod: Pick<Settings, 'podName' | 'namespace'>) {}
 
-  record(request: ResourceRequest): void {
+  /** @param holder - whom a write of a Lease names; empty if it releases the Lease */
+  record(request: ResourceRequest, holder?: string): void {
     const { verb, group, resource, name } = request;
     const namespace = namespaceOf(request);
     if ([group, resource, namespace, name].some((text = '') => text.length > LONGEST_NAME)) return;
     if (verb === 'list' || verb === 'watch') this.recordAccess(this.reads, request, namespace);
-    else if (resourceId(request) === resourceId(leases)) this.recordLease(request);
-    else if (isFenced(request)) this.recordAccess(this.writes, request, namespace);
+    else if (resourceId(request) === resourceId(leases)) this.recordLease(request, holder);
+    else if (isFenced(request)) {
+      this.recordAccess(this.writes, request, namespace);
+      if (namespace !== undefined && namespace !== this.pod.namespace) this.hasActed = this.hasWorked = true;
+    }
   }
 
   get observed(): Observed {
@@ -39,15 +45,15 @@ export class Recording {
     return { reads: [...reads.values()], writes: [...writes.values()], leases: elections, truncated };
   }
 
-  private recordLease({ verb, namespace = '', name = '' }: ResourceRequest): void {
-    if (name.includes(this.podName)) return;
+  private recordLease({ verb, namespace = '', name = '' }: ResourceRequest, holder: string | undefined): void {
     const key = keyOf({ namespace, name });
-    if (verb === 'get' && !this.hasWrittenLease) this.entry(this.leases, key, { namespace, name, writes: 0 });
-    if (verb === 'delete') this.leases.delete(key);
+    const isHeartbeat = [this.pod.podName, holder].some((own) => own && name.includes(own));
+    if (verb === 'get' && !this.hasActed) this.entry(this.leases, key, { namespace, name, writes: 0 });
+    if (verb === 'delete' || holder === '' || isHeartbeat) this.leases.delete(key);
     const lease = verb === 'get' ? undefined : this.leases.get(key);
-    if (!lease) return;
-    lease.writes++;
-    this.hasWrittenLease = true;
+    if (lease) lease.writes++;
+    // After a lock for its start, the election is yet to come.
+    this.hasActed = this.hasWorked || [...this.leases.values()].some(({ writes }) => writes > 0);
   }
 
   private recordAccess(all: Map<string, ObservedAccess>, request: ResourceRequest, namespace?: string): void {

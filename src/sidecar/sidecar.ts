@@ -19,7 +19,7 @@ import { type Group, type Runnable, listen, periodically, runGroup } from '../ru
 import { whenAborted } from '../runtime/signals';
 import { Claim, watchLease } from './claim/claim';
 import { type Context, warnOnError } from './context';
-import { type Write, refusalOf } from './fence';
+import { type Write, describeWrite, refusalOf } from './fence';
 import { ControllerHealth } from './health';
 import type { Journal, TakenView } from './journal';
 import { Elections } from './leases/elections';
@@ -29,7 +29,7 @@ import { Recording } from './recording';
 import type { ResourceRequest } from './request';
 import { View } from './view/view';
 import { Work } from './work';
-import { Writes } from './writes';
+import { LONGEST_BACK_OFF_MS, Writes } from './writes';
 
 export interface SidecarOptions {
   readonly journal: Journal;
@@ -60,6 +60,9 @@ export class Sidecar implements Runnable {
   private hasYetToLead: boolean;
   private takingOverSince: number | undefined;
   private follower: { readonly uid: string; readonly askedAt: number; readonly seenAt: number } | undefined;
+  private distrustedAt = -Infinity;
+  private lastEnd: number | undefined;
+  private refusedAtStart: string | undefined;
   private published = '';
   private isFinishing = false;
 
@@ -73,7 +76,7 @@ export class Sidecar implements Runnable {
     this.load = new RateMeter(clock, LOAD_PERIOD_MS);
     this.map = new LiveMap(context);
     this.work = new Work(clock);
-    this.recording = new Recording(settings.podName);
+    this.recording = new Recording(settings);
     this.digest = settingsDigest(settings);
     this.hasYetToLead = electsLeader(settings.sidecar) && !options.journal.earlier.some((one) => 'hasClaimed' in one);
     this.claim = new Claim(context, {
@@ -143,9 +146,14 @@ export class Sidecar implements Runnable {
   }
 
   /** For each request of the controller's. */
-  record(request: ResourceRequest | undefined): void {
+  record(request: ResourceRequest | undefined, holder?: string): void {
     this.health.onRequest();
-    if (request) this.recording.record(request);
+    if (request) this.recording.record(request, holder);
+  }
+
+  /** A client that called the API server by name has refused the sidecar's certificate. */
+  onDistrust(): void {
+    this.distrustedAt = this.context.clock.now();
   }
 
   /** Why the write may not be forwarded, if it may not. If it may, run it with `writes.forward`. */
@@ -159,10 +167,14 @@ export class Sidecar implements Runnable {
       owns: (one) => this.view?.mayWrite(one) ?? false,
     });
     if (reason) this.writes.noteRefused(write, reason);
+    // No tenant has asked for those.
+    const isOwn = namespace === undefined || namespace === home;
+    if (reason && isOwn && this.health.state !== 'AtWork') this.refusedAtStart = describeWrite(write).slice(0, 400);
     if (reason || namespace === undefined) return reason;
-    if (namespace !== home) this.elections.uses.onWork();
-    this.work.onWritten(namespace);
     this.onEvent(namespace, false);
+    if (isOwn) return undefined;
+    this.elections.uses.onWork();
+    if (this.view?.owns(namespace)) this.work.onWritten(namespace);
     return undefined;
   }
 
@@ -170,7 +182,8 @@ export class Sidecar implements Runnable {
   onEvent(namespace: string, isNewWork: boolean): void {
     if (!this.view?.owns(namespace)) return;
     this.load.add(namespace);
-    if (isNewWork && this.health.state === 'AtWork') this.work.onShown(namespace);
+    const isTenants = namespace !== this.context.settings.namespace;
+    if (isNewWork && isTenants && this.health.state === 'AtWork') this.work.onShown(namespace);
   }
 
   private get mayLead(): boolean {
@@ -202,7 +215,11 @@ export class Sidecar implements Runnable {
       if (pod?.metadata.uid !== podUid) return;
       this.health.onPod(pod, container);
       const endedAt = lastEndOf(pod, container);
-      if (endedAt) this.elections.local.releaseUpTo(clock.now() - (+clock.date() - endedAt) + SECOND_MS);
+      if (endedAt === undefined || endedAt === this.lastEnd) return;
+      this.lastEnd = endedAt;
+      const moment = clock.now() - (+clock.date() - endedAt) + SECOND_MS;
+      this.elections.onEnd(moment);
+      this.writes.onEnd(moment);
     });
     return [onChange, own];
   }
@@ -228,13 +245,15 @@ export class Sidecar implements Runnable {
     if (leads.length > 0) this.hasYetToLead = false;
     if (!elections.ringLeads && !this.hasYetToLead) this.writes.cancelAll();
     health.update(TICK_MS, {
-      elects: electsLeader(settings.sidecar) || elections.areInUse,
+      elects: electsLeader(settings.sidecar) || elections.areInUse || elections.isWaiting,
       leadsForSeconds: leads.length > 0 ? Math.max(...leads.map(({ seconds }) => seconds)) : undefined,
       hasLapsed: leads.every(({ renewedAt, seconds }) => clock.now() - renewedAt > seconds * 1000),
+      isWaiting: elections.isWaiting,
       mayLead,
     });
     if (health.state === 'Unresponsive') this.retire('the controller has stopped taking part in its election');
 
+    if (health.state === 'AtWork') this.refusedAtStart = undefined;
     if (claim.held && health.state === 'AtWork') claim.takeOver = undefined;
     if (claim.takeOver !== 'Granted') this.takingOverSince = undefined;
     else if (!claim.held || this.takingOverSince === undefined) this.takingOverSince = clock.now();
@@ -271,6 +290,8 @@ export class Sidecar implements Runnable {
       refusedRecord: view?.refusedRecord?.slice(0, 512),
       ...this.elections.report,
       refused: this.writes.refused,
+      refusedAtStart: this.refusedAtStart,
+      isDistrusted: this.context.clock.now() - this.distrustedAt < LONGEST_BACK_OFF_MS || undefined,
       settings: this.digest,
       work: this.work.report,
       observed: this.recording.observed,

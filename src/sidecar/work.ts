@@ -3,6 +3,8 @@ import type { Clock } from '../runtime/clock';
 
 /** A controller that is going to write does so within this time. */
 const ANSWER_MS = 30_000;
+/** So that a few changes that needed no write are not held against a shard for ever. */
+const FORGET_MS = 3_600_000;
 const MOST_NAMESPACES = 1000;
 
 /** Where the controller was shown work, and where it has written. The sharder compares that between shards. */
@@ -23,6 +25,7 @@ export class Work {
   }
 
   get report(): SidecarReport['work'] {
+    for (const [name, at] of this.shownAt) if (this.clock.now() - at > FORGET_MS) this.shownAt.delete(name);
     const due = [...this.shownAt].filter(([, at]) => this.clock.now() - at >= ANSWER_MS).map(([name]) => name);
     const answeredIn = due.filter((name) => this.writtenIn.has(name)).length;
     return { shownIn: due.length, answeredIn, hasWritten: this.writtenIn.size > 0 };

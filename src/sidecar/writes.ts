@@ -6,13 +6,15 @@ import { type Write, describeWrite } from './fence';
 /** How long forwarded writes get to end, before they are cancelled. */
 const FINISH_MS = 10_000;
 const LOG_PAUSE_MS = 10_000;
-/** How long after the last refusal another is expected. Controllers back off for up to 1,000 s. */
-const GOES_ON_MS = { least: 45_000, most: 1_200_000 };
+/** Controllers wait up to 1,000 s before they try again. */
+export const LONGEST_BACK_OFF_MS = 1_200_000;
+/** Refusals that end sooner may be of a race at the start. */
+const LASTS_MS = 10_000;
 
 interface Refusals {
   readonly count: number;
   readonly last: string;
-  /** The present series of them. */
+  /** The first and the last of the present series. */
   readonly since: number;
   readonly until: number;
   readonly loggedAt: number | undefined;
@@ -22,6 +24,7 @@ interface Refusals {
 export class Writes {
   private readonly refusals = new Map<RefusalReason, Refusals>();
   private readonly inFlight = new Set<AbortController>();
+  private endedAt = -Infinity;
   private readonly ended = new Notifier();
 
   constructor(private readonly context: Context) {}
@@ -55,9 +58,18 @@ export class Writes {
 
   get refused(): SidecarReport['refused'] {
     const now = this.context.clock.now();
-    return Object.fromEntries(
-      [...this.refusals].map(([reason, { count, last, until }]) => [reason, { count, last, goesOn: now < until }]),
-    );
+    const reported = [...this.refusals].map(([reason, { count, last, since, until }]) => {
+      // A controller that backs off waits about as long for its next try as it has been trying.
+      const isDue = now - until < Math.min(Math.max(2 * (until - since), LASTS_MS), LONGEST_BACK_OFF_MS);
+      const goesOn = until - since >= LASTS_MS && isDue;
+      return [reason, { count, last, goesOn, isOver: until <= this.endedAt && !goesOn }] as const;
+    });
+    return Object.fromEntries(reported);
+  }
+
+  /** A process of the controller's had ended by then. The next one does again whatever is still to be done. */
+  onEnd(moment: number): void {
+    this.endedAt = moment;
   }
 
   noteRefused(write: Write, reason: RefusalReason): void {
@@ -65,11 +77,9 @@ export class Writes {
     const [now, before] = [clock.now(), this.refusals.get(reason)];
     const last = describeWrite(write).slice(0, 400);
     const count = (before?.count ?? 0) + 1;
-    const since = before && now < before.until ? before.since : now;
-    // A controller that backs off waits about as long for its next try as it has been trying.
-    const until = now + Math.min(Math.max(2 * (now - since), GOES_ON_MS.least), GOES_ON_MS.most);
+    const since = before && now - before.until < LONGEST_BACK_OFF_MS ? before.since : now;
     const isLogged = now - (before?.loggedAt ?? -Infinity) >= LOG_PAUSE_MS;
-    this.refusals.set(reason, { count, last, since, until, loggedAt: isLogged ? now : before?.loggedAt });
+    this.refusals.set(reason, { count, last, since, until: now, loggedAt: isLogged ? now : before?.loggedAt });
     metrics.refusals.inc({ controllerring: settings.ring, reason });
     if (isLogged) log.info({ reason, write: last, count }, 'refused a write');
   }

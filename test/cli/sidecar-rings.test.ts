@@ -1,7 +1,6 @@
 import { LOAD_ANNOTATION, RING_LABEL, STATE_LABEL, pinAnnotation, shardLabel } from '../../src/api/labels';
 import type { SidecarReport } from '../../src/api/reports/sidecar';
 import type { RoundStatus, ShardStatus } from '../../src/api/ring/shard-status';
-import { reservationName } from '../../src/api/shares/leases';
 import type { ShardMap } from '../../src/api/shares/map';
 import { recordMetadata } from '../../src/api/shares/records';
 import { judgeConditions } from '../../src/cli/checks/ring';
@@ -252,9 +251,9 @@ describe('check', () => {
   test('fails only for the refusals that will not end by themselves', () => {
     expect(judgeWrites(ringOf())).toBe('none was refused');
     expect(judgeWrites(withReport({ refused: refused('NoLease', 2) }))).toContain('2 NoLease');
-    const past = { ...refused('ClusterScoped', 1), ...refused('NamespaceNotOwned', 7) };
+    const lasting = { ...refused('ClusterScoped', 1), ...refused('NamespaceNotOwned', 7) };
+    const past = Object.fromEntries(Object.entries(lasting).map(([reason, one]) => [reason, { ...one, isOver: true }]));
     expect(judgeWrites(withReport({ refused: past }))).toContain('7 NamespaceNotOwned');
-    const lasting = Object.fromEntries(Object.entries(past).map(([reason, one]) => [reason, { ...one, goesOn: true }]));
     expect(() => judgeWrites(withReport({ refused: lasting }))).toThrow(/^7 .* NamespaceNotOwned.* 1 .* ClusterScoped/);
     expect(() => judgeWrites(ringOf({ shards: {} }))).toThrow('cannot tell');
   });

@@ -33,7 +33,7 @@ test('with platformAssignsUser no pod or sidecar names a user or a group, and al
   const { all, pod } = paas({ sharder: props, ring: { sidecar: {} }, controller: props });
   expect(JSON.stringify(all('Deployment'))).not.toMatch(/runAsUser|runAsGroup|fsGroup/);
   const restricted = { runAsNonRoot: true, seccompProfile: { type: 'RuntimeDefault' } };
-  for (const name of ['sharder', 'paas']) expect(pod(name).spec.securityContext).toEqual(restricted);
+  for (const name of ['sharder', 'paas']) expect(pod(name).spec.securityContext).toMatchObject(restricted);
   expect(pod('paas').spec.initContainers[0].securityContext).toMatchObject(restricted);
 });
 

@@ -98,7 +98,10 @@ onClusterWithSidecars(
       const resource = (apiGroup: string, resourceType: string) => ({ apiGroup, resourceType });
       await eventually(async () => {
         const { code, stdout, stderr } = await shardctl('suggest', RING);
-        expect({ code, stderr }).toEqual({ code: 0, stderr: 'The controller fits a sidecar ring.\n' });
+        expect({ code, stderr }).toEqual({
+          code: 0,
+          stderr: expect.stringMatching(/^The controller fits a sidecar ring.\nnote: .* has renewed .*\n$/),
+        });
         suggested = JSON.parse(runInNewContext(`JSON.stringify({${stdout}})`));
         expect(suggested).toEqual({
           resources: [
@@ -115,7 +118,7 @@ onClusterWithSidecars(
       const { code, stderr } = await shardctl('suggest', RING);
       expect(code).toBe(3);
       expect(stderr).toMatch(
-        /with these changes.\nchange: .* webhooks: ValidatingWebhookConfiguration own, the conversion of owns.example.com\. .*\n$/,
+        /with these changes.\nchange: .* webhooks: ValidatingWebhookConfiguration own, the conversion of owns.example.com\. .*\nnote: /,
       );
     });
 

@@ -4,6 +4,7 @@ import { ApiResource } from 'cdk8s-plus-28';
 import { RING_RESOURCE } from '../../src/api/ring/schema';
 import type { ControllerRingProps } from '../../src/index';
 import { leases, namespaces, secrets } from '../../src/kube/resource';
+import { lowPortObstacle } from '../cluster/mounts';
 import { eventually } from '../support/eventually';
 import { applyFolder } from '../support/install';
 import { conditionBecomes, numbered } from '../support/paas';
@@ -121,6 +122,13 @@ onClusterWithSidecars(
       );
       await green();
       expect((await shardctl('check')).code).toBe(0);
+    });
+
+    (lowPortObstacle() ? test.skip : test)('calls kubernetes.default.svc with a CA of its own is named', async () => {
+      const [{ address }] = shardPods(cluster, plain);
+      const flags = [`--server=https://${address}`, '--tls-server-name=kubernetes.default.svc'];
+      await expect(cluster.kubectl([...flags, 'get', '--raw=/version'])).rejects.toThrow('unknown authority');
+      expect(await becomes('ControllerFits', 'CertificateRefused')).toContain('redirectByName');
     });
 
     test('was started with other settings than the ring has is named', async () => {

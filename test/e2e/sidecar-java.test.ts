@@ -10,7 +10,14 @@ const QUICK_START = ['-XX:TieredStopAtLevel=1', '-XX:+UseSerialGC', '-XX:-UsePer
 frameworkSteps({
   title: 'the Java Operator SDK, which watches by WebSocket and keeps no connection between two renewals',
   built: ['java', 'java/Widgets.class'],
-  command: [java, ...QUICK_START, '-cp', `${join(BUILT, 'java')}:${join(BUILT, 'java/*')}`, 'Widgets'],
+  command: [
+    java,
+    ...QUICK_START,
+    '-Dorg.slf4j.simpleLogger.showDateTime=true',
+    '-cp',
+    `${join(BUILT, 'java')}:${join(BUILT, 'java/*')}`,
+    'Widgets',
+  ],
   elects: true,
   trouble: /Falling back|Watch connection error|Stopped leading.*Exiting/,
 });

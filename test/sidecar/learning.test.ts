@@ -101,6 +101,79 @@ test("a restarted sidecar does not take a lock for the election of a ring's only
   expect(ring.report().controller).toBe('AtWork');
 });
 
+test('a controller that waits for an unsharded replica is not at work, also if the ring declares no election', async () => {
+  await holdFor(2000, 'leader');
+  const [pod] = await start({}, ['pod-a']);
+  pod.sidecar.health.onRead();
+  clientOf(pod, 'leader').stand();
+  await holdFor(10_000, 'leader');
+  expect(ring.report()).toMatchObject({ controller: 'StandingBy', waitingForLeader: { holder: 'another' } });
+});
+
+test('an election after a lock for the start is one', async () => {
+  const pods = await start(DECLARED);
+  for (const pod of pods) {
+    const lock = clientOf(pod, 'migration');
+    await lock.read();
+    await lock.take();
+    await lock.release();
+  }
+  await clock.advance(30_000);
+  const clients = pods.map((pod) => clientOf(pod, 'leader').stand());
+  await clock.advance(6000);
+  expect(leading(clients)).toEqual([true, true]);
+});
+
+test('a renewal that does not name its holder keeps the lead while the ring takes the Lease over', async () => {
+  const [first, second] = await start(DECLARED);
+  await clientOf(first, 'leader').take();
+  clientOf(second, 'leader').stand();
+  await clock.advance(2000);
+  const renew = ({ sidecar }: RingPod) =>
+    sidecar.elections.write(leaseOf('leader'), { verb: 'patch', spec: { renewTime: 'now' } });
+  expect(await renew(first)).toMatchObject({ spec: { holderIdentity: 'pod-a' } });
+  first.kill();
+  expect(await renew((await start(DECLARED, ['pod-a']))[0])).toBe('Conflict');
+});
+
+test('a controller that restarts before its Lease is learned may take long to ask again', async () => {
+  const [pod] = await start(DECLARED, ['pod-a']);
+  const client = clientOf(pod, 'leader').stand();
+  pod.sidecar.health.onConnections(1);
+  await clock.advance(5000);
+  client.isStopped = true;
+  const lastState = { terminated: { finishedAt: clock.date().toISOString() } };
+  ring.store.patch('pods', pod.ref, {
+    status: { containerStatuses: [{ name: 'manager', restartCount: 1, lastState }] },
+  });
+  await clock.advance(60_000);
+  expect(pod.sidecar.holdsShard).toBe(true);
+});
+
+test('a lock that is held from the start for as long as an election is reported once it is given back', async () => {
+  const [first] = (await start({})).map((pod) => clientOf(pod, 'migration').stand());
+  await clock.advance(30_000);
+  first.isStopped = true;
+  await first.release();
+  await clock.advance(35_000);
+  expect(ring.report().elections?.lock).toBe('kube-system/migration');
+});
+
+test('the same lock has one holder if the ring lists it', async () => {
+  const clients = (await start({ passedLeases: ['migration'] })).map((pod) => clientOf(pod, 'migration').stand());
+  await clock.advance(120_000);
+  expect([leading(clients), holderOf('migration')]).toEqual([[true, false], 'pod-a']);
+});
+
+test('one look at a lock is no wait, however long the lock is held', async () => {
+  const [first, second] = (await start({})).map((pod) => clientOf(pod, 'lock'));
+  first.stand();
+  await clock.advance(100);
+  await second.read();
+  await clock.advance(120_000);
+  expect(holderOf('lock')).toBe('pod-a');
+});
+
 test('a new pod does not take a deleted Lease away from the ring', async () => {
   const pods = await start(DECLARED);
   const clients = pods.map((pod) => clientOf(pod, 'leader').stand());

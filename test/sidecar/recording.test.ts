@@ -3,8 +3,9 @@ import { Recording } from '../../src/sidecar/recording';
 import { parseRequest } from '../../src/sidecar/request';
 
 function observe(lines: string[]) {
-  const recording = new Recording('pod-a');
-  for (const line of lines) recording.record(parseRequest(...(line.split(' ') as [string, string]))!);
+  const recording = new Recording({ podName: 'pod-a', namespace: 'one' });
+  for (const [method, url, holder] of lines.map((line) => line.split(' ')))
+    recording.record(parseRequest(method, url)!, holder);
   return recording.observed;
 }
 
@@ -33,6 +34,27 @@ test('records lists, watches, writes and elections, and no gets, Events, reviews
     truncated: false,
   });
 });
+
+const onLease = (name: string, ...requests: string[]) =>
+  requests.map((request) => request.replace(/^\w+/, `$& /apis/coordination.k8s.io/v1/namespaces/one/leases/${name}`));
+const RENEWED = ['GET', 'PUT me', 'PUT me', 'PUT me'];
+
+test.each([
+  ['a lock that was given back', onLease('lock', 'GET', 'PUT me', 'PUT ', 'PUT me', 'PUT me'), []],
+  ['a heartbeat that is named after its holder', onLease('alive-me', ...RENEWED), []],
+  [
+    'an election that begins after the work has',
+    ['POST /api/v1/namespaces/shop/pods', ...onLease('side', ...RENEWED)],
+    [],
+  ],
+  [
+    'an election after a lock',
+    [...onLease('lock', 'GET', 'PUT me', 'PUT '), ...onLease('leader', ...RENEWED)],
+    ['leader'],
+  ],
+])('of %s it records only the elections', (_, lines, names) =>
+  expect(observe(lines).leases.map(({ name }) => name)).toEqual(names),
+);
 
 test('whatever is requested, the record is valid, fits in an annotation and says that it is cut', () => {
   const long = (index: number) => `${index}`.padEnd(250 + (index % 5), 'x');

@@ -364,17 +364,21 @@ describe("the controller's own election", () => {
   });
 });
 
-test('refusals are reported to go on for as long as a controller that backs off would wait', async () => {
+test.each([
+  ['backs off', [10, 20, 40, 80, 160, 320, 640]],
+  ['tries every five minutes', [300, 300, 300]],
+])('the refusals of a controller that %s go on until its next try is overdue', async (_, pauses) => {
   const { sidecar } = await start();
-  const goesOnAfter = async (ms: number) => (await clock.advance(ms), sidecar.writes.refused.NamespaceNotOwned.goesOn);
+  const goesOn = () => sidecar.writes.refused.NamespaceNotOwned.goesOn;
   const refuse = () => sidecar.refusalOf({ ...WRITE, namespace: 'other' });
   refuse();
-  expect([await goesOnAfter(44_000), await goesOnAfter(2000)]).toEqual([true, false]);
-  for (let pauseMs = 1000; pauseMs < 600_000; pauseMs *= 2) {
+  for (const [index, seconds] of pauses.entries()) {
+    await clock.advance(seconds * 1000 - Math.min(1, index));
+    expect(goesOn()).toBe(index > 0);
     refuse();
-    expect(await goesOnAfter(pauseMs)).toBe(true);
   }
-  expect(await goesOnAfter(600_000)).toBe(false);
+  await clock.advance(1_200_000);
+  expect(goesOn()).toBe(false);
 });
 
 test('a namespace counts as shown and not answered half a minute after a main object has changed there', async () => {

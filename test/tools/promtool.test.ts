@@ -81,6 +81,11 @@ try {
     ['an unsharded replica that stays', { [notConverged('OriginalRunning')]: steady(0) }, 'NotConverging'],
     ['an install of ten minutes', { [notConverged('OriginalRunning')]: '_x60 0+0x10' }],
     ['one move after another', { [notConverged('Moving')]: steady(0) }],
+    [
+      'a misfit',
+      { [ofRing(M.condition.name, ',type="ControllerFits",reason="WritesRefused"')]: steady(0) },
+      'ControllerMisfit',
+    ],
     ['a pause that was forgotten', { [PAUSED]: steady(0) }, 'Paused'],
     ['a pause of half an hour', { [PAUSED]: '1+0x39 0+0x30' }],
     ['a drain that is tried again and again', { [STUCK]: '1 1 0 '.repeat(24).trim() }, 'DrainStuck'],

@@ -9,6 +9,7 @@ export function settingsDigest({ resources, sidecar = {} }: Pick<RingSpec, 'reso
   const lists = [
     ringResources({ resources }).map((one) => `${resourceId(one)} ${one.main}`),
     sharedNamespaces,
+    sidecar.passedLeases ?? [],
     clusterScopedWrites.map(resourceId),
     sharedWrites.map((one) => `${resourceId(one)} ${one.namespace}`),
   ];

@@ -64,6 +64,16 @@ const observed = z.object({
   truncated: z.boolean(),
 });
 
+const refusals = z.object({
+  count,
+  /** Such as "create pods in shop". */
+  last: text,
+  /** They have lasted a while, and another is to be expected. */
+  goesOn: z.boolean().optional(),
+  /** The controller has restarted since the last one. */
+  isOver: z.boolean().optional(),
+});
+
 export const sidecarReport = z.object({
   pod: text,
   /** A StatefulSet's next pod has the same name. */
@@ -80,10 +90,14 @@ export const sidecarReport = z.object({
   refusedRecord: text.optional(),
   /** A Lease, as namespace/name, that keeps the controller from leading. Another version may write something else. */
   waitingForLeader: z.object({ lease: text, holder: text }).optional().catch(undefined),
-  /** Leases, as namespace/name: those that the ring holds for this controller, and others that it waits for. */
-  elections: z.object({ held: z.array(text), waitsFor: z.array(text) }).optional(),
-  /** By `RefusalReason`, since the sidecar started. `last` is such as "create pods in shop". */
-  refused: z.record(text, z.object({ count, last: text, goesOn: z.boolean().optional() })),
+  /** Leases: those that the ring holds for this controller, others that it waits for, and a held one that it gave back. */
+  elections: z.object({ held: z.array(text), waitsFor: z.array(text), lock: text.optional() }).optional(),
+  /** By `RefusalReason`, since the sidecar started. */
+  refused: z.record(text, refusals),
+  /** The last write of its own that a controller was refused before it was at work. */
+  refusedAtStart: text.optional(),
+  /** A client that calls `kubernetes.default.svc` has lately refused the sidecar's certificate. */
+  isDistrusted: z.boolean().optional(),
   /** The `settingsDigest` of what the pod was started with. */
   settings: text.optional(),
   /** In how many namespaces a main object was created or changed a while ago, and in how many of those it has written. */

@@ -38,7 +38,15 @@ export const CONDITIONS = {
   /** Only in a sidecar ring that does not observe. */
   ControllerFits: {
     healthy: 'NoMisfitSeen',
-    faults: ['SettingsDiffer', 'OtherElection', 'WritesRefused', 'ResourceNotWatched', 'ShardNeverWrites'],
+    faults: [
+      'SettingsDiffer',
+      'OtherElection',
+      'LockAnswered',
+      'CertificateRefused',
+      'WritesRefused',
+      'ResourceNotWatched',
+      'ShardNeverWrites',
+    ],
   },
   StraysWatched: { healthy: 'Watching', faults: ['WatchForbidden', 'Stopped'] },
   ChainsTogether: { healthy: 'ChainsTogether', faults: ['ChainsSplit'] },

@@ -25,6 +25,11 @@ export const sidecarSpec = z.object({
       'The controller does nothing until it leads, so a second replica can stand by. leaderElectionLease implies it.',
     )
     .optional(),
+  passedLeases: z
+    .array(dnsSubdomain)
+    .max(64)
+    .describe('The names of Leases that are no election, if the sidecars have taken one for that.')
+    .optional(),
   sharedNamespaces: z
     .array(dnsLabel)
     .max(64)

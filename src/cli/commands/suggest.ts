@@ -1,7 +1,8 @@
 import { Command } from 'commander';
 import { type Definition, print, withCluster } from '../command';
+import type { Verdict } from '../suggest/findings';
 import { gather } from '../suggest/gather';
-import { type Verdict, suggestionFrom } from '../suggest/suggestion';
+import { suggestionFrom } from '../suggest/suggestion';
 import { asTypeScript } from '../suggest/typescript';
 import { note } from '../terminal';
 

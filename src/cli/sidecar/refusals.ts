@@ -18,8 +18,8 @@ export function refusalsOf(
       reason,
       count: each.reduce((sum, other) => sum + (other.reason === reason ? other.count : 0), 0),
       example: `${last}, by ${shard}`,
-      /** They go on, and will not end by themselves: the ring's props do not fit the controller. */
-      lasting: MISFIT_REFUSALS.includes(reason) && each.some((other) => other.reason === reason && other.goesOn),
+      /** The ring's props do not fit the controller, which has not restarted and done without since. */
+      lasting: MISFIT_REFUSALS.includes(reason) && each.some((other) => other.reason === reason && !other.isOver),
       advice: adviceOnRefusal(reason),
     }))
     .sort((a, b) => b.count - a.count);

@@ -12,6 +12,8 @@ export interface Use extends GroupResource {
   readonly watchedEverywhere: boolean;
   /** Some of the single namespaces in which it listed or watched it. */
   readonly watchedIn: readonly string[];
+  /** It has never opened a watch, and so gets no events. */
+  readonly isOnlyListed?: boolean;
   readonly writeVerbs: readonly string[];
   /** Some of the namespaces in which it wrote it. */
   readonly writtenIn: readonly string[];
@@ -33,7 +35,7 @@ export interface SampledObject {
 export interface ServedUse extends Use {
   readonly kind: string;
   readonly namespaced: boolean;
-  /** Some of its objects, if it is namespaced and watched, and could be listed. */
+  /** Some of its objects, if it is namespaced and watched or is the Namespaces, and could be listed. */
   readonly objects?: readonly SampledObject[];
 }
 
@@ -42,7 +44,7 @@ export interface Evidence extends Omit<Recording, 'uses'> {
   /** Resources of the record that the cluster does not serve. */
   readonly unserved: readonly string[];
   /** What the ring says so far. No request shows whether a controller works before it leads. */
-  readonly declared: Pick<SidecarSpec, 'electsLeader' | 'leaderElectionLease'>;
+  readonly declared: Pick<SidecarSpec, 'electsLeader' | 'leaderElectionLease' | 'passedLeases'>;
   /** Where the controller's pods are. */
   readonly ownNamespace: string;
   /** Each sample has objects of these namespaces, if there are any. */
@@ -54,7 +56,10 @@ export interface Evidence extends Omit<Recording, 'uses'> {
 }
 
 /** Some controllers watch each namespace by itself. A watch of a single one is mostly for settings. */
-export const isWatched = (use: Use): boolean => use.watchedEverywhere || use.watchedIn.length > 1;
+export const isWatched = (use: Use): boolean =>
+  use.isOnlyListed
+    ? use.watchedEverywhere && use.writeVerbs.length > 0
+    : use.watchedEverywhere || use.watchedIn.length > 1;
 
 export const unique = <T>(items: readonly T[]): T[] => [...new Set(items)];
 
@@ -86,6 +91,7 @@ export function recordingOf(records: readonly Observed[]): Recording {
         resource,
         watchedEverywhere: read.some(({ clusterWide }) => clusterWide),
         watchedIn: namespacesOf(read),
+        isOnlyListed: !read.some(({ verbs }) => verbs.includes('watch')),
         writeVerbs: unique(written.flatMap(({ verbs }) => verbs)),
         writtenIn: namespacesOf(written),
       };

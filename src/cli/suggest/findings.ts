@@ -1,10 +1,15 @@
 /** What speaks against a sidecar ring for this controller, and what its user has to know. */
 import { otherElectionBy } from '../../api/reports/advice';
 import { type GroupResource, resourceId } from '../../api/ring/schema';
+import { electsLeader } from '../../api/ring/sidecar';
 import { listSome } from '../../api/validation';
+import { keyOf } from '../../kube/resource';
 import { type Evidence, type ServedUse, unique } from './evidence';
 import { type ForeignWrite, type Layout, isOwnedBy, isWritten } from './ownership';
-import type { Verdict } from './suggestion';
+
+/** From the worst to the best. */
+export const VERDICTS = ['DoesNotFit', 'CannotTell', 'FitsWithChanges', 'Fits'] as const;
+export type Verdict = (typeof VERDICTS)[number];
 
 export interface Finding {
   readonly reason: string;
@@ -82,7 +87,7 @@ function changesFor({ uses, webhooks }: Evidence): Finding[] {
   ];
 }
 
-function notesOn({ uses, leases, invalid, unserved }: Evidence, layout: Layout): Finding[] {
+function notesOn({ uses, leases, declared, invalid, unserved }: Evidence, layout: Layout): Finding[] {
   const { reconcilers, onlyWatched, central, scattered, clusterScoped } = layout;
   const mains = reconcilers.map(({ main }) => main);
   const isOwned = ({ objects = [] }: ServedUse) => objects.some((one) => uses.some((use) => isOwnedBy(one, use)));
@@ -125,6 +130,12 @@ function notesOn({ uses, leases, invalid, unserved }: Evidence, layout: Layout):
       'NoLeaderElection',
       'The controller renews no Lease. If it can elect a leader, turn that on: a pod can then stand by in a rollout, ' +
         'and a controller whose pod has lost its shard stops.',
+    ),
+    ...noteIf(
+      leases.length > 0 && !electsLeader(declared) && declared.electsLeader !== false,
+      'ElectsLeader',
+      `The controller has renewed ${listSome(leases.map(keyOf))} since its start. Leave electsLeader out if that is a ` +
+        'heartbeat, or if a replica that does not lead works too.',
     ),
     ...noteIf(
       unknown.length > 0,

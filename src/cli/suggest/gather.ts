@@ -46,8 +46,12 @@ export async function gather(cluster: Cluster, ring: RingWithStatus): Promise<Ev
       unserved.push(resourceId(use));
       return undefined;
     }
-    const isSampled = served.namespaced && isWatched(use);
-    const objects = isSampled ? await orNothing(resourceId(use), sample(client, served, sampledNamespaces)) : undefined;
+    const isSampled = served.namespaced
+      ? isWatched(use)
+      : resourceId(use) === 'namespaces' && use.writeVerbs.length > 0;
+    const objects = isSampled
+      ? await orNothing(resourceId(use), sample(client, served, served.namespaced ? sampledNamespaces : []))
+      : undefined;
     return { ...use, kind: served.kind, namespaced: served.namespaced, objects };
   };
   const [served, webhooks = []] = await Promise.all([

@@ -2,12 +2,8 @@
 import { type GroupResource, type RingSpec, resourceId } from '../../api/ring/schema';
 import type { SidecarSpec } from '../../api/ring/sidecar';
 import type { Evidence } from './evidence';
-import { type Finding, findingsOf } from './findings';
+import { type Finding, VERDICTS, type Verdict, findingsOf } from './findings';
 import { type Layout, isWritten, layoutOf } from './ownership';
-
-/** From the worst to the best. */
-const VERDICTS = ['DoesNotFit', 'CannotTell', 'FitsWithChanges', 'Fits'] as const;
-export type Verdict = (typeof VERDICTS)[number];
 
 export interface Suggestion {
   readonly verdict: Verdict;
@@ -40,6 +36,7 @@ export function suggestionFrom(evidence: Evidence): Suggestion {
       leaderElectionLease: isUsed ? named : undefined,
       // A Lease's name implies it.
       electsLeader: elects === isUsed ? undefined : elects,
+      passedLeases: declared.passedLeases,
       sharedNamespaces: unlessEmpty(sharedNamespaces(evidence, layout)),
       clusterScopedWrites: unlessEmpty(layout.clusterScoped.map(bare)),
       sharedWrites: unlessEmpty(layout.central.map((one) => ({ ...bare(one), namespace: one.namespace }))),

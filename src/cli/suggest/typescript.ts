@@ -37,6 +37,7 @@ export function asTypeScript({ resources, sidecar }: Pick<Suggestion, 'resources
       ? [`leaderElectionLease: { namespace: ${literal(lease.namespace)}, name: ${literal(lease.name)} },`]
       : []),
     ...(sidecar.electsLeader === undefined ? [] : [`electsLeader: ${sidecar.electsLeader},`]),
+    ...list('passedLeases', sidecar.passedLeases?.map(literal)),
     ...list('sharedNamespaces', sidecar.sharedNamespaces?.map(literal)),
     ...list('clusterScopedWrites', sidecar.clusterScopedWrites?.map(apiResource)),
     ...list(

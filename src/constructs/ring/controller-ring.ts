@@ -261,7 +261,7 @@ export class ControllerRing extends Construct {
 /** Server-side apply turns a map or a list that it has emptied into null, which the CRD refuses. */
 function appliable({ sharedNamespaces, ...rest }: SidecarSpec): SidecarSpec {
   const spec = sharedNamespaces?.length ? { ...rest, sharedNamespaces } : rest;
-  return Object.values(spec).some((value) => value !== undefined) ? spec : { observe: false };
+  return Object.values<unknown>(spec).some((value) => value !== undefined) ? spec : { observe: false };
 }
 
 function registerName(ring: ControllerRing, name: string): void {

@@ -15,7 +15,7 @@ import { type WorkloadManifest, accountOf, findContainer } from '../workload/man
 import { replicaCount } from '../workload/props';
 import { checkHasToken } from '../workload/token';
 import type { MemberOptions } from './props';
-import { isScaledBySharder, setReplicas, setStrategy } from './scaling';
+import { setReplicas, setStrategy } from './scaling';
 import { withShardEnv } from './shard-env';
 import { type IWorkload, WORKLOAD_KINDS, Workload } from './workload';
 
@@ -102,7 +102,7 @@ export function configureAsShard(workload: IWorkload, ring: Ring, given: MemberO
     name,
     container,
     stated,
-    scaledBySharder: isScaledBySharder(ring.sidecar.spec, replicas),
+    hasStatedReplicas: (replicas ?? 0) > 1,
   });
   return { scope, account, isNewAccount: ownAccount === undefined };
 }

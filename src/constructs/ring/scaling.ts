@@ -1,7 +1,7 @@
 /** A member's replicas and its rollout. Both are set ahead of the user's JSON patches, so that those win. */
 import { ApiObject, JsonPatch } from 'cdk8s';
 import type { IConstruct } from 'constructs';
-import { type SidecarSpec, electsLeader } from '../../api/ring/sidecar';
+import type { SidecarSpec } from '../../api/ring/sidecar';
 import { quote } from '../../api/validation';
 import { refuse, warn, warnOnce } from '../internal/props';
 import { afterRender, intOrString, prependJsonPatch } from '../internal/workarounds/user-objects';
@@ -20,13 +20,6 @@ export function replicasIn(scope: IConstruct, sidecar: SidecarSpec | undefined, 
   return wanted ?? 1;
 }
 
-/**
- * If one apply changes both the template and `replicas`, Kubernetes first scales the old ReplicaSet. Several unsharded
- * replicas that do not elect would then work at once, so the count goes into the ring, and the sharder sets it later.
- */
-export const isScaledBySharder = (sidecar: SidecarSpec | undefined, wanted = 0): boolean =>
-  sidecar !== undefined && !sidecar.observe && !electsLeader(sidecar) && wanted > 1;
-
 export function setReplicas(workload: IWorkload, wanted: number | undefined, sidecar: SidecarSpec | undefined): void {
   const object = ApiObject.of(workload);
   const replicas = replicasIn(workload, sidecar, wanted);
@@ -38,7 +31,7 @@ export function setReplicas(workload: IWorkload, wanted: number | undefined, sid
     warnOnce(
       workload,
       `replicas is ${wanted}, but HorizontalPodAutoscaler ${quote(autoscaler.metadata.name)} scales it, which ` +
-        `${isScaledBySharder(sidecar, wanted) ? 'the sharder' : 'each apply'} would undo: leave one out`,
+        `${sidecar ? 'each apply or the sharder' : 'each apply'} would undo: leave one out`,
     );
   });
 }

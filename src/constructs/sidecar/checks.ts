@@ -1,7 +1,6 @@
 /** Refuses a pod in which the sidecar could not run, or whose controller would go round it. */
 import type { IConstruct } from 'constructs';
 import { SIDECAR_CONTAINER, SIDECAR_PATHS, type SidecarConfig } from '../../api/config/sidecar';
-import { type SidecarSpec, electsLeader } from '../../api/ring/sidecar';
 import { quote } from '../../api/validation';
 import { refuse } from '../internal/props';
 import type { ContainerManifest, PodManifest } from '../workload/manifest';
@@ -85,26 +84,6 @@ export function checkController(scope: IConstruct, pod: PodManifest, controller:
       );
     }
   }
-}
-
-/** A flag or a variable, with its value, as `leader-elect=false`. */
-const ELECTION_OFF =
-  /(^|[-_])leader[-_]?elect(ion)?([-_]enabled?)?=false$|(disable[-_](ha|leader[-_]?elect(ion)?)|leader[-_]election[-_]disabled?)(=true)?$/i;
-
-export function checkElection(scope: IConstruct, controller: ContainerManifest, spec: SidecarSpec): void {
-  const who = `container ${quote(controller.name)}`;
-  const words = commandLineOf(controller).flatMap((text) => text.split(/\s+/));
-  const settings = [...words, ...(controller.env ?? []).map(({ name, value }) => `${name}=${value}`)];
-  if (settings.some((text) => text.includes('CoordinatedLeaderElection=true'))) {
-    refuse(scope, `${who} turns CoordinatedLeaderElection on, under which only one replica ever leads: turn it off`);
-  }
-  const off = electsLeader(spec) ? settings.find((text) => ELECTION_OFF.test(text)) : undefined;
-  if (!off) return;
-  refuse(
-    scope,
-    `${who} has ${quote(off)}, but the ring says that it elects a leader, so several replicas would work at once: turn ` +
-      'its leader election on, or leave out sidecar.electsLeader and sidecar.leaderElectionLease',
-  );
 }
 
 /** Only a projected volume that lists all of its files can be judged. */

@@ -9,6 +9,7 @@ import type { Program } from '../workload/spec';
 import { safeToEvict } from '../workload/storage';
 import { accountMountsOf } from '../workload/token';
 import { isApiServerVariable, redirected, withLowPorts } from './redirect';
+import type { Inherited } from './surroundings';
 
 export const SIDECAR_PORT_NAME = 'shard-sidecar';
 
@@ -24,8 +25,8 @@ const RELEASE_SECONDS = 5;
 export interface SidecarSettings {
   readonly ring: string;
   readonly config: SidecarConfig;
-  /** The variables that the controller gets by `envFrom`. */
-  readonly inherited: readonly string[];
+  readonly redirectsByName: boolean;
+  readonly inherited: Inherited;
   /** As in a manifest. */
   readonly resources: object;
   readonly securityContext: k8s.SecurityContext;

@@ -41,6 +41,12 @@ export interface SidecarPodOptions {
    * @default Duration.seconds(15)
    */
   readonly leaseDuration?: Duration;
+  /**
+   * Whether `kubernetes.default.svc` leads the controller to the sidecar too. Turn it off only if a second client in the
+   * controller calls that name with a CA or a client certificate of its own. That client is then not filtered or fenced.
+   * @default true
+   */
+  readonly redirectByName?: boolean;
   /** @default LogLevel.INFO */
   readonly logLevel?: LogLevel;
   /**
@@ -69,6 +75,11 @@ export interface SidecarOptions extends SidecarPodOptions {
    * @default - true with `leaderElectionLease`, and otherwise false
    */
   readonly electsLeader?: boolean;
+  /**
+   * The names of Leases that always pass to the API server. The ring's conditions say so if one is needed here.
+   * @default - the sidecars tell elections from locks and heartbeats by themselves
+   */
+  readonly passedLeases?: string[];
   /**
    * How many shards there are, in a ring whose pods join only through `grantMembership`.
    * @default - one for each replica of each member

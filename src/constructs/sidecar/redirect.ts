@@ -9,6 +9,7 @@ import {
 } from '../../api/config/sidecar';
 import type { ContainerManifest, PodManifest } from '../workload/manifest';
 import { accountMountsOf } from '../workload/token';
+import type { Inherited } from './surroundings';
 
 const API_SERVER_ENV = ['KUBERNETES_SERVICE_HOST', 'KUBERNETES_SERVICE_PORT'];
 const HOSTS = '/etc/hosts';
@@ -18,17 +19,18 @@ export const isApiServerVariable = ({ name }: k8s.EnvVar): boolean => API_SERVER
 
 export interface Redirection {
   readonly config: SidecarConfig;
+  readonly redirectsByName: boolean;
   /** The names of the two volumes. */
   readonly account: string;
   readonly token: string;
-  /** The variables that the container gets by `envFrom`, as far as the app has their sources. */
-  readonly inherited: readonly string[];
+  readonly inherited: Inherited;
 }
 
-export function redirected(controller: ContainerManifest, { config, account, token, inherited }: Redirection) {
+export function redirected(controller: ContainerManifest, redirection: Redirection) {
+  const { config, account, token, inherited, redirectsByName } = redirection;
   const { env = [], volumeMounts = [] } = controller;
   const [ownToken] = accountMountsOf(controller);
-  const hasOwnHosts = volumeMounts.some(({ mountPath }) => mountPath === HOSTS);
+  const keepsHosts = !redirectsByName || volumeMounts.some(({ mountPath }) => mountPath === HOSTS);
   return {
     ...controller,
     env: [
@@ -46,13 +48,17 @@ export function redirected(controller: ContainerManifest, { config, account, tok
       ...volumeMounts.filter((mount) => mount !== ownToken),
       { name: account, mountPath: SIDECAR_PATHS.serviceAccount, readOnly: true },
       // With `hostAliases`, the pod's other containers would get these names too.
-      ...(hasOwnHosts ? [] : [{ name: account, mountPath: HOSTS, subPath: HOSTS_FILE, readOnly: true }]),
+      ...(keepsHosts ? [] : [{ name: account, mountPath: HOSTS, subPath: HOSTS_FILE, readOnly: true }]),
     ],
   };
 }
 
 /** Many clients would send a request for loopback to the company's proxy. */
-function pastProxy(env: readonly k8s.EnvVar[], inherited: readonly string[], hosts: string): readonly k8s.EnvVar[] {
+function pastProxy(
+  env: readonly k8s.EnvVar[],
+  { names: inherited, isWhole }: Inherited,
+  hosts: string,
+): readonly k8s.EnvVar[] {
   const names = [
     ...env.filter(({ value, valueFrom }) => Boolean(value) || valueFrom).map(({ name }) => name),
     ...inherited,
@@ -70,7 +76,11 @@ function pastProxy(env: readonly k8s.EnvVar[], inherited: readonly string[], hos
   const stated = env.map(({ name }) => name).filter(isExemption);
   const fromSources = inherited.filter((name) => isExemption(name) && !stated.includes(name));
   const added = [...new Set(fromSources)].map((name) => ({ name, value: `$(${name}),${hosts}` }));
-  return [...extended, ...(stated.length + added.length > 0 ? added : [{ name: 'NO_PROXY', value: hosts }])];
+  // A list of ours would replace one that we cannot see.
+  return [
+    ...extended,
+    ...(stated.length + added.length > 0 || !isWhole ? added : [{ name: 'NO_PROXY', value: hosts }]),
+  ];
 }
 
 /** Lets the sidecar listen on port 443. Pod Security `restricted` allows this, and it holds for this pod alone. */

@@ -4,7 +4,7 @@ import { Cpu, k8s } from 'cdk8s-plus-28';
 import { Construct } from 'constructs';
 import * as z from 'zod';
 import type { MemberWorkload, RingSpec } from '../../api/ring/schema';
-import type { SidecarSpec } from '../../api/ring/sidecar';
+import { type SidecarSpec, electsLeader } from '../../api/ring/sidecar';
 import { API_SERVER_PORT, sidecarConfig } from '../../api/config/sidecar';
 import { quote } from '../../api/validation';
 import { Code } from '../code/code';
@@ -20,9 +20,11 @@ import { resourceRequirements } from '../workload/resources';
 import { NON_ROOT } from '../workload/security-context';
 import type { Program } from '../workload/spec';
 import { checkHasToken } from '../workload/token';
-import { checkController, checkElection, checkPod, isPortFree } from './checks';
+import { checkController, checkPod, isPortFree } from './checks';
+import { checkElection, showsElection } from './election';
 import { evictionWarning } from './evictions';
 import { SIDECAR_PORT_NAME, type SidecarSettings, withSidecar } from './inject';
+import { checkNoKnownMisfit } from './misfits';
 import type { SidecarPodOptions } from './props';
 import { identityOf, workloadConfig } from './rollout';
 import { checkClaims, checkQuotas, inheritedVariables, openMetricsPort } from './surroundings';
@@ -46,6 +48,7 @@ export const podOptions = z.strictObject(
     logLevel,
     securityContext: z.looseObject({}, OBJECT_EXPECTED).optional(),
     monitoring: scraping.optional(),
+    redirectByName: z.boolean().default(true),
   },
   OBJECT_EXPECTED,
 );
@@ -57,7 +60,7 @@ const DEFAULT_RESOURCES = {
 
 export class Sidecar {
   readonly spec: SidecarSpec;
-  private readonly settings: Pick<SidecarSettings, 'ring' | 'resources'>;
+  private readonly settings: Pick<SidecarSettings, 'ring' | 'resources' | 'redirectsByName'>;
   private readonly config: z.output<typeof ringConfig>;
   private readonly members: (() => MemberWorkload)[] = [];
   private readonly securityContext: k8s.SecurityContext | undefined;
@@ -84,7 +87,11 @@ export class Sidecar {
     this.spec = sidecar;
     this.securityContext = options.securityContext;
     this.monitoring = options.monitoring;
-    this.settings = { ring: name, resources: k8s.toJson_ResourceRequirements(requirements) ?? {} };
+    this.settings = {
+      ring: name,
+      redirectsByName: options.redirectByName,
+      resources: k8s.toJson_ResourceRequirements(requirements) ?? {},
+    };
     this.config = ringConfig.parse({
       version: 2,
       logLevel: options.logLevel,
@@ -101,7 +108,7 @@ export class Sidecar {
    * field. `parent` gets the new objects, and errors name `owner`.
    */
   addTo(workload: ApiObject, given: Member): void {
-    const { owner, parent, container, platformAssignsUser, scaledBySharder, stated, ...member } = given;
+    const { owner, parent, container, platformAssignsUser, hasStatedReplicas, stated, ...member } = given;
     const scope = new Construct(parent, 'Sidecar');
     const { program, objects } = (this.bound ??= this.bind(scope, member.namespace));
     for (const object of objects) applyAfter(workload, () => object);
@@ -116,13 +123,14 @@ export class Sidecar {
       const config = {
         ...this.config,
         container: controller.name,
-        servesByName: isPortFree(template.spec, API_SERVER_PORT),
+        servesByName: this.settings.redirectsByName && isPortFree(template.spec, API_SERVER_PORT),
         workload: workloadConfig(owner, this.spec, manifest),
       };
       checkPod(owner, template.spec, config);
       checkController(owner, template.spec, controller);
       checkHasToken(owner, manifest, [controller]);
       checkQuotas(owner, manifest, this.settings.resources);
+      checkNoKnownMisfit(owner, controller);
       if (!this.spec.observe) {
         checkElection(owner, controller, this.spec);
         checkClaims(owner, manifest);
@@ -140,7 +148,10 @@ export class Sidecar {
       if (warning) warnOnce(owner, warning);
 
       const { replicas = 0 } = manifest.spec;
-      replicasInRing = scaledBySharder && replicas > 1 ? replicas : undefined;
+      // If one apply changes both the template and the count, Kubernetes first scales the old ReplicaSet. Unsharded
+      // replicas that do not elect would then work at once, so the ring's word for that is not enough.
+      const mayScaleOriginal = electsLeader(this.spec) && showsElection(controller);
+      replicasInRing = hasStatedReplicas && !mayScaleOriginal && replicas > 1 ? replicas : undefined;
       // A GitOps tool would undo the sharder's scaling, if the manifest had a count of its own.
       if (replicasInRing) delete manifest.spec.replicas;
 
@@ -186,6 +197,6 @@ interface Member extends NamespacedName {
   /** A user's own workload, as it was when it became a member. */
   readonly stated?: WorkloadManifest;
   readonly platformAssignsUser?: boolean;
-  /** A count above 1 goes into the ring, in place of the workload. */
-  readonly scaledBySharder?: boolean;
+  /** `addMember` was given several. That count may go into the ring, in place of the workload. */
+  readonly hasStatedReplicas?: boolean;
 }

@@ -51,17 +51,28 @@ export function checkClaims(scope: IConstruct, workload: WorkloadManifest): void
   );
 }
 
-/** The names of the variables that `envFrom` gives, as far as the app has their ConfigMaps and Secrets. */
+/** The variables that a container gets by `envFrom`. */
+export interface Inherited {
+  readonly names: readonly string[];
+  /** The app has all of their ConfigMaps and Secrets. */
+  readonly isWhole: boolean;
+}
+
 export function inheritedVariables(
   scope: IConstruct,
   workload: WorkloadManifest,
   container: ContainerManifest,
-): string[] {
-  return (container.envFrom ?? []).flatMap(({ prefix = '', configMapRef, secretRef }) =>
-    inNamespaceOf<{ data?: object; stringData?: object }>(scope, workload, configMapRef ? 'ConfigMap' : 'Secret')
-      .filter(({ metadata }) => metadata.name === (configMapRef ?? secretRef)?.name)
-      .flatMap(({ data, stringData }) => Object.keys({ ...data, ...stringData }).map((key) => prefix + key)),
-  );
+): Inherited {
+  const sources = (container.envFrom ?? []).map(({ prefix = '', configMapRef, secretRef }) => {
+    const all = inNamespaceOf<{ data?: object; stringData?: object }>(
+      scope,
+      workload,
+      configMapRef ? 'ConfigMap' : 'Secret',
+    );
+    const source = all.find(({ metadata }) => metadata.name === (configMapRef ?? secretRef)?.name);
+    return source && Object.keys({ ...source.data, ...source.stringData }).map((key) => prefix + key);
+  });
+  return { names: sources.flatMap((names) => names ?? []), isWhole: !sources.includes(undefined) };
 }
 
 interface Policy {

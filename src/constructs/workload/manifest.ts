@@ -83,3 +83,9 @@ export function findContainer(scope: IConstruct, pod: PodManifest, wanted: strin
   const problem = found ? `its pod has ${pod.containers.length} containers` : `it has no container ${quote(wanted)}`;
   refuse(scope, `${problem}: tell addMember which is the controller, by setting container to one of ${names}`);
 }
+
+/** The words of its command line, which may be a shell's, and its variables as `NAME=value`. */
+export const settingsOf = ({ command = [], args = [], env = [] }: ContainerManifest): string[] => [
+  ...[...command, ...args].flatMap((text) => text.split(/\s+/)),
+  ...env.map(({ name, value }) => `${name}=${value}`),
+];

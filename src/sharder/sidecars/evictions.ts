@@ -5,7 +5,8 @@ import { claimName } from '../../api/shares/leases';
 import type { RoundReason } from '../../api/shares/map';
 import { type Pod, isEnding } from '../../kube/pods';
 import { hasSidecarOf } from './members';
-import type { Holder, Shard, ShardFacts } from './shards';
+import type { Holder } from './shard-state';
+import type { Shard, ShardFacts } from './shards';
 
 export type EvictionReason = RoundReason | 'NewShare' | 'NoShard';
 

@@ -19,6 +19,8 @@ export function fitFault(spec: RingSpec, shards: readonly Shard[]): Misfit {
   return (
     otherSettings(spec, holders) ??
     otherElection(holders) ??
+    lock(holders) ??
+    distrust(holders) ??
     refusals(holders) ??
     unwatched(spec, holders) ??
     neverWriting(holders)
@@ -40,6 +42,24 @@ function otherElection(shards: readonly Reporting[]): Misfit {
     .flatMap(({ report }) => report.observed?.writes ?? [])
     .flatMap((one) => otherElectionBy(one) ?? []);
   return how === undefined ? undefined : { reason: 'OtherElection', message: `The controller ${how}.` };
+}
+
+function lock(shards: readonly Reporting[]): Misfit {
+  const [key] = shards.flatMap(({ state, report }) => (state === 'Restarting' ? [] : (report.elections?.lock ?? [])));
+  if (key === undefined) return undefined;
+  const message =
+    `The sidecars took Lease ${key} for an election, and let every shard have it. But the controller has given it ` +
+    'back and gone on, as with a lock: add its name to sidecar.passedLeases.';
+  return { reason: 'LockAnswered', message };
+}
+
+function distrust(shards: readonly Reporting[]): Misfit {
+  const pods = shards.filter(({ report }) => report.isDistrusted).map(({ report }) => report.pod);
+  if (pods.length === 0) return undefined;
+  const message =
+    `In ${listSome(pods)}, a client calls kubernetes.default.svc and refuses the sidecar's certificate. Have it trust the ` +
+    "service account's ca.crt, or set sidecar.redirectByName to false if it need not be filtered.";
+  return { reason: 'CertificateRefused', message };
 }
 
 function refusals(shards: readonly Reporting[]): Misfit {
@@ -73,8 +93,8 @@ function neverWriting(shards: readonly Reporting[]): Misfit {
   const writers = all.filter(({ hasWritten }) => hasWritten);
   const sumOf = (field: 'shownIn' | 'answeredIn') => writers.reduce((sum, one) => sum + one[field], 0);
   const [shown, answered] = [sumOf('shownIn'), sumOf('answeredIn')];
-  if (answered === 0 || answered < shown / 2) return undefined;
-  const silent = all.filter(({ hasWritten, shownIn }) => !hasWritten && shownIn >= (answered === shown ? 1 : 3));
+  if (answered < 2 || answered < shown / 2) return undefined;
+  const silent = all.filter(({ hasWritten, shownIn }) => !hasWritten && shownIn >= (answered === shown ? 2 : 3));
   if (silent.length === 0) return undefined;
   const message =
     `Shard ${listSome(silent.map(({ name }) => name))} is shown work and has never written, where the other shards do. ` +

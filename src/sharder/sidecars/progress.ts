@@ -4,7 +4,7 @@ import type { ShardStatus } from '../../api/ring/shard-status';
 import { listSome } from '../../api/validation';
 import type { Refusal } from './evictor';
 import type { Members } from './members';
-import { whyNotAtWork } from './shard-state';
+import { waitOf, whyNotAtWork } from './shard-state';
 import type { Shard } from './shards';
 import type { MapStep } from './step';
 
@@ -59,6 +59,10 @@ export function convergenceFault({
 }: Facts): Fault<'Converged'> | undefined {
   const waiting = shards.filter(({ state }) => state === 'WaitingForLeader');
   if (waiting.length > 0) return { reason: 'WaitingForLeader', message: describe(waiting) };
+  const [partly] = shards.flatMap(({ name, claim }) =>
+    waitOf(claim?.report) ? `In shard ${name}, ${waitOf(claim?.report)}.` : [],
+  );
+  if (partly !== undefined) return { reason: 'WaitingForLeader', message: partly };
   if (members.originals.length > 0) {
     const message = `These run without this ring's sidecar, and have to be rolled: ${listSome(members.originals)}.`;
     return { reason: 'OriginalRunning', message };

@@ -1,16 +1,26 @@
 /** A shard's state, and in words why it is not at work. */
 import { NOT_CALLING } from '../../api/reports/advice';
 import type { SidecarReport } from '../../api/reports/sidecar';
+import type { ShardState } from '../../api/ring/shard-status';
 import { quote } from '../../api/validation';
-import { isEnding } from '../../kube/pods';
-import type { Holder, Shard } from './shards';
+import { type Pod, isEnding } from '../../kube/pods';
+
+/** The pod that has one of a shard's Leases. */
+export interface Holder {
+  /** Undefined once it has gone. */
+  readonly pod: Pod | undefined;
+  readonly report: SidecarReport | undefined;
+  /** Its view is the shard's share. */
+  readonly isCurrent: boolean;
+  readonly isOverdue: boolean;
+}
 
 /** @param obstacle - why its workload lacks a pod, if that is known */
 export function stateOf(
   claim: Holder | undefined,
   reservation: Holder | undefined,
   obstacle = 'it has no pod',
-): Pick<Shard, 'state' | 'message'> {
+): { state: ShardState; message: string | undefined } {
   const { report } = claim ?? reservation ?? {};
   if (!claim && !reservation) return { state: 'Vacant', message: obstacle };
   const pod = `pod ${report?.pod ?? 'unknown'}`;
@@ -19,14 +29,19 @@ export function stateOf(
   if (claim && !claim.isCurrent) return { state: 'Restarting', message: `${pod} has to restart with a new share` };
   if (claim && report?.controller === 'AtWork') return { state: 'AtWork', message: undefined };
   const isCrashing = report?.controller === 'Crashing';
-  if (claim && report?.waitingForLeader && !isCrashing) {
-    const { holder, lease } = report.waitingForLeader;
-    const message =
-      `${pod} waits for ${quote(holder)} to give up Lease ${lease}. If that is an unsharded replica, stop it. If it is ` +
-      'another shard and this lasts, name the Lease in sidecar.leaderElectionLease';
-    return { state: 'WaitingForLeader', message };
-  }
+  const wait = claim && !isCrashing ? waitOf(report) : undefined;
+  if (wait) return { state: 'WaitingForLeader', message: wait };
   return { state: isCrashing ? 'Crashing' : 'Starting', message: `the controller of ${pod} ${whyNotAtWork(report)}` };
+}
+
+/** Also for a controller that is at work, if it has several elections. */
+export function waitOf(report: SidecarReport | undefined): string | undefined {
+  if (!report?.waitingForLeader) return undefined;
+  const { holder, lease } = report.waitingForLeader;
+  return (
+    `pod ${report.pod} waits for ${quote(holder)} to give up Lease ${lease}. If that lasts, stop the unsharded replica, ` +
+    'or add the name to sidecar.passedLeases if the Lease is no election'
+  );
 }
 
 export function whyNotAtWork(report: SidecarReport | undefined): string {
@@ -54,8 +69,8 @@ export function whyNotAtWork(report: SidecarReport | undefined): string {
 
 /** Many controllers write something as they start, and give up if they cannot. */
 function afterRefusal(report: SidecarReport | undefined): string {
-  const refusal = Object.values(report?.refused ?? {}).find(({ goesOn }) => goesOn);
-  if (!refusal) return '';
-  const list = refusal.last.includes(' in ') ? 'sharedWrites' : 'clusterScopedWrites';
-  return `, and may not ${refusal.last}: if every replica has to do that, add it to sidecar.${list}`;
+  const write = report?.refusedAtStart;
+  if (write === undefined) return '';
+  const list = write.includes(' in ') ? 'sharedWrites' : 'clusterScopedWrites';
+  return `, and may not ${write}: if every replica has to do that, add it to sidecar.${list}`;
 }

@@ -1,6 +1,6 @@
 /** The state of each shard, from its two Leases and their pods. */
 import { type Cordon, cordonOf } from '../../api/labels';
-import { type SidecarReport, reportOf } from '../../api/reports/sidecar';
+import { reportOf } from '../../api/reports/sidecar';
 import type { ResolvedRing } from '../../api/ring/resolved';
 import type { ShardState } from '../../api/ring/shard-status';
 import { claimName, reservationName } from '../../api/shares/leases';
@@ -9,18 +9,8 @@ import { type Pod, isEnding, isPodReady, revisionOf, templateOf } from '../../ku
 import type { Lease } from '../../kube/resource';
 import type { Candidate } from '../../placement/shares/targets';
 import { type Members, ordinalOf, surplusOf } from './members';
-import { stateOf } from './shard-state';
+import { type Holder, stateOf } from './shard-state';
 import type { Timers } from './waits';
-
-/** The pod that has one of a shard's Leases. */
-export interface Holder {
-  /** Undefined once it has gone. */
-  readonly pod: Pod | undefined;
-  readonly report: SidecarReport | undefined;
-  /** Its view is the shard's share. */
-  readonly isCurrent: boolean;
-  readonly isOverdue: boolean;
-}
 
 export interface Shard extends Candidate {
   readonly state: ShardState;

@@ -2,11 +2,10 @@
 import { type RefusalReason, type SidecarReport, reportOf } from '../../api/reports/sidecar';
 import { electsLeader, ringHolder } from '../../api/ring/sidecar';
 import { SIDECAR_RING } from '../../api/shares/leases';
-import { leaseTiming } from '../../kube/election';
+import { type HeldLease, leaseTiming } from '../../kube/election';
 import { ApiError } from '../../kube/errors';
 import { type Lease, type ObjectRef, keyOf, leases } from '../../kube/resource';
 import type { Runnable } from '../../runtime/runnable';
-import type { Claim } from '../claim/claim';
 import type { Context } from '../context';
 import type { Journal } from '../journal';
 import { LeaseUses, MOST_LEASES } from './learning';
@@ -20,7 +19,7 @@ export type LeaseAnswer = Lease | 'Pass' | 'Conflict' | Denial;
 
 export interface ElectionsOptions {
   readonly journal: Journal;
-  readonly claim: Claim;
+  readonly claim: { readonly held: HeldLease | undefined; whenTakenOver(mostMs: number): Promise<void> };
   readonly holdsShard: () => boolean;
   /** The controller has asked to lead, or renewed its lead. */
   readonly onCandidacy: () => void;
@@ -29,12 +28,17 @@ export interface ElectionsOptions {
 
 /** About what it takes for a predecessor to turn unready, be deleted and end. */
 const TAKE_OVER_WAIT_MS = 4000;
+/** A process that has begun to exit has done so after this time. */
+const EXIT_MS = 30_000;
 
 export class Elections {
-  readonly local: LocalLeases;
+  private readonly local: LocalLeases;
   readonly uses: LeaseUses;
   /** By key: the one that the ring names, and those that were learned. */
   private readonly known = new Map<string, RingLease>();
+  /** When the controller gave a learned one back. */
+  private readonly releasedAt = new Map<string, number>();
+  private deniedAt = -Infinity;
 
   constructor(
     private readonly context: Context,
@@ -48,6 +52,7 @@ export class Elections {
   async begin(): Promise<void> {
     const learned = this.options.journal.earlier.flatMap((entry) => ('election' in entry ? entry.election : []));
     const named = this.context.settings.sidecar.leaderElectionLease ?? [];
+    this.uses.onStart();
     for (const ref of learned) this.uses.forget(ref);
     await Promise.all([named, learned].flat().map((ref) => this.hold(ref).whenRead()));
   }
@@ -58,7 +63,7 @@ export class Elections {
 
   /** The controller has shown that it elects a leader, whatever the ring declares. */
   get areInUse(): boolean {
-    return this.inUse.length > 0;
+    return this.inUse.some(({ ref }) => !this.releasedAt.has(keyOf(ref)));
   }
 
   /** No unsharded replica can lead. Before the controller has asked for any Lease, the one that the ring names counts. */
@@ -67,17 +72,33 @@ export class Elections {
     return counted.every((lease) => lease.isClear || lease.isBeingTaken);
   }
 
+  /** It has done nothing since its start but wait for a Lease, and so is a candidate whatever the ring declares. */
+  get isWaiting(): boolean {
+    return !this.uses.hasActed && this.uses.awaited.length > 0;
+  }
+
   get report(): Pick<SidecarReport, 'waitingForLeader' | 'elections'> {
-    const barred = [...this.known.values()].filter(({ otherHolder }) => otherHolder !== undefined);
-    const [first] = this.ringLeads ? [] : barred;
-    const awaited = this.leads.length > 0 ? undefined : this.uses.lastAwaited;
-    const { key, holder } = first ? { key: keyOf(first.ref), holder: first.otherHolder } : (awaited ?? {});
+    const { awaited, hasActed } = this.uses;
+    const barred = this.ringLeads ? [] : [...this.known.values()];
+    // One that is at work may just be reading another program's Lease. A pod's name begins with its workload's.
+    const { workload, ring } = this.context.settings;
+    const [first] = [
+      ...barred.flatMap(({ ref, otherHolder: holder }) => (holder === undefined ? [] : { key: keyOf(ref), holder })),
+      ...awaited.filter(({ holder }) => !hasActed || holder.startsWith(workload?.name ?? ring)),
+    ];
     const held = this.inUse.map(({ ref }) => keyOf(ref));
-    const waitsFor = this.uses.awaited;
+    const [lock] = [...this.releasedAt].filter(([, at]) => this.context.clock.now() - at >= EXIT_MS);
     return {
-      waitingForLeader: key && holder ? { lease: key, holder: holder.slice(0, 253) } : undefined,
-      elections: held.length + waitsFor.length > 0 ? { held, waitsFor } : undefined,
+      waitingForLeader: first && { lease: first.key, holder: first.holder.slice(0, 253) },
+      elections: { held, waitsFor: awaited.map(({ key }) => key), lock: lock?.[0] },
     };
+  }
+
+  /** A process of the controller's had ended by then. */
+  onEnd(moment: number): void {
+    this.local.releaseUpTo(moment);
+    this.uses.onEnd(moment);
+    for (const [key, at] of this.releasedAt) if (at <= moment) this.releasedAt.delete(key);
   }
 
   answersFor(ref: ObjectRef): boolean {
@@ -86,10 +107,10 @@ export class Elections {
 
   async read(ref: ObjectRef, clientTimeoutMs = Infinity, gone?: AbortSignal): Promise<LeaseAnswer> {
     const { claim, onCandidacy } = this.options;
-    if (this.isPodsOwn(ref)) return 'Pass';
+    if (this.isNoElection(ref)) return 'Pass';
     if (!this.answersFor(ref)) {
       this.uses.onRequest(ref);
-      if (this.uses.isNoLock(ref)) onCandidacy();
+      if (this.uses.isCandidacy(ref)) onCandidacy();
       const holder = (await this.readStored(ref))?.spec?.holderIdentity;
       this.uses.onRead(ref, holder);
       if (holder !== this.holder || !(await this.learn(ref))) return 'Pass';
@@ -102,46 +123,67 @@ export class Elections {
     onCandidacy();
     const denial = this.denialOf(real);
     if (!denial) return this.local.read(ref);
+    this.deniedAt = this.context.clock.now();
     // A leader rides out an error until its renew deadline. A candidate expects to find another holder.
     return this.local.isHeld(ref) ? denial : this.local.readAsHeldBy(ref, real.otherHolder ?? this.holder);
   }
 
   async write(ref: ObjectRef, write: LeaseWrite): Promise<LeaseAnswer> {
-    if (this.isPodsOwn(ref)) return 'Pass';
-    const outcome = this.answersFor(ref) ? undefined : await this.writeUnknown(ref, write);
-    if (outcome) return outcome;
-    const spec = { ...(write.verb === 'patch' && this.local.read(ref).spec), ...write.spec };
-    if (!spec.holderIdentity) return this.local.write(ref, { ...write, spec });
-    const denial = await this.secure(this.hold(ref), spec.leaseDurationSeconds);
-    if (denial) return this.local.isHeld(ref) ? denial : 'Conflict';
-    this.uses.onTaken();
-    this.options.onCandidacy();
-    return this.local.write(ref, { ...write, spec });
+    if (this.isNoElection(ref)) return 'Pass';
+    return this.answersFor(ref) ? this.writeKnown(ref, write) : this.writeUnknown(ref, write);
   }
 
-  /** Resolves with nothing if the Lease has turned out to be an election's. */
-  private async writeUnknown(ref: ObjectRef, write: LeaseWrite): Promise<LeaseAnswer | undefined> {
+  private async writeKnown(ref: ObjectRef, write: LeaseWrite): Promise<LeaseAnswer> {
+    const { local } = this;
+    // A renewal that does not name its holder is of a Lease that an earlier sidecar granted. The client reads it again.
+    if (write.verb === 'patch' && write.spec.holderIdentity === undefined && !local.isHeld(ref)) return 'Conflict';
+    const spec = { ...(write.verb === 'patch' && local.read(ref).spec), ...write.spec };
+    if (!spec.holderIdentity) {
+      this.noteRelease(ref);
+      return local.write(ref, { ...write, spec });
+    }
+    const denial = await this.secure(this.hold(ref), spec.leaseDurationSeconds);
+    if (denial) {
+      this.deniedAt = this.context.clock.now();
+      return local.isHeld(ref) ? denial : 'Conflict';
+    }
+    this.uses.onTaken();
+    this.options.onCandidacy();
+    return local.write(ref, { ...write, spec });
+  }
+
+  private async writeUnknown(ref: ObjectRef, write: LeaseWrite): Promise<LeaseAnswer> {
     const { uses, options } = this;
     const mayElect = uses.onRequest(ref);
     const stored = mayElect ? await this.readStored(ref) : undefined;
     const holder = stored?.spec?.holderIdentity;
-    if (holder === this.holder) return (await this.learn(ref)) ? undefined : 'Conflict';
+    if (holder === this.holder) return (await this.learn(ref)) ? this.writeKnown(ref, write) : 'Conflict';
     const spec = { ...(write.verb === 'patch' && stored?.spec), ...write.spec };
-    if (!spec.holderIdentity) {
-      uses.onRelease(ref);
+    if (!spec.holderIdentity || ref.name.includes(spec.holderIdentity)) {
+      if (spec.holderIdentity) uses.forget(ref);
+      else uses.onRelease(ref, this.local.leads.length > 0);
       return 'Pass';
     }
     if (!options.holdsShard()) return holder === spec.holderIdentity ? 'NoLease' : 'Conflict';
     uses.onTaken();
     if (!mayElect) return 'Pass';
-    if (uses.isNoLock(ref)) options.onCandidacy();
+    if (uses.isCandidacy(ref)) options.onCandidacy();
     const isKept = uses.onWrite(ref, spec, stored);
     const others = await this.otherShards();
     const isListed = (list: 'held' | 'waitsFor') =>
       others.some(({ elections }) => elections?.[list].includes(keyOf(ref)));
     if (!options.holdsShard()) return 'NoLease';
     if (!isListed('held') && !(isKept && isListed('waitsFor'))) return 'Pass';
-    return (await this.learn(ref, spec.holderIdentity)) ? undefined : 'Pass';
+    return (await this.learn(ref, spec.holderIdentity)) ? this.writeKnown(ref, { ...write, spec }) : 'Pass';
+  }
+
+  /** A leader releases its Lease only as it exits, or once it has lost it. Otherwise this was a lock after all. */
+  private noteRelease(ref: ObjectRef): void {
+    const { clock, settings } = this.context;
+    const key = keyOf(ref);
+    const isNamed = settings.sidecar.leaderElectionLease && keyOf(settings.sidecar.leaderElectionLease) === key;
+    const isFreely = this.local.isHeld(ref) && clock.now() - this.deniedAt > 2 * EXIT_MS;
+    if (isFreely && !isNamed && !this.releasedAt.has(key)) this.releasedAt.set(key, clock.now());
   }
 
   /** Before a grant, both the shard's Lease and the real one have to outlast it. */
@@ -204,9 +246,10 @@ export class Elections {
     return held.flatMap(({ metadata }) => reportOf(metadata.annotations) ?? []);
   }
 
-  /** A heartbeat, for which no other pod competes. */
-  private isPodsOwn(ref: ObjectRef): boolean {
-    return !this.answersFor(ref) && ref.name.includes(this.context.settings.podName);
+  /** The ring says so, or it is this pod's heartbeat. */
+  private isNoElection(ref: ObjectRef): boolean {
+    const { podName, sidecar } = this.context.settings;
+    return !this.answersFor(ref) && (ref.name.includes(podName) || sidecar.passedLeases?.includes(ref.name) === true);
   }
 
   private get inUse(): RingLease[] {

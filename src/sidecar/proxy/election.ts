@@ -7,12 +7,24 @@ import type { LeaseAnswer } from '../leases/elections';
 import { type ResourceRequest, timeoutMsOf } from '../request';
 import { type DecodedLease, decodeLease } from '../wire/lease';
 import type { Exchange } from './exchange';
+import type { Headers } from './headers';
 import { StatusError, refused } from './status';
 
 export const isForOneLease = (request: ResourceRequest): boolean =>
   resourceId(request) === resourceId(leases) &&
   !['list', 'watch', 'deletecollection'].includes(request.verb) &&
   !request.subresource;
+
+/** Whom a write of a Lease names. Empty if it releases the Lease, and undefined if it does not say. */
+export function holderIn(request: ResourceRequest, headers: Headers, body: Buffer): string | undefined {
+  if (body.length === 0 || !isForOneLease(request)) return undefined;
+  try {
+    const { holderIdentity } = decodeLease(body, headers['content-type']?.[0]).spec;
+    return holderIdentity ?? (request.verb === 'patch' ? undefined : '');
+  } catch {
+    return undefined;
+  }
+}
 
 /** Resolves with false if the request is for the API server. */
 export async function serveElection(exchange: Exchange, body: Buffer): Promise<boolean> {

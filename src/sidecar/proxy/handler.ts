@@ -11,7 +11,7 @@ import { type ResourceRequest, isWrite, namespaceOf, parseRequest } from '../req
 import type { Relists } from '../view/relists';
 import type { View } from '../view/view';
 import { MAX_OBJECT_BYTES } from '../wire/codec';
-import { isForOneLease, serveElection } from './election';
+import { holderIn, isForOneLease, serveElection } from './election';
 import type { Exchange, Role, WatchExchange } from './exchange';
 import { requestHeaders } from './headers';
 import { serveList } from './list';
@@ -51,6 +51,7 @@ export class Handler {
     let reply: WatchReply | undefined;
     try {
       const request = this.admit(incoming);
+      this.record(request);
       if (request && 'view' in role) {
         const relists = filteredBy(role.view, request);
         if (relists && request.verb === 'watch' && isWebSocket(incoming)) {
@@ -58,7 +59,8 @@ export class Handler {
           const exchange = { context, ...role, upstream, request, headers: requestHeaders(incoming.rawHeaders), reply };
           this.countRead(exchange);
           this.count('filtered');
-          return await serveWatch(exchange, relists);
+          await serveWatch(exchange, relists);
+          return;
         }
         if (relists || isFenced(request)) {
           throw new StatusError(400, 'it cannot filter or fence this upgraded connection: send a plain request');
@@ -81,11 +83,15 @@ export class Handler {
     // Read whole, so that the fence is the last thing before a write is sent.
     const body = method === 'GET' ? NO_BODY : await readRequestBody(incoming, MAX_OBJECT_BYTES);
     const outgoing = { method, url, headers, body };
+    this.record(request, request && holderIn(request, headers, body));
 
     if (request && 'sidecar' in role) {
       const exchange: Exchange = { context, ...role, upstream, request, headers, reply };
       const isLease = isForOneLease(request) && (isFenced(request) || !isWrite(request));
-      if (isLease && (await serveElection(exchange, body))) return this.count('election');
+      if (isLease && (await serveElection(exchange, body))) {
+        this.count('election');
+        return;
+      }
       if (isFenced(request)) return isLease ? this.forward(exchange, outgoing) : this.serveWrite(exchange, outgoing);
       this.countRead(exchange);
       const relists = filteredBy(role.view, request);
@@ -103,9 +109,11 @@ export class Handler {
     if ('sidecar' in role && role.sidecar.retiredSignal.aborted) {
       throw refused('it serves nothing more, and this pod is to be replaced');
     }
-    const request = parseRequest(method, url);
-    ('observer' in role ? role.observer : role.sidecar).record(request);
-    return request;
+    return parseRequest(method, url);
+  }
+
+  private record(request: ResourceRequest | undefined, holder?: string): void {
+    ('observer' in this.role ? this.role.observer : this.role.sidecar).record(request, holder);
   }
 
   /** A controller that is forbidden to read its main resources is not at work. */

@@ -61,6 +61,8 @@ export function proxyServer(context: Context, { role, upstream, certificate, onL
   };
   const tls = { ...certificate, ALPNProtocols: ['h2', 'http/1.1'], noDelay: true };
   const [server, byName] = [createTlsServer(tls, onConnection), createTlsServer(tls, onConnection)];
+  // Without an alert it was no TLS client, and perhaps only a probe.
+  byName.on('tlsClientError', ({ code }: NodeJS.ErrnoException) => code?.includes('ALERT') && sidecar?.onDistrust());
 
   return {
     async run(signal) {

@@ -33,7 +33,10 @@ export async function tunnel(
           .pipe(server);
         resolve();
       })
-      .on('response', (response) => resolve(relayRefusal(client, response)))
+      .on('response', (response) => {
+        relayRefusal(client, response);
+        resolve();
+      })
       .end();
   });
 }

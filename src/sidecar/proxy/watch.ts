@@ -107,8 +107,10 @@ async function* eventsOf(body: AsyncIterable<Buffer>, codec: Codec): AsyncGenera
       }
     }
   } catch (error) {
-    // A connection that breaks between two events has lost nothing. The client resumes, as it would without a sidecar.
-    if ((error as NodeJS.ErrnoException).code !== 'ECONNRESET') throw error;
+    // The client resumes after its last whole event, as it would without a sidecar. Some exit on an ERROR event.
+    const { code, syscall } = error as NodeJS.ErrnoException;
+    if (code === 'ECONNRESET' || syscall !== undefined) return;
+    throw error;
   }
   reader.end();
 }

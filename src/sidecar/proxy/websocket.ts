@@ -53,7 +53,10 @@ export async function webSocketReply(incoming: IncomingMessage, socket: Duplex, 
       if (event) void send(event);
       client?.close(CLOSE.normal);
     },
-    relay: (response) => Promise.resolve(relayRefusal(socket, response)),
+    relay(response) {
+      relayRefusal(socket, response);
+      return Promise.resolve();
+    },
     fail: (error) => (client ? client.close(CLOSE.failure) : refuseUpgrade(socket, error)),
   };
 }

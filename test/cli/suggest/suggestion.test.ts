@@ -36,7 +36,7 @@ function suggest(uses: ServedUse[], more: Partial<Evidence> = {}) {
   const suggestion = suggestionFrom({
     uses,
     leases: [{ namespace: 'kube-system', name: 'leader' }],
-    declared: {},
+    declared: { electsLeader: true },
     ownNamespace: 'system',
     sampledNamespaces: ['system', 'shop', 'target', 'remote'],
     ...{ truncated: false, invalid: [], unserved: [], webhooks: [], unread: [] },
@@ -90,6 +90,11 @@ test('a resource that is only watched is kept, and every shard sees those in the
     use('Secret', '', { objects: [object('shop'), object('system')] }),
   ]);
   expect([ring, sidecar.sharedNamespaces, reasons]).toEqual([['apps.paas.io > secrets'], ['system'], ['OnlyWatched']]);
+});
+
+test('a resource that is only listed gives no events, and stays out', () => {
+  const listed = { isOnlyListed: true, watchedIn: ['shop', 'target'] };
+  expect(suggest([use('App.paas.io', 'patch'), use('Pod', '', listed)]).ring).toEqual(['apps.paas.io']);
 });
 
 test('a controller that watches one resource and writes another is sharded by the first', () => {
@@ -161,6 +166,14 @@ test.each([
     [TENANTS, use('App.paas.io', 'update'), use('Secret', 'create', ownedBy('Tenant.paas.io'))],
   ],
   ['is all that the controller does not make itself', [TENANTS, use('ConfigMap', 'create')]],
+  [
+    'owns Namespaces',
+    [
+      TENANTS,
+      use('Namespace', 'patch', { namespaced: false, objects: [object('', 'Tenant.paas.io')] }),
+      use('ConfigMap', 'patch'),
+    ],
+  ],
   ['is all that it watches', [TENANTS, use('ConfigMap', 'patch', UNWATCHED)]],
 ])('no ring is printed where a cluster-scoped resource %s', (_, uses) => {
   const { verdict, reasons, resources } = suggest(uses);
@@ -179,6 +192,7 @@ test("a Lease's name is printed only if the ring has it already, and the control
 
 test.each<[string, string, ServedUse[], Partial<Evidence>]>([
   ['NoLeaderElection', 'Fits', WORKLOADS, { leases: [] }],
+  ['ElectsLeader', 'Fits', WORKLOADS, { declared: {} }],
   ['UnknownNames', 'Fits', WORKLOADS, { unserved: ['gones.paas.io'] }],
   ['Webhooks', 'FitsWithChanges', WORKLOADS, { webhooks: ['ValidatingWebhookConfiguration apps'] }],
   ['Truncated', 'CannotTell', WORKLOADS, { truncated: true }],
@@ -220,7 +234,13 @@ describe('records', () => {
       record({ writes: [access('pods', { verbs: ['create'], namespaces: ['a'] })], leases: [lease], truncated: true }),
       record({ writes: [access('pods', { verbs: ['delete'], namespaces: ['a', 'b'] })] }),
     ]);
-    const pods = { watchedEverywhere: true, watchedIn: [], writeVerbs: ['create', 'delete'], writtenIn: ['a', 'b'] };
+    const pods = {
+      watchedEverywhere: true,
+      watchedIn: [],
+      isOnlyListed: true,
+      writeVerbs: ['create', 'delete'],
+      writtenIn: ['a', 'b'],
+    };
     expect(recording).toEqual({
       uses: [{ group: '', resource: 'pods', ...pods }],
       leases: [lease],

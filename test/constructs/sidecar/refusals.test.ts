@@ -146,7 +146,11 @@ describe('warnings', () => {
     ],
     ['two budgets', three(budget({ maxUnavailable: 1 }), budget({ minAvailable: 1 }, 'b')), /same pods.*keep one$/],
     ['an autoscaler beside replicas', three(autoscaler()), /replicas is 3.*the sharder would undo: leave one out$/],
-    ['an autoscaler beside replicas that elect', { ...three(autoscaler()), sidecar: ELECTS }, /each apply would undo/],
+    [
+      'an autoscaler beside replicas that elect',
+      { ...three(autoscaler()), sidecar: ELECTS },
+      /each apply or the sharder would undo/,
+    ],
     ['an autoscaler while observing', { others: [autoscaler()], sidecar: { observe: true } }, /needs one replica/],
     ['Recreate without an election', { spec: { strategy: { type: 'Recreate' } } }],
     ['no surge, with an election', { ...NO_SURGE, sidecar: ELECTS }, /gets maxSurge 1/],

@@ -107,7 +107,12 @@ describe('the count of replicas', () => {
   test.each<[string, Parts, object]>([
     ['goes into the ring, if the controller does not elect', three, { ring: 3 }],
     ['of a StatefulSet does too', { ...three, kind: 'StatefulSet' }, { ring: 3 }],
-    ['stays in the workload, if the controller elects', { ...three, sidecar: ELECTS }, { workload: 3 }],
+    [
+      'stays in the workload, if the controller elects',
+      { ...three, sidecar: ELECTS, container: { args: ['--leader-elect'] } },
+      { workload: 3 },
+    ],
+    ['goes into the ring, if only the ring says that it elects', { ...three, sidecar: ELECTS }, { ring: 3 }],
     ['stays if it is 1', { member: { replicas: 1 } }, { workload: 1 }],
     ['stays if it is 0', { member: { replicas: 0 } }, { workload: 0 }],
     ["stays if it is the chart's own", { spec: { replicas: 2 } }, { workload: 2 }],

@@ -17,6 +17,12 @@ describe('a client that calls kubernetes.default.svc', () => {
     expect(configOf(workload().spec.template).servesByName).toBe(true);
   });
 
+  test('reaches the API server if the ring says so', () => {
+    const pod = sharded({ sidecar: { redirectByName: false } }).pod();
+    expect(pod.securityContext).toBeUndefined();
+    expect(pod.containers[0].volumeMounts.map(({ mountPath }) => mountPath)).not.toContain('/etc/hosts');
+  });
+
   test('cannot connect if the pod uses port 443 itself', () => {
     const { pod, workload } = sharded({ container: { ports: [{ containerPort: 443 }] } });
     expect([pod().securityContext, configOf(workload().spec.template).servesByName]).toEqual([undefined, false]);
@@ -49,6 +55,10 @@ describe("the sidecar is exempt from a company's proxy", () => {
     expect(envIn({ container, others })).toEqual([{ name: 'no_proxy', value: `$(no_proxy),${EXEMPT}` }]);
   });
 
+  test('unless the exemptions may come from a ConfigMap that the app lacks', () => {
+    expect(envIn({ container: { env: [proxy], envFrom: [{ configMapRef: { name: 'elsewhere' } }] } })).toEqual([proxy]);
+  });
+
   test('and without a proxy nothing is set, which would replace what the image has', () => {
     const { pod } = sharded({ container: { env: [{ name: 'HTTPS_PROXY', value: '' }] } });
     expect(envOf(pod().containers[0]).NO_PROXY).toBeUndefined();
@@ -74,6 +84,9 @@ test.each(['--server=vault', '--server-port=80', '--apiserver-qps=50', '--apiser
 test.each([
   { args: ['--leader-elect=false'] },
   { args: ['--enable-leader-election=false'] },
+  { args: ['--leader-elect=0'] },
+  { args: ['--no-leader-elect'] },
+  { args: ['--enable-ha=false'] },
   { command: ['sh', '-c', 'exec manager --disable-ha'] },
   { env: [{ name: 'LEADER_ELECTION_DISABLE', value: 'true' }] },
   { env: [{ name: 'STRIMZI_LEADER_ELECTION_ENABLED', value: 'false' }] },
@@ -83,8 +96,21 @@ test.each([
 });
 
 test('other settings of an election are not', () => {
-  const args = ['--leader-elect', '--leader-election-release-on-cancel=false', '--disable-ha=false'];
+  const args = [
+    '--leader-elect',
+    '--leader-election-release-on-cancel=false',
+    '--disable-ha=false',
+    '--disable-leader-election=false',
+    '--alpha=false',
+  ];
   expect(synth({ container: { args }, sidecar: ELECTING })).not.toThrow();
+});
+
+test('a controller that is known to do harm outside the cluster is refused, unless it is told not to', () => {
+  const image = 'example.com:5000/external-dns/external-dns:v0.21.0';
+  expect(synth({ container: { image, args: ['--policy=sync'] } })).toThrow(/DNS records: give it --policy=upsert-only/);
+  expect(synth({ container: { image, args: ['--policy=upsert-only'] } })).not.toThrow();
+  expect(synth({ container: { image: 'example.com/external-dns/operator' } })).not.toThrow();
 });
 
 test('coordinated leader election is refused', () => {

@@ -66,7 +66,8 @@ test('a main resource that no shard watches is named once the controllers have h
 });
 
 test.each([
-  ['the others answer all that they are shown', [2, 2], 1, 'ShardNeverWrites'],
+  ['the others answer all that they are shown', [2, 2], 2, 'ShardNeverWrites'],
+  ['the others answer all, and it was shown one change', [2, 2], 1, undefined],
   ['the others answer most, and it was shown much', [10, 6], 3, 'ShardNeverWrites'],
   ['the others answer most, and it was shown little', [10, 6], 2, undefined],
   ['the others leave most alone too', [10, 4], 50, undefined],

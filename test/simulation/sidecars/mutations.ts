@@ -33,7 +33,7 @@ export const SIDECAR_MUTATIONS: readonly Mutation<Rule, Settings>[] = [
     breaks: 'One writer',
     edits: [[FENCE, "if (!facts.holdsLease) return 'NoLease';", '']],
     settings: withFaults(['sidecar cut off'], NO_ELECTION),
-    seed: 34,
+    seed: 45,
   },
   {
     without: "the fence around other shards' namespaces",
@@ -47,14 +47,14 @@ export const SIDECAR_MUTATIONS: readonly Mutation<Rule, Settings>[] = [
     breaks: 'One writer',
     edits: [[CLAIM_STEP, '!claim || claim.isUs ||', '!claim?.pod || claim.isUs ||']],
     settings: withFaults(['pod deleted by force'], NO_ELECTION),
-    seed: 9,
+    seed: 12,
   },
   {
     without: 'the wait for a Lease that was deleted',
     breaks: 'One worker',
     edits: [['sidecar/claim/survey.ts', ' || !byName.has(claim)', '']],
     settings: withFaults(['rollout', 'Lease deleted'], { faultsMs: 8000, replicas: 1, election: 'after informers' }),
-    seed: 8,
+    seed: 10,
   },
   {
     without: 'the read of the map after a claim',
@@ -79,7 +79,7 @@ export const SIDECAR_MUTATIONS: readonly Mutation<Rule, Settings>[] = [
     breaks: 'One worker',
     edits: [['sharder/sidecars/writer.ts', 'claims.every(isClear)', 'true']],
     settings: withFaults(['pin', 'kubelet stalled'], { ...NO_ELECTION, faultsMs: 8000 }),
-    seed: 16,
+    seed: 17,
   },
   {
     without: "a Lease that outlasts the controller's own",
@@ -90,7 +90,7 @@ export const SIDECAR_MUTATIONS: readonly Mutation<Rule, Settings>[] = [
       replicas: 1,
       election: 'after informers',
     }),
-    seed: 6,
+    seed: 20,
   },
   {
     without: 'the records',
@@ -116,7 +116,7 @@ export const SIDECAR_MUTATIONS: readonly Mutation<Rule, Settings>[] = [
       replicas: 1,
       faultsMs: 15_000,
     }),
-    seed: 6,
+    seed: 7,
   },
   {
     without: "the journal of the sidecar's view",
@@ -128,7 +128,7 @@ export const SIDECAR_MUTATIONS: readonly Mutation<Rule, Settings>[] = [
       replicas: 1,
       faultsMs: 8000,
     }),
-    seed: 0,
+    seed: 4,
   },
   {
     without: 'the restart for a namespace that joins with main objects',
@@ -144,7 +144,7 @@ export const SIDECAR_MUTATIONS: readonly Mutation<Rule, Settings>[] = [
     without: 'the relist for a namespace that joins',
     breaks: 'Convergence',
     edits: [[VIEW, 'this.relistsOf(resource)?.require();', '']],
-    settings: withFaults(['namespace joins'], { ...SOON_AT_REST, hasSelector: true, replicas: 1 }),
+    settings: withFaults(['namespace joins'], { recoveryMs: 60_000, hasSelector: true, replicas: 1 }),
     seed: 2,
   },
   {
@@ -165,7 +165,7 @@ export const SIDECAR_MUTATIONS: readonly Mutation<Rule, Settings>[] = [
     without: 'empty shares while an unsharded replica runs',
     breaks: 'Never beside the original',
     edits: [['sharder/sidecars/originals.ts', 'return !areLeft;', 'return true;']],
-    settings: withFaults([], { hasOriginal: true, namesLease: false, replicas: 1 }),
+    settings: withFaults([], { ...NO_ELECTION, hasOriginal: true, replicas: 1 }),
     seed: 0,
   },
   {
@@ -173,7 +173,7 @@ export const SIDECAR_MUTATIONS: readonly Mutation<Rule, Settings>[] = [
     breaks: 'One worker',
     edits: [['sharder/sidecars/members.ts', ' && originals.length === 0', '']],
     settings: withFaults([], { ...NO_ELECTION, ...SOON_AT_REST, hasOriginal: true }),
-    seed: 0,
+    seed: 4,
   },
   {
     without: "a follower's wait to turn ready",
@@ -194,7 +194,7 @@ export const SIDECAR_MUTATIONS: readonly Mutation<Rule, Settings>[] = [
     breaks: 'No single point',
     edits: [[CLAIM_STEP, 'claim.isUs || claim.hasRunOut', 'claim.isUs']],
     settings: withFaults([], { ...NO_ELECTION, ...SOON_AT_REST, replicas: 1, endsWithoutSharder: true }),
-    seed: 0,
+    seed: 3,
   },
   {
     without: "the eviction of a round's receivers",
@@ -208,7 +208,7 @@ export const SIDECAR_MUTATIONS: readonly Mutation<Rule, Settings>[] = [
     breaks: 'Convergence',
     edits: [[EVICTIONS, '[...ofShards, ...withoutShard]', 'ofShards']],
     settings: withFaults(['controller frozen'], { recoveryMs: 60_000, replicas: 1 }),
-    seed: 5,
+    seed: 7,
   },
   {
     without: 'the rule that a round has one donor',
@@ -222,7 +222,7 @@ export const SIDECAR_MUTATIONS: readonly Mutation<Rule, Settings>[] = [
     breaks: 'No tenant stalls another',
     edits: [[STEP, 'pauses.isOver(key, now))', 'key)']],
     settings: withFaults(['restless tenant'], { ...NO_ELECTION, ...ONCE, hasGroups: true }),
-    seed: 0,
+    seed: 1,
   },
   {
     without: "a follower's wait for the pods before it to work",
@@ -253,6 +253,6 @@ export const SIDECAR_MUTATIONS: readonly Mutation<Rule, Settings>[] = [
     breaks: 'Green means served',
     edits: [[SIDECAR, 'controller: this.health.state,\n      view', "controller: 'AtWork',\n      view"]],
     settings: withFaults(['rollback'], { ...NO_ELECTION, replicas: 1 }),
-    seed: 12,
+    seed: 23,
   },
 ];

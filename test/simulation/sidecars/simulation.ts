@@ -70,6 +70,7 @@ function drawSettings(random: Random): Settings {
     aim: random.pick([0, 0.1, 0.3]),
     faults: [...some(CHANGES, 0.35), ...some(FAULTS, random.pick([0.05, 0.2, 0.4]))],
     endsWithoutSharder: random.chance(0.15),
+    showsElection: random.chance(0.7),
   };
 }
 

@@ -47,6 +47,8 @@ export const DEFAULT_SETTINGS = {
   election: 'before informers' as 'before informers' | 'after informers' | 'none',
   /** The ring has `leaderElectionLease`, and not only `electsLeader`. */
   namesLease: true,
+  /** Its container has a flag for that. */
+  showsElection: true,
   /** How its informers get the current state. */
   listing: 'whole' as 'whole' | 'paged' | 'streamed',
   wantsBookmarks: true,
@@ -174,7 +176,7 @@ export class SidecarWorld extends Cluster<Settings> {
     }
     this.startReplica();
     this.startReplica();
-    const replicas = this.elects ? settings.replicas : 1;
+    const replicas = this.isCountInRing ? 1 : settings.replicas;
     if (!settings.hasOriginal) {
       stock.create(replicas, release);
       return this.createRing();
@@ -273,9 +275,13 @@ export class SidecarWorld extends Cluster<Settings> {
     return isStateful ? new StatefulSet(this, name) : new Deployment(this, name);
   }
 
-  /** The count of a member that does not elect is in the ring. */
+  /** So it is for a member whose manifest does not show that it elects. */
+  private get isCountInRing(): boolean {
+    return !this.elects || !this.settings.showsElection;
+  }
+
   private get members() {
-    const replicas = this.elects ? undefined : this.settings.replicas;
+    const replicas = this.isCountInRing ? this.settings.replicas : undefined;
     const workloads = this.workloads.map(({ kind, name }) => ({ kind, name, ...(name === STOCK && { replicas }) }));
     return { namespace: LEASE_NAMESPACE, workloads };
   }
