@@ -387,6 +387,7 @@ spec:
                       maxItems: 256
                       type: array
                   type: object
+                  x-kubernetes-map-type: atomic
               required:
                 - resources
               type: object

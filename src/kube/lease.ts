@@ -27,3 +27,7 @@ export function heldSpec(
 export function releasedSpec(previous: LeaseSpec | undefined, date: Date): LeaseSpec {
   return { ...previous, holderIdentity: '', leaseDurationSeconds: 1, renewTime: microTime(date) };
 }
+
+/** Whether a Lease's name has that of a pod or a holder in it, as a heartbeat's does. */
+export const isNamedAfter = (name: string, owner: string): boolean =>
+  `-${name}-`.replaceAll('.', '-').includes(`-${owner.replaceAll('.', '-')}-`);

@@ -1,5 +1,6 @@
 import { resourceId } from '../api/ring/schema';
 import { OBSERVED_LIMITS, type Observed, type ObservedAccess } from '../api/reports/sidecar';
+import { isNamedAfter } from '../kube/lease';
 import { keyOf, leases } from '../kube/resource';
 import { isFenced } from './fence';
 import { type ResourceRequest, namespaceOf } from './request';
@@ -47,7 +48,7 @@ export class Recording {
 
   private recordLease({ verb, namespace = '', name = '' }: ResourceRequest, holder: string | undefined): void {
     const key = keyOf({ namespace, name });
-    const isHeartbeat = [this.pod.podName, holder].some((own) => own && name.includes(own));
+    const isHeartbeat = [this.pod.podName, holder].some((own) => own && isNamedAfter(name, own));
     if (verb === 'get' && !this.hasActed) this.entry(this.leases, key, { namespace, name, writes: 0 });
     if (verb === 'delete' || holder === '' || isHeartbeat) this.leases.delete(key);
     const lease = verb === 'get' ? undefined : this.leases.get(key);

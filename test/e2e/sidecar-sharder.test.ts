@@ -1,6 +1,7 @@
 /** The sharder and the CRD, for sidecar rings that are written by hand and have no pods. */
 import { join } from 'node:path';
 import { webhookConfigurationName } from '../../src/api/labels';
+import { RING_RESOURCE } from '../../src/api/ring/schema';
 import { webhookConfigurations } from '../../src/kube/resource';
 import { eventually } from '../support/eventually';
 import { DIST, rolledOut } from '../support/install';
@@ -65,6 +66,15 @@ onCluster('a sidecar ring that is written by hand', () => {
     await apply([ring({ resources: [], sidecar: { observe: true } })]);
     await conditionBecomes(cluster, 'Ready', 'Reconciled', RING);
     expect(await conditionBecomes(cluster, 'Converged', 'Converged', RING)).toContain('only observes');
+  });
+
+  test('server-side apply can empty the sidecar and the resources', async () => {
+    const apply = (spec: object) =>
+      cluster.client.apply<any>(RING_RESOURCE, { metadata: { name: 'applied' }, spec }, 'gitops');
+    const sharded = { resources: [{ group: '', resource: 'secrets' }], sidecar: {} };
+    const observing = { resources: [], sidecar: { observe: true } };
+    for (const spec of [observing, sharded, observing]) expect((await apply(spec)).spec).toEqual(spec);
+    await cluster.client.delete(RING_RESOURCE, { name: 'applied' });
   });
 
   test('the CRD refuses a change of mode, in either direction', async () => {

@@ -55,6 +55,12 @@ test.each<[string, SidecarSpec, number]>([
   expect(pods[0].sidecar.refusalOf(WRITE)).toBeUndefined();
 });
 
+test("a Lease is no heartbeat for having a pod's short name inside a word", async () => {
+  const clients = (await start(DECLARED, ['a', 'e'])).map((pod) => clientOf(pod, 'leader').stand());
+  await clock.advance(6000);
+  expect(leading(clients)).toEqual([true, true]);
+});
+
 test('the first holder leads without a gap while the ring takes its Lease over', async () => {
   const [first] = (await start(DECLARED)).map((pod) => clientOf(pod, 'leader').stand());
   for (let step = 0; step < 40; step++) {

@@ -146,7 +146,11 @@ const ringFields = z.object({
     .describe('How work is divided and moved. Absent: by object, or in a sidecar ring by namespace.')
     .optional(),
   sidecar: sidecarSpec
-    .describe("Makes it a sidecar ring: a proxy in each pod shows the controller its shard's namespaces.")
+    // Server-side apply would turn a map that it has emptied into null, unless that is replaced whole.
+    .meta({
+      description: "Makes it a sidecar ring: a proxy in each pod shows the controller its shard's namespaces.",
+      'x-kubernetes-map-type': 'atomic',
+    })
     .optional(),
 });
 

@@ -5,7 +5,6 @@ import type { ControllerRingSpec } from '../../../imports/sharding.timebertt.dev
 import { dnsLabel, dnsSubdomain, ringName } from '../../api/names';
 import type { Pool } from '../../api/ring/pools';
 import { type MemberWorkload, type RingMembers, type RingSpec, shardingOf } from '../../api/ring/schema';
-import type { SidecarSpec } from '../../api/ring/sidecar';
 import { quote } from '../../api/validation';
 import { applyAfter } from '../internal/apply-order';
 import { ringAnnotations } from '../internal/gitops';
@@ -254,14 +253,8 @@ export class ControllerRing extends Construct {
     if (this.hasStatefulMember && !sidecar && shardingOf(spec).key === 'Namespace') {
       spec.sharding = { ...spec.sharding, rejoinSeconds: spec.sharding?.rejoinSeconds ?? STATEFUL_REJOIN_SECONDS };
     }
-    return sidecar ? { ...spec, sidecar: appliable(sidecar) } : spec;
+    return spec;
   }
-}
-
-/** Server-side apply turns a map or a list that it has emptied into null, which the CRD refuses. */
-function appliable({ sharedNamespaces, ...rest }: SidecarSpec): SidecarSpec {
-  const spec = sharedNamespaces?.length ? { ...rest, sharedNamespaces } : rest;
-  return Object.values<unknown>(spec).some((value) => value !== undefined) ? spec : { observe: false };
 }
 
 function registerName(ring: ControllerRing, name: string): void {

@@ -4,6 +4,7 @@ import { electsLeader, ringHolder } from '../../api/ring/sidecar';
 import { SIDECAR_RING } from '../../api/shares/leases';
 import { type HeldLease, leaseTiming } from '../../kube/election';
 import { ApiError } from '../../kube/errors';
+import { isNamedAfter } from '../../kube/lease';
 import { type Lease, type ObjectRef, keyOf, leases } from '../../kube/resource';
 import type { Runnable } from '../../runtime/runnable';
 import type { Context } from '../context';
@@ -159,7 +160,7 @@ export class Elections {
     const holder = stored?.spec?.holderIdentity;
     if (holder === this.holder) return (await this.learn(ref)) ? this.writeKnown(ref, write) : 'Conflict';
     const spec = { ...(write.verb === 'patch' && stored?.spec), ...write.spec };
-    if (!spec.holderIdentity || ref.name.includes(spec.holderIdentity)) {
+    if (!spec.holderIdentity || isNamedAfter(ref.name, spec.holderIdentity)) {
       if (spec.holderIdentity) uses.forget(ref);
       else uses.onRelease(ref, this.local.leads.length > 0);
       return 'Pass';
@@ -249,7 +250,9 @@ export class Elections {
   /** The ring says so, or it is this pod's heartbeat. */
   private isNoElection(ref: ObjectRef): boolean {
     const { podName, sidecar } = this.context.settings;
-    return !this.answersFor(ref) && (ref.name.includes(podName) || sidecar.passedLeases?.includes(ref.name) === true);
+    return (
+      !this.answersFor(ref) && (isNamedAfter(ref.name, podName) || sidecar.passedLeases?.includes(ref.name) === true)
+    );
   }
 
   private get inUse(): RingLease[] {

@@ -67,7 +67,12 @@ export class Reply {
 
   writeEvents(events: readonly Buffer[]): Promise<void> {
     const [first, second] = events;
-    return first ? this.write(second ? Buffer.concat(events) : first) : Promise.resolve();
+    if (!first) return Promise.resolve();
+    // Node would send them only after all else that this turn does.
+    this.body.cork();
+    const written = this.write(second ? Buffer.concat(events) : first);
+    this.body.uncork();
+    return written;
   }
 
   end(bytes?: Buffer | string): void {

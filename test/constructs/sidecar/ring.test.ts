@@ -64,12 +64,7 @@ test('the spec has what the sidecars may do, and nothing about their pods', () =
   });
 });
 
-test.each([{}, { sharedNamespaces: [] }])(
-  'the sidecar %j is written in a form that server-side apply keeps',
-  (sidecar) => {
-    expect(sharded({ sidecar }).all('ControllerRing')[0].spec.sidecar).toEqual({ observe: false });
-  },
-);
+test('an empty sidecar is written too', () => expect(sharded().all('ControllerRing')[0].spec.sidecar).toEqual({}));
 
 test("the sharder gets what it needs for the ring, and a member's account gets only what its sidecar needs", () => {
   const resources = [{ resource: APPS, controls: [ApiResource.SECRETS] }];
@@ -121,7 +116,7 @@ describe('a ring whose pods join through grantMembership', () => {
     expect(warningsOf(all)).toEqual([]);
     const { members, sidecar } = all('ControllerRing')[0].spec;
     expect(members).toEqual({ namespace: 'vendor', serviceAccountNames: ['operator'], shards: 3 });
-    expect(sidecar).toEqual({ observe: false });
+    expect(sidecar).toEqual({});
   });
 
   test('is warned without that number', () => {

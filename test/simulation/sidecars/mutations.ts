@@ -166,7 +166,7 @@ export const SIDECAR_MUTATIONS: readonly Mutation<Rule, Settings>[] = [
     breaks: 'Never beside the original',
     edits: [['sharder/sidecars/originals.ts', 'return !areLeft;', 'return true;']],
     settings: withFaults([], { ...NO_ELECTION, hasOriginal: true, replicas: 1 }),
-    seed: 0,
+    seed: 5,
   },
   {
     without: 'the wait for the original to go before its workload is scaled',
