@@ -70,8 +70,8 @@ async function main(): Promise<void> {
   context.log.info({}, 'stopped');
 }
 
-// By default V8 lets garbage grow to several times the live heap. NODE_OPTIONS does not take these flags.
-setFlagsFromString('--heap-growing-percent=30 --optimize-for-size');
+// By default V8 lets garbage grow to several times the live heap. NODE_OPTIONS does not take this flag.
+setFlagsFromString('--heap-growing-percent=30');
 
 process.on('uncaughtException', (error) => {
   jsonLogger().error({ stack: error.stack }, 'the sidecar crashed');

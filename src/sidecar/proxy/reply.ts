@@ -67,12 +67,7 @@ export class Reply {
 
   writeEvents(events: readonly Buffer[]): Promise<void> {
     const [first, second] = events;
-    if (!first) return Promise.resolve();
-    // Node would send them only after all else that this turn does.
-    this.body.cork();
-    const written = this.write(second ? Buffer.concat(events) : first);
-    this.body.uncork();
-    return written;
+    return first ? this.write(second ? Buffer.concat(events) : first) : Promise.resolve();
   }
 
   end(bytes?: Buffer | string): void {
