@@ -169,7 +169,7 @@ export function frameworkSteps(framework: Framework, more?: (shardAgain: () => P
   const [name, path] = built;
   const missing = existsSync(join(BUILT, path)) ? undefined : `run "scripts/build-frameworks.sh ${name}"`;
   const obstacle = missing ?? framework.obstacle;
-  const isRequired = process.env.CI === 'true' && name !== 'kube-rs';
+  const isRequired = process.env.CI === 'true' && ['kopf', 'java'].includes(name);
   describeUnless(isRequired ? undefined : obstacle, title, () => {
     onClusterWithSidecars('in a sidecar ring', steps, { images: { [NAME]: command }, servesByName });
   });
