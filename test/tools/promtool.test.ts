@@ -117,7 +117,7 @@ try {
   ];
 
   test('the rules are valid', () => {
-    expect(run(['check', 'rules', 'rules.json'], { 'rules.json': rules })).toContain('15 rules found');
+    expect(run(['check', 'rules', 'rules.json'], { 'rules.json': rules })).toContain('16 rules found');
   });
 
   test('each alert fires for its own fault alone, and none without one', () => {
