@@ -100,7 +100,7 @@ const shardMap = z.object({
   recordsSince: z.int().optional(),
   /** What a new record is made from. */
   rules: labelRules.optional(),
-  /** While the ring is being rebalanced: the shards that have given their part. */
+  /** While the ring is being rebalanced: the shards that have given or received, and so give nothing more. */
   rebalanced: z.array(z.string()).optional(),
   /** By shard of a `percent` pool, the pod template that kept crashing with its share. */
   failed: z.record(z.string(), z.string()).optional(),

@@ -85,8 +85,8 @@ export function callOff({ round, ...map }: ShardMap): ShardMap {
 export function finish({ round, ...map }: ShardMap): ShardMap {
   if (!round) return map;
   const shards = withRevision(map, (name) => (round.receivers.includes(name) ? map.revision : undefined));
-  const rebalanced =
-    round.reason === 'Rebalance' ? [...(map.rebalanced ?? []), ...Object.keys(round.donors)] : map.rebalanced;
+  const involved = new Set([...(map.rebalanced ?? []), ...Object.keys(round.donors), ...round.receivers]);
+  const rebalanced = round.reason === 'Rebalance' ? [...involved] : map.rebalanced;
   return { ...map, shards, shares: round.next, rebalanced };
 }
 

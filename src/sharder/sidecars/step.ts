@@ -223,7 +223,7 @@ function nextRound(map: ShardMap, facts: Facts): MapStep {
     (shard.followedMs ?? Infinity) < CALM_MS;
   const isCalm = !shards.some(isBusy);
 
-  // Each shard gives once in a rebalancing, however the weights change meanwhile.
+  // In a rebalancing a shard gives once, and not after it has received, however the weights change meanwhile.
   const balancing = changes.filter(
     ({ reason, from = '' }) => reason === 'Rebalance' && !map.rebalanced?.includes(from),
   );

@@ -39,6 +39,17 @@ test('a scale-out costs no more if the leader changes in each round', async () =
   expect(stage.evicted.sort()).toEqual(['stock-0', 'stock-1', 'stock-2', 'stock-2']);
 });
 
+test('a new shard gives nothing back during its scale-out, although its namespaces grow', async () => {
+  const stage = await Stage.atRest({ replicas: 3, namespaces: 24 });
+  stage.stock.scale(5);
+  await stage.until(() => stage.on('stock-3').length > 1);
+  const metadata = { annotations: { [weightAnnotation(RING)]: '50' } };
+  for (const name of stage.on('stock-3')) stage.store.patch('namespaces', { name }, { metadata });
+  await stage.until(() => !stage.map!.rebalanced);
+  expect(stage.evicted.filter((shard) => shard < 'stock-3').length).toBeLessThanOrEqual(3);
+  expect(stage.evicted.filter((shard) => shard === 'stock-3').length).toBeLessThanOrEqual(3);
+});
+
 test('a new leader goes on with a scale-out only once it has counted', async () => {
   const stage = await Stage.atRest();
   stage.stock.scale(3);
