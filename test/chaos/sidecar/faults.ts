@@ -39,6 +39,8 @@ export interface FaultContext {
 export interface Fault {
   /** How many pods the sharder may evict for it. */
   readonly evictions: number;
+  /** A controller goes on running, and loses its watches for a while. */
+  readonly breaksWatches?: boolean;
   run(context: FaultContext): Promise<unknown>;
 }
 
@@ -163,7 +165,11 @@ export const FAULTS: Record<string, Fault> = {
     run: async (context) => kill(controllerOf((await pickShard(context)).pod)),
   },
 
-  'SIGKILL of a sidecar': { evictions: 0, run: async (context) => kill(sidecarOf((await pickShard(context)).pod)) },
+  'SIGKILL of a sidecar': {
+    evictions: 0,
+    breaksWatches: true,
+    run: async (context) => kill(sidecarOf((await pickShard(context)).pod)),
+  },
 
   'SIGSTOP of a controller past its Lease, then SIGCONT': frozenForLong('controller', controllerOf),
 
@@ -213,6 +219,7 @@ export const FAULTS: Record<string, Fault> = {
 
   'API server down for up to three Leases': {
     evictions: 0,
+    breaksWatches: true,
     async run({ cluster, random }) {
       await cluster.controlPlane.killApiServer();
       await sleep(random.between(0, 3000 * SHARD_LEASE_SECONDS));

@@ -10,6 +10,8 @@ import { type Loss, pauses } from './figures';
 import { STEADY, TRANSIENT, Users } from './users';
 
 const ALL = [...STEADY, ...TRANSIENT];
+/** The longest that client-go waits before it watches again. */
+const WATCH_BACK_OFF_MS = 30_000;
 export const CLUSTER_OPTIONS = clusterOptionsFor(ALL);
 
 /** Faults under steady load, for the stock kube-controller-manager on three shards. The cluster has CLUSTER_OPTIONS. */
@@ -44,7 +46,9 @@ export class SidecarChaos {
   async inject(name: string): Promise<void> {
     const { cluster, random, losses } = this;
     const fault = FAULTS[name];
+    if (fault.breaksWatches) this.users.watchesBackBy = Infinity;
     await fault.run({ cluster, random, lost: (pod, cause) => losses.set(pod.name, { cause, at: Date.now() }) });
+    if (fault.breaksWatches) this.users.watchesBackBy = Date.now() + WATCH_BACK_OFF_MS;
     await atRest(cluster, controllerManager, STEADY, 3);
     this.injected++;
     const evicted = this.audit.evictions.slice(this.evictionsSeen).map((eviction) => eviction.name);

@@ -17,6 +17,8 @@ export class Users {
   /** Changes that were never carried out. */
   readonly failures: string[] = [];
   readonly done = { scale: 0, 'delete Deployment': 0, 'delete Namespace': 0 };
+  /** When the controllers' watches are sure to be back after a fault, in milliseconds since 1970. */
+  watchesBackBy = 0;
   private readonly working: Promise<unknown>;
   private stopped = false;
 
@@ -60,6 +62,8 @@ export class Users {
   /** Ends when the new namespace is served. */
   private async recreate(namespace: string, random: Random): Promise<void> {
     await this.tenants.deleteNamespace(namespace);
+    // Even unsharded, a controller that has not heard of the deletion would fill the new namespace from its old cache.
+    while (Date.now() < this.watchesBackBy && !this.signal.aborted) await sleep(100);
     await this.tenants.createNamespace(namespace);
     await this.tenants.scale(namespace, DEPLOYMENTS[0], random.between(1, MOST_REPLICAS));
     this.done['delete Namespace']++;

@@ -49,6 +49,8 @@ export class Auditor {
   private readonly dispensable = new Set<string>();
   /** By namespace, when its labels last began a round, and under which leader and which spec of the ring. */
   private readonly relabelled = new Map<string, { at: number; leader: unknown; generation: number }>();
+  /** A fault has cost these pods their shards for good, and their controllers do not elect. They run on until evicted. */
+  private readonly cutOff = new Set<Pod>();
   private roundsLeft = 0;
   private leaderDisturbedUntil = 0;
   private podsDisturbedUntil = 0;
@@ -147,12 +149,17 @@ export class Auditor {
       if (missed) this.report('An ordinary life', `${pod.name} was never shown ${keyOf(missed.metadata)}`);
     }
     // One that does not elect cannot be told to stop.
-    if (!world.elects && this.arePodsDisturbed) return;
-    for (const { controller: other, name } of world.running) {
-      const shared =
-        other !== controller && other?.isWorking && [...this.namespacesOf(other)].find((one) => own.has(one));
+    if (!world.elects && (this.arePodsDisturbed || this.cutOff.has(pod))) return;
+    for (const running of world.running) {
+      const { controller: other, name } = running;
+      if (other === controller || !other?.isWorking || this.cutOff.has(running)) continue;
+      const shared = [...this.namespacesOf(other)].find((one) => own.has(one));
       if (shared) this.report('One worker', `${pod.name} and ${name} both work in ${shared}`);
     }
+  }
+
+  onRetired(pod: Pod): void {
+    if (!this.world.elects && this.arePodsDisturbed) this.cutOff.add(pod);
   }
 
   onOriginalStart(): void {

@@ -74,6 +74,7 @@ export class Proxy {
     this.connection.cutOffFor(pod.cutOffUntil - world.clock.now());
     sidecar.retiredSignal.addEventListener('abort', () => {
       world.note('sidecar retired');
+      world.auditor.onRetired(pod);
       this.closeAll();
       this.disconnect();
     });
