@@ -2,8 +2,7 @@
 //
 // It runs before a pack and, as "preprepare", after a bare `npm install`, which is what npm runs in the clone of a git
 // dependency. "prepare" would do both, but npm counts that as an install script of the packed package, and refuses the
-// tarball under --strict-allow-scripts. Yarn installs the clone without peer dependencies, so those of @peculiar/x509
-// are dev dependencies.
+// tarball under --strict-allow-scripts.
 import { execFile } from 'node:child_process';
 import { rmSync } from 'node:fs';
 import { createRequire } from 'node:module';

@@ -37,7 +37,7 @@ async function main(): Promise<void> {
     log: jsonLogger(settings.logLevel).child({ ring: settings.ring, pod: settings.podName }),
     metrics: createMetrics(SIDECAR_METRICS),
   };
-  const { ca, ...certificate } = await podCertificate(() =>
+  const { ca, ...certificate } = podCertificate(() =>
     issueCertificate([settings.address, ...API_SERVER_NAMES], CERTIFICATE_SECONDS, systemClock.date(), USER_AGENT),
   );
   writeControllerAccount(settings, ca);

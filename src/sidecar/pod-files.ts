@@ -20,9 +20,9 @@ export function podJournal(folder: string = state): Journal {
 }
 
 /** The same for the pod's whole life, as a controller reads `ca.crt` once. */
-export async function podCertificate(issue: () => Promise<Issued>): Promise<Issued> {
+export function podCertificate(issue: () => Issued): Issued {
   const file = join(state, 'certificate.json');
-  if (!existsSync(file)) replace(file, JSON.stringify(await issue()), 0o600);
+  if (!existsSync(file)) replace(file, JSON.stringify(issue()), 0o600);
   return JSON.parse(readFileSync(file, 'utf8')) as Issued;
 }
 

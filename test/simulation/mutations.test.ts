@@ -3,9 +3,6 @@ import { simulator } from './run';
 import { SIDECAR_MUTATIONS } from './sidecars/mutations';
 import type { Job } from './worker';
 
-// Jest cannot load the library that issues certificates, which the default settings' imports lead to.
-jest.mock('../../src/runtime/certificate', () => ({}));
-
 /** A search ends at the first run that fails. For the rarest fault, that is one in a few hundred. */
 const MOST_RUNS = 2000;
 

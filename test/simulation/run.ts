@@ -13,7 +13,6 @@ export type Edit = readonly [file: string, text: string, replacement: string];
 const NOT_REACHED = {
   'kube/kubeconfig.ts': 'loadKubeconfig',
   'kube/transport.ts': 'Transport',
-  'runtime/certificate.ts': 'issueCertificate',
 };
 
 /** A plan goes through every bucket, and would take most of a run's time. */

@@ -5,9 +5,6 @@ import type { Call } from './cluster/routes';
 import { RING, assignmentIn } from './names';
 import { DEFAULT_SETTINGS, type Settings, World } from './world';
 
-// The replicas are given a certificate, and Jest cannot load the library that would issue one.
-jest.mock('../../src/runtime/certificate', () => ({}));
-
 const LATENCY_MS = 10;
 
 export class Scenario extends World {

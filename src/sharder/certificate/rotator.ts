@@ -38,8 +38,7 @@ export class CertificateRotator implements Runnable {
     };
     const step = nextRotationStep(state, this.validityMs);
     if (!step) return;
-    const next = step === 'stage' ? staged(material, await certificates.issue()) : promoted(material);
-    if (material !== certificates.material) return;
+    const next = step === 'stage' ? staged(material, certificates.issue()) : promoted(material);
     await certificates.write(next, client);
     log.info({}, step === 'stage' ? 'published a new CA' : 'switched to the new certificate');
   }

@@ -72,7 +72,7 @@ export class CertificateStore implements Runnable {
     return this.material.current;
   }
 
-  issue(): Promise<Issued> {
+  issue(): Issued {
     const { config, clock } = this.context;
     return issueCertificate([this.dnsName], config.certificate.validitySeconds, clock.date());
   }
@@ -100,7 +100,7 @@ export class CertificateStore implements Runnable {
       // What we were serving is what the API server trusts, so putting it back fails no handshake.
       const { known } = this;
       const restorable = known && isUsable(known.current, known.caBundle, this.dnsName, date);
-      await this.write(restorable ? known : firstMaterial(await this.issue()), this.context.client);
+      await this.write(restorable ? known : firstMaterial(this.issue()), this.context.client);
       this.context.log.info(
         { secret: keyOf(this.ref) },
         restorable ? 'restored the certificate' : 'issued a certificate',

@@ -40,7 +40,6 @@ export async function serveWatch(exchange: WatchExchange, relists: Relists): Pro
     for await (const events of eventsOf(unpackedBody(response), codec)) {
       if (!(await decide(exchange, events)) || since.aborted) break;
       const shown = events.filter((event) => isShown(exchange, event));
-      // Before the bookkeeping, which the controller need not wait for.
       const written = reply.writeEvents(shown.map(({ bytes }) => bytes));
       countObjects(exchange, 'hidden', events.length - shown.length);
       countObjects(exchange, 'shown', shown.filter(({ namespace }) => namespace).length);

@@ -1,9 +1,7 @@
-import { execFileSync } from 'node:child_process';
 import { once } from 'node:events';
 import type { AddressInfo } from 'node:net';
 import { connect, createServer } from 'node:tls';
-import { buildSync } from 'esbuild';
-import type { Issued } from '../../../src/runtime/certificate';
+import { issueCertificate } from '../../../src/runtime/certificate';
 import {
   type KeyPair,
   type Material,
@@ -17,12 +15,7 @@ import {
 
 const NAME = 'sharder.sharding.svc';
 
-// Issued by bundled code, as in the runtime: the X.509 library is an ES module that depends on import order.
-const contents = `import { issueCertificate } from '../../../src/runtime/certificate';
-  Promise.all([1, 2, 3].map((hours) => issueCertificate(['${NAME}'], hours * 3600, new Date()))).then(JSON.stringify).then(console.log);`;
-const built = buildSync({ stdin: { contents, resolveDir: __dirname }, bundle: true, platform: 'node', write: false });
-const issued = execFileSync(process.execPath, { input: built.outputFiles[0].text, encoding: 'utf8' });
-const [old, next, last]: Issued[] = JSON.parse(issued);
+const [old, next, last] = [1, 2, 3].map((hours) => issueCertificate([NAME], hours * 3600, new Date()));
 
 const read = (data: object, name = NAME, date = new Date()) => readMaterial({ data } as any, name, date);
 const pairOf = ({ cert, key }: KeyPair) => ({ cert, key });

@@ -4,8 +4,6 @@ import { unrest, unserved } from '../../simulation/sidecars/rest';
 import { DEFAULT_SETTINGS, type Settings, SidecarWorld } from '../../simulation/sidecars/world';
 import { Random } from '../../support/random';
 
-// The replicas are given a certificate, and Jest cannot load the library that would issue one.
-jest.mock('../../../src/runtime/certificate', () => ({}));
 // A plan goes through every bucket, and would take most of a test's time.
 jest.mock('../../../src/api/shares/map', () => ({
   ...jest.requireActual('../../../src/api/shares/map'),

@@ -2,9 +2,6 @@ import { ROUND_REASONS } from '../../../src/api/shares/map';
 import { describeRuns } from '../suite';
 import { CHANGES, FAULTS, TRAFFIC } from './faults';
 
-// Jest cannot load the library that issues certificates, which the faults' imports lead to.
-jest.mock('../../../src/runtime/certificate', () => ({}));
-
 describeRuns({
   sidecars: true,
   fullCount: 60,
