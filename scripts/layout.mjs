@@ -29,7 +29,8 @@ const LAYOUT = {
     main: ['index', 'example'],
   },
   'src/api': layered(
-    ['labels', 'names', 'metrics', 'validation', 'input'],
+    ['labels', 'names', 'metrics', 'spelling', 'input', 'control-plane'],
+    ['validation'],
     ['selector'],
     ['shares'],
     ['ring'],

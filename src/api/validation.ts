@@ -1,5 +1,6 @@
 import { inspect } from 'node:util';
 import type * as z from 'zod';
+import { closestMatch } from './spelling';
 
 /** Such as the no-break spaces that come with text pasted from a web page. */
 const INVISIBLE = /(?! )[\p{Z}\p{Cf}]/gu;
@@ -39,12 +40,20 @@ function describeIssue(issue: z.core.$ZodIssue, root: readonly string[]): string
   const path = [...root, ...issue.path];
   const where = pathText(path) || 'the content';
   if (issue.code === 'unrecognized_keys') {
-    return issue.keys.map((key) => `${pathText([...path, key])} is not a known field`).join('; ');
+    const unknown = issue.keys.map((key) => `${pathText([...path, key])} is not a known field`).join('; ');
+    return `${unknown}: ${issue.message}`;
   }
   if (issue.code === 'invalid_key') return `${where} has an invalid key: ${issue.issues[0]?.message ?? issue.message}`;
   if (issue.input === undefined) return `${where} is missing`;
   return `${where} is ${quote(issue.input)}: ${issue.message.replace(/^Invalid (input|option): /, '')}`;
 }
+
+const fixForUnknownKeys: z.core.$ZodErrorMap = (issue) => {
+  if (issue.code !== 'unrecognized_keys') return undefined;
+  const known = Object.keys((issue.inst as z.ZodObject).shape);
+  const nearest = issue.keys.flatMap((key) => closestMatch(key, known) ?? []);
+  return nearest.length > 0 ? `use ${nearest.join(', ')}` : 'leave it out';
+};
 
 export class ValidationError extends Error {}
 
@@ -52,7 +61,7 @@ const MAX_ISSUES = 20;
 
 /** Parses a value, or throws one line that names each bad field, its value and the fix. */
 export function validate<T>(schema: z.ZodType<T>, value: unknown, ...root: string[]): T {
-  const result = schema.safeParse(value, { reportInput: true });
+  const result = schema.safeParse(value, { reportInput: true, error: fixForUnknownKeys });
   if (result.success) return result.data;
   const { issues } = result.error;
   const described = issues.slice(0, MAX_ISSUES).map((issue) => describeIssue(issue, root));

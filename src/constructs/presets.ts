@@ -36,11 +36,8 @@ export interface KubeControllerManagerPresetOptions extends SidecarPodOptions {
    * @default "kube-system"
    */
   readonly leaderElectionNamespace?: string;
-  /**
-   * Its `--leader-elect-resource-name`.
-   * @default "kube-controller-manager"
-   */
-  readonly leaderElectionName?: string;
+  /** Its `--leader-elect-resource-name`, which has to differ from that of the control plane's own. */
+  readonly leaderElectionName: string;
 }
 
 const resource = (apiGroup: string, resourceType: string): IApiResource =>
@@ -109,8 +106,14 @@ export class Presets {
   }
 
   /** A kube-controller-manager that runs with `--controllers=deployment,replicaset`. */
-  static kubeControllerManager(options: KubeControllerManagerPresetOptions = {}): Preset {
-    const { leaderElectionNamespace = 'kube-system', leaderElectionName = 'kube-controller-manager', ...pod } = options;
+  static kubeControllerManager(options: KubeControllerManagerPresetOptions): Preset {
+    const { leaderElectionNamespace = 'kube-system', leaderElectionName, ...pod } = { ...options };
+    if (!leaderElectionName) {
+      throw new Error(
+        'Presets.kubeControllerManager needs leaderElectionName: give the controller a --leader-elect-resource-name ' +
+          "of its own, and pass that. Its default is the control plane's Lease",
+      );
+    }
     return {
       resources: [
         { resource: ApiResource.DEPLOYMENTS, controls: [ApiResource.REPLICA_SETS] },

@@ -18,6 +18,8 @@ test.each([
 test('one line names every bad field', () => {
   const schema = z.strictObject({ name: z.string(), ports: z.array(z.int('use a whole number')) });
   expect(() => validate(schema, { ports: [80, 'http'], 'my key': 1 }, 'web')).toThrow(
-    new Error('web.name is missing; web.ports[1] is "http": use a whole number; web["my key"] is not a known field'),
+    new Error(
+      'web.name is missing; web.ports[1] is "http": use a whole number; web["my key"] is not a known field: leave it out',
+    ),
   );
 });

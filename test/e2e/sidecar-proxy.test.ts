@@ -145,6 +145,12 @@ onClusterWithSidecars('the sidecar', () => {
     await eventually(async () => expect(await report()).toMatchObject({ waitingForLeader: { holder: 'unsharded' } }));
   });
 
+  test("lets the controller take no Lease of the control plane's", async () => {
+    const body = { metadata: { name: 'kube-scheduler' }, spec: { holderIdentity: 'me' } };
+    const { code, json } = await connect().send(LEASE_PATH.replace(`/${NAME}`, ''), { method: 'POST', body });
+    expect([code, json.message]).toEqual([423, expect.stringContaining("is the control plane's")]);
+  });
+
   test('lets the controller neither lead nor write until that replica has gone', async () => {
     const client = connect();
     const lease = (await client.send(LEASE_PATH)).json;

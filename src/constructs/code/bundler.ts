@@ -12,6 +12,10 @@ import { prologueOf } from './prologue';
 
 export const MAX_BUNDLE_BYTES = 1024 * 1024;
 
+const IF_HARMLESS = 'If such a line does no harm in the pod, add it, its file or its package to ignoreWarnings.';
+const NO_SOURCE_MAP =
+  'the source map does not fit in the bundle, so stack traces have no lines: make the program smaller';
+
 export interface PackedProgram {
   readonly packed: Buffer;
   /** It needs a folder to unpack them into. */
@@ -40,12 +44,11 @@ export function packProgram(entryFile: string, bundling: Bundling, hasOwnImage: 
   const isShipped = (name: string) =>
     shipped.some((path) => path.replaceAll('\\', '/').includes(`/node_modules/${name}/`));
   const absent = hasOwnImage ? [] : externals.filter((name) => !isShipped(name));
-  const warnings = findHazards({ entry, sources: map.sources, uses, files: shipped, absent })
+  const hazards = findHazards({ entry, sources: map.sources, uses, files: shipped, absent })
     .filter((hazard) => !namesOf(hazard).some((name) => ignoreWarnings.includes(name)))
     .map(({ source, line, problem }) => `${source.name}:${line} ${problem}`);
-  if (packed !== mapped && packed.length <= MAX_BUNDLE_BYTES) {
-    warnings.push('the source map does not fit in the bundle, so stack traces have no lines: make the program smaller');
-  }
+  if (hazards.length > 0) throw new Error([...hazards, IF_HARMLESS].join('\n'));
+  const warnings = packed !== mapped && packed.length <= MAX_BUNDLE_BYTES ? [NO_SOURCE_MAP] : [];
   return { packed, hasFiles: files.length > 0, warnings };
 }
 

@@ -4,7 +4,7 @@ import * as z from 'zod';
 import { validate } from '../../api/validation';
 import type { NamespacedName } from '../internal/objects';
 import { checkedAtSynth, strings, warn, within } from '../internal/props';
-import { type PropNames, warnOfUnknownProps } from '../internal/unknown-props';
+import { type PropNames, refuseUnknownProps } from '../internal/unknown-props';
 import type { Program } from '../workload/spec';
 import { builtInSharder, builtInSidecar } from './built-in';
 import { DEFAULT_NODE_IMAGE, addBundle } from './bundle';
@@ -21,7 +21,7 @@ export class Code {
   /** A container image, in any language. */
   static fromImage(reference: string, options: ImageOptions = {}): Code {
     return new Code('image', (scope) => {
-      warnOfUnknownProps(scope, options, { command: true }, 'code');
+      refuseUnknownProps(scope, options, { command: true }, 'code');
       return {
         image: checkedAtSynth(scope, 'image', image, reference),
         command: checkedAtSynth(scope, 'command', strings, options.command),
@@ -59,7 +59,7 @@ export class Code {
     known: PropNames<BundleOptions>,
   ): Code {
     function bind(scope: Construct, owner: NamespacedName): Program {
-      warnOfUnknownProps(scope, options, known, 'code');
+      refuseUnknownProps(scope, options, known, 'code');
       const program = within(scope, read);
       for (const warning of program.warnings) warn(scope, warning);
       const { nodeImage = DEFAULT_NODE_IMAGE } = options;

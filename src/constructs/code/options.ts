@@ -51,8 +51,8 @@ export interface ProgramOptions extends BundleOptions {
    */
   readonly externals?: string[];
   /**
-   * Where a line that would not work in a bundle does no harm, as the warning names it: `main.ts:12`, a whole file, or
-   * a package.
+   * Synth stops at a line that would not work in a bundle. This lists where such a line does no harm, as the error names
+   * it: `main.ts:12`, a whole file, or a package.
    * @default - none
    */
   readonly ignoreWarnings?: string[];

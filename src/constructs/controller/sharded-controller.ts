@@ -16,9 +16,9 @@ import { quote } from '../../api/validation';
 import { Code } from '../code/code';
 import { applyAfter } from '../internal/apply-order';
 import { APPLY_AFTER_RING } from '../internal/gitops';
-import { checked, checkedAtSynth, checkedName, refuse, seconds, strings, warn, withMethod } from '../internal/props';
+import { checked, checkedAtSynth, checkedName, refuse, seconds, strings, withMethod } from '../internal/props';
 import { joinCluster } from '../internal/registry';
-import { warnOfUnknownProps } from '../internal/unknown-props';
+import { refuseUnknownProps } from '../internal/unknown-props';
 import { addPodMonitor } from '../monitoring/monitoring';
 import { ControllerRing } from '../ring/controller-ring';
 import { checkMinReady, longestMinReady } from '../ring/min-ready';
@@ -66,7 +66,7 @@ export class ShardedController extends Construct implements IPodSelector {
 
   constructor(scope: Construct, id: string, props: ShardedControllerProps) {
     super(scope, id);
-    warnOfUnknownProps(this, props, CONTROLLER_PROPS);
+    refuseUnknownProps(this, props, CONTROLLER_PROPS);
     const { ring, code, autoscaling, monitoring, networkPolicy } = props;
     if (!(ring instanceof ControllerRing)) refuse(this, 'ring is missing: pass the ControllerRing that it serves');
     if (!(code instanceof Code)) refuse(this, `code is ${quote(code)}: use Code.fromImage or Code.fromBundle`);
@@ -117,7 +117,7 @@ export class ShardedController extends Construct implements IPodSelector {
     };
     this.deployment = addDeployment(this, workload, props);
     if (sidecar && code._contains(DOMAIN)) {
-      warn(
+      refuse(
         this,
         'its code selects objects by shard label, as ./shard does, and a sidecar ring labels none: use a label ring',
       );

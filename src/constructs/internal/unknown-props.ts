@@ -1,7 +1,7 @@
-/** Warns of props that would be dropped silently: synth does not check types. */
+/** Refuses props that would be dropped silently: synth does not check types. */
 import type { IConstruct } from 'constructs';
-import { warn } from './props';
-import { closestMatch } from './spelling';
+import { refuse } from './props';
+import { closestMatch } from '../../api/spelling';
 
 /** The names of an interface's props at run time. The compiler keeps them complete. */
 export type PropNames<Props> = Record<keyof Props, true>;
@@ -17,7 +17,7 @@ const SYNONYMS = new Map([
   ['startupProbe', 'startup'],
 ]);
 
-function warnOfUnknown(scope: IConstruct, given: object, known: readonly string[], path: string): void {
+function refuseUnknown(scope: IConstruct, given: object, known: readonly string[], path: string): void {
   for (const [name, value] of Object.entries(given)) {
     if (value === undefined || known.includes(name)) continue;
     const nearest =
@@ -25,7 +25,7 @@ function warnOfUnknown(scope: IConstruct, given: object, known: readonly string[
       closestMatch(name, known) ??
       known.find((other) => isPartOf(name, other) || isPartOf(other, name));
     const fix = nearest ? `use ${nearest}` : 'leave it out';
-    warn(scope, `${path}${name} is not a known prop, and has no effect: ${fix}`);
+    refuse(scope, `${path}${name} is not a known prop: ${fix}`);
   }
 }
 
@@ -33,20 +33,20 @@ function warnOfUnknown(scope: IConstruct, given: object, known: readonly string[
 const isPartOf = (part: string, whole: string) =>
   2 * part.length >= whole.length && whole.toLowerCase().includes(part.toLowerCase());
 
-export function warnOfUnknownProps<Props extends object>(
+export function refuseUnknownProps<Props extends object>(
   scope: IConstruct,
   given: Props,
   known: PropNames<Props>,
   prop?: string,
 ): void {
-  warnOfUnknown(scope, given, Object.keys(known), prop ? `${prop}.` : '');
+  refuseUnknown(scope, given, Object.keys(known), prop ? `${prop}.` : '');
 }
 
 /**
  * For the types of cdk8s-plus, whose names are not known at run time: whatever `read` does not ask for, at any depth,
  * is unknown to it.
  */
-export function warnOfUnreadProps<T>(scope: IConstruct, prop: string, given: T, read: (value: T) => unknown): void {
+export function refuseUnreadProps<T>(scope: IConstruct, prop: string, given: T, read: (value: T) => unknown): void {
   if (given === undefined) return;
   const asked = new Map<object, { path: string; names: string[] }>();
   function recording(value: unknown, path: string): unknown {
@@ -62,5 +62,5 @@ export function warnOfUnreadProps<T>(scope: IConstruct, prop: string, given: T, 
     return new Proxy(Object.fromEntries(Object.entries(value)), { get });
   }
   read(recording(given, prop) as T);
-  for (const [value, { path, names }] of asked) warnOfUnknown(scope, value, names, `${path}.`);
+  for (const [value, { path, names }] of asked) refuseUnknown(scope, value, names, `${path}.`);
 }

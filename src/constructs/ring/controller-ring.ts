@@ -12,7 +12,7 @@ import { Kube, beforeRender, clusterScoped } from '../internal/objects';
 import { checked, checkedName, refuse, warnOnce } from '../internal/props';
 import { type Grant, grantClusterWide, grantInNamespace } from '../internal/rbac';
 import { OR_NAME_CLUSTERS, joinCluster, register } from '../internal/registry';
-import { warnOfUnknownProps } from '../internal/unknown-props';
+import { refuseUnknownProps } from '../internal/unknown-props';
 import { protectOutput } from '../output/files';
 import { FIRST_RING, applyAfterCrd } from '../sharder/crd';
 import { type ISharder, Sharder } from '../sharder/sharder';
@@ -51,7 +51,7 @@ export class ControllerRing extends Construct {
   static fromManifest(scope: Construct, id: string, props: RingManifestProps): ControllerRing {
     class RingFromManifest extends ControllerRing {
       protected override _define(): RingDefinition {
-        warnOfUnknownProps(this, props, MANIFEST_PROPS);
+        refuseUnknownProps(this, props, MANIFEST_PROPS);
         const definition = ringFromManifest(this, props);
         registerName(this, definition.name);
         return definition;
@@ -145,7 +145,7 @@ export class ControllerRing extends Construct {
    */
   grantMembership(account: ServiceAccountRef): void {
     const scope = new Construct(this, `Member-${this.grants++}`);
-    warnOfUnknownProps(scope, account, { namespace: true, name: true });
+    refuseUnknownProps(scope, account, { namespace: true, name: true });
     this._grantMembership(scope, account, false);
     this.hasMemberWithoutPool = true;
   }
@@ -186,7 +186,7 @@ export class ControllerRing extends Construct {
    * @internal
    */
   protected _define(props: ControllerRingProps): RingDefinition {
-    warnOfUnknownProps(this, props, RING_PROPS);
+    refuseUnknownProps(this, props, RING_PROPS);
     const name = checkedName(this, 'name', ringName, props.name);
     registerName(this, name);
     const spec = specFromProps(this, props);

@@ -8,7 +8,7 @@ import { labelKey, labelValue, ringName } from '../../api/names';
 import { RING_RESOURCE, type RingSpec, ringSpec } from '../../api/ring/schema';
 import { quote, validate } from '../../api/validation';
 import { checked, refuse, warn } from '../internal/props';
-import { closestMatch } from '../internal/spelling';
+import { closestMatch } from '../../api/spelling';
 import type { SidecarPodOptions } from '../sidecar/props';
 import { podOptions } from '../sidecar/sidecar';
 import type { RingManifestProps } from './props';

@@ -1,6 +1,6 @@
 /** What synth can tell about a resource without a cluster. */
 import { type GroupResource, RING_RESOURCE } from '../../api/ring/schema';
-import { closestMatch } from '../internal/spelling';
+import { closestMatch } from '../../api/spelling';
 
 const table = (groups: Record<string, string>) =>
   new Map(Object.entries(groups).map(([group, names]) => [group, names.split(/\s+/)]));

@@ -58,9 +58,10 @@ export function withPool(member: IConstruct, spec: RingSpec, workload: string, g
   return checked(member, 'pools', poolsSpec, [...pools, pool]);
 }
 
-/** The sharder finds every other overlap, as that depends on the namespaces. */
+/** Each pool draws its percent by itself. The sharder finds every other overlap, as that depends on the namespaces. */
 const isSureToOverlap = (a: Pool, b: Pool): boolean =>
   (a.percent === undefined) === (b.percent === undefined) &&
   a.percent !== 0 &&
   b.percent !== 0 &&
+  [a, b].some(({ percent = 100 }) => percent === 100) &&
   isDeepStrictEqual(a.namespaceSelector ?? {}, b.namespaceSelector ?? {});

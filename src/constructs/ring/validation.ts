@@ -1,4 +1,5 @@
 /** The checks of a ring that its schema cannot express. They are the same for props and for a manifest. */
+import { isControlPlaneLease } from '../../api/control-plane';
 import { NAMESPACE_NAME_LABEL } from '../../api/labels';
 import { type GroupResource, type RingSpec, resourceId, shardingOf } from '../../api/ring/schema';
 import { ANY } from '../../api/ring/sidecar';
@@ -69,6 +70,12 @@ function checkSidecar({ sidecar = {}, sharding = {} }: RingSpec, terms: Terms): 
   if (sidecar.electsLeader === false && sidecar.leaderElectionLease) {
     throw new Error(
       `${field('sidecar')}.electsLeader is false, but leaderElectionLease is ${quote(sidecar.leaderElectionLease.name)}: leave one out`,
+    );
+  }
+  if (sidecar.leaderElectionLease && isControlPlaneLease(sidecar.leaderElectionLease)) {
+    throw new Error(
+      `${field('sidecar')}.leaderElectionLease is kube-system/${sidecar.leaderElectionLease.name}, and shards that took ` +
+        "that would stop the control plane's own: give the controller a Lease of another name",
     );
   }
   const { sharedNamespaces = [], clusterScopedWrites = [] } = sidecar;

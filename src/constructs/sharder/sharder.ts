@@ -11,7 +11,7 @@ import { Kube } from '../internal/objects';
 import { checked, checkedName, onByDefault, refuse } from '../internal/props';
 import { grantClusterWide, grantInNamespace } from '../internal/rbac';
 import { register } from '../internal/registry';
-import { warnOfUnknownProps } from '../internal/unknown-props';
+import { refuseUnknownProps } from '../internal/unknown-props';
 import { addSharderMonitoring } from '../monitoring/monitoring';
 import { protectOutput } from '../output/files';
 import { HEALTH, fieldEnv } from '../workload/container';
@@ -70,7 +70,7 @@ class ImportedSharder extends Construct implements ISharder {
 
   constructor(scope: Construct, id: string, attributes: SharderAttributes) {
     super(scope, id);
-    warnOfUnknownProps(this, attributes, { namespace: true, serviceAccountName: true });
+    refuseUnknownProps(this, attributes, { namespace: true, serviceAccountName: true });
     const { namespace, serviceAccountName = NAME } = attributes;
     this.namespace = checkedName(this, 'namespace', dnsLabel, namespace);
     this.serviceAccountName = checked(this, 'serviceAccountName', dnsSubdomain, serviceAccountName);
@@ -98,7 +98,7 @@ export class Sharder extends Construct implements ISharder {
 
   constructor(scope: Construct, id: string, props: SharderProps = {}) {
     super(scope, id);
-    warnOfUnknownProps(this, props, SHARDER_PROPS);
+    refuseUnknownProps(this, props, SHARDER_PROPS);
     protectOutput(this);
     const namespace = (this.namespace = namespaceOf(this, props, 'sharding-system'));
     const owner = { name: NAME, namespace };

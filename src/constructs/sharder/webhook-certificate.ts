@@ -6,7 +6,7 @@ import { type SharderConfigFile, sharderConfig } from '../../api/config/sharder'
 import { APPLY_AFTER_CA, CRD_MAY_BE_MISSING } from '../internal/gitops';
 import { Kube, type NamespacedName } from '../internal/objects';
 import { checked, checkedName, seconds } from '../internal/props';
-import { warnOfUnknownProps } from '../internal/unknown-props';
+import { refuseUnknownProps } from '../internal/unknown-props';
 
 export interface BuiltInCertificateOptions {
   /**
@@ -75,7 +75,7 @@ export class WebhookCertificate {
   /** The sharder makes a CA and a certificate at run time, and keeps them in a Secret. It is `Sharder`'s default. */
   static builtIn(options: BuiltInCertificateOptions = {}): WebhookCertificate {
     return new WebhookCertificate((scope, { name }) => {
-      warnOfUnknownProps(scope, options, { validity: true }, 'certificate');
+      refuseUnknownProps(scope, options, { validity: true }, 'certificate');
       const schema = sharderConfig.shape.certificate.shape.validitySeconds;
       const validitySeconds = seconds(scope, 'certificate.validity', schema, options.validity);
       return {
@@ -114,7 +114,7 @@ function addCertManager(
   { name, namespace }: NamespacedName,
   options: CertManagerOptions,
 ): BoundCertificate {
-  warnOfUnknownProps(scope, options, { issuer: true, validity: true }, 'certificate');
+  refuseUnknownProps(scope, options, { issuer: true, validity: true }, 'certificate');
   const validitySeconds =
     seconds(scope, 'certificate.validity', certManagerValidity, options.validity) ?? DEFAULT_VALIDITY;
   const add = (id: string, kind: string, suffix: string, spec: object, wave?: Record<string, string>) => {

@@ -1,4 +1,4 @@
-/** Controllers that would do harm outside the cluster, where no sidecar sees it. Each is known from its source. */
+/** Controllers that would do harm as shards, mostly outside the cluster, where no sidecar sees it. Each is known from its source. */
 import type { IConstruct } from 'constructs';
 import { refuse } from '../internal/props';
 import { type ContainerManifest, settingsOf } from '../workload/manifest';
@@ -18,6 +18,14 @@ const MISFITS = new Map<string, { readonly harm: string; readonly fix: string; r
   [
     'aws-load-balancer-controller',
     { harm: "each shard would remove the others' rules from a shared load balancer or security group", fix: UNSHARDED },
+  ],
+  [
+    'kube-controller-manager',
+    {
+      harm: "it would compete for the control plane's own Lease",
+      fix: 'give it a --leader-elect-resource-name of its own',
+      unless: /^--leader-elect(=false|-resource-name(?!=kube-controller-manager$))/,
+    },
   ],
   ['velero', { harm: "it copies its own pod's settings into Jobs, which have no sidecar", fix: UNSHARDED }],
 ]);

@@ -7,7 +7,7 @@ import { dnsSubdomain, labelKey, labelValue } from '../../api/names';
 import { quote } from '../../api/validation';
 import { Kube } from '../internal/objects';
 import { checked, refuse } from '../internal/props';
-import { warnOfUnreadProps } from '../internal/unknown-props';
+import { refuseUnreadProps } from '../internal/unknown-props';
 import { pullPolicy } from './container';
 import { envOf } from './env';
 import { checkedInitContainers, initContainersOf } from './init-containers';
@@ -63,9 +63,9 @@ function podSpec(scope: Construct, spec: WorkloadSpec, props: WorkloadProps): k8
   const pullSecrets = checked(scope, 'imagePullSecrets', objectNames, props.imagePullSecrets);
   const spread = checked(scope, 'topologySpreadConstraints', spreadConstraints, props.topologySpreadConstraints);
   const podTolerations = checked(scope, 'tolerations', tolerations, props.tolerations);
-  warnOfUnreadProps(scope, 'affinity', props.affinity, k8s.toJson_Affinity);
-  warnOfUnreadProps(scope, 'tolerations', podTolerations, (all) => all?.map(k8s.toJson_Toleration));
-  warnOfUnreadProps(scope, 'topologySpreadConstraints', spread, (all) => all?.map(k8s.toJson_TopologySpreadConstraint));
+  refuseUnreadProps(scope, 'affinity', props.affinity, k8s.toJson_Affinity);
+  refuseUnreadProps(scope, 'tolerations', podTolerations, (all) => all?.map(k8s.toJson_Toleration));
+  refuseUnreadProps(scope, 'topologySpreadConstraints', spread, (all) => all?.map(k8s.toJson_TopologySpreadConstraint));
   const initContainers = checkedInitContainers(scope, props);
   const { volumes, volumeMounts } = storageOf(scope, spec, { ...props, initContainers });
   return {

@@ -5,7 +5,7 @@ import * as z from 'zod';
 import { dnsLabel } from '../../api/names';
 import { quote } from '../../api/validation';
 import { checked, refuse, within } from '../internal/props';
-import { warnOfUnreadProps } from '../internal/unknown-props';
+import { refuseUnreadProps } from '../internal/unknown-props';
 import { firstRepeated, pullPolicy, unlessEmpty, withApiVersion } from './container';
 import type { WorkloadProps } from './props';
 import { resourceRequirements } from './resources';
@@ -42,7 +42,7 @@ function render(scope: IConstruct, spec: WorkloadSpec, given: ContainerProps, in
   const prop = `initContainers[${index}]`;
   const { resources, securityContext, ...rest } = given;
   const toKube = (props: ContainerProps) => within(scope, () => new Container(props)._toKube());
-  warnOfUnreadProps(scope, prop, rest, toKube);
+  refuseUnreadProps(scope, prop, rest, toKube);
   if (given.restartPolicy === undefined && (given.readiness ?? given.liveness ?? given.startup)) {
     refuse(scope, `${prop} has a probe, which only a native sidecar may have: set restartPolicy, or leave it out`);
   }

@@ -4,7 +4,7 @@ import type { IConstruct } from 'constructs';
 import * as z from 'zod';
 import { OBJECT_EXPECTED, checked, refuse } from '../internal/props';
 import { isTokenObject } from '../internal/tokens';
-import { type PropNames, warnOfUnknownProps, warnOfUnreadProps } from '../internal/unknown-props';
+import { type PropNames, refuseUnknownProps, refuseUnreadProps } from '../internal/unknown-props';
 import type { WorkloadProps } from './props';
 
 export const NON_ROOT = 65_532;
@@ -20,7 +20,7 @@ export function podSecurityContext(scope: IConstruct, props: WorkloadProps): k8s
   }
   function fieldsOf(prop: 'securityContext' | 'securityContextOverrides'): k8s.PodSecurityContext | undefined {
     const given = checked(scope, prop, anyObject, props[prop]);
-    warnOfUnreadProps(scope, prop, given, k8s.toJson_PodSecurityContext);
+    refuseUnreadProps(scope, prop, given, k8s.toJson_PodSecurityContext);
     if (platformAssignsUser && given?.runAsUser !== undefined) {
       refuse(scope, `platformAssignsUser is true, but ${prop} sets runAsUser: leave one out`);
     }
@@ -51,7 +51,7 @@ export function containerSecurityContext(
   props: ContainerSecurityContextProps | undefined,
 ): k8s.SecurityContext {
   const given: ContainerSecurityContextProps = checked(scope, prop, anyObject, props) ?? {};
-  warnOfUnknownProps(scope, given, CONTAINER_FIELDS, prop);
+  refuseUnknownProps(scope, given, CONTAINER_FIELDS, prop);
   return {
     runAsUser: given.user,
     runAsGroup: given.group,

@@ -1,9 +1,11 @@
 /** The HTTP side of the controller's requests for Leases. It answers in JSON, which client-go reads whatever it asked for. */
+import { isControlPlaneLease } from '../../api/control-plane';
 import { resourceId } from '../../api/ring/schema';
 import { messageOf } from '../../kube/errors';
-import { leases } from '../../kube/resource';
+import { type ObjectRef, keyOf, leases } from '../../kube/resource';
 import { EXPLANATIONS } from '../fence';
 import type { LeaseAnswer } from '../leases/elections';
+import type { LeaseWrite } from '../leases/local';
 import { type ResourceRequest, timeoutMsOf } from '../request';
 import { type DecodedLease, decodeLease } from '../wire/lease';
 import type { Exchange } from './exchange';
@@ -41,9 +43,13 @@ export async function serveElection(exchange: Exchange, body: Buffer): Promise<b
 
 async function answerOf({ request, headers, reply, sidecar }: Exchange, body: Buffer): Promise<LeaseAnswer> {
   const { elections } = sidecar;
+  const write = (ref: ObjectRef, change: LeaseWrite) => {
+    if (isControlPlaneLease(ref)) throw refused(`Lease ${keyOf(ref)} is the control plane's: elect with another`);
+    return elections.write(ref, change);
+  };
   const { verb, namespace, name = '' } = request;
   if (verb === 'get') return elections.read({ namespace, name }, timeoutMsOf(request.query), reply.closed);
-  if (verb === 'delete') return elections.write({ namespace, name }, { verb: 'update', spec: {} });
+  if (verb === 'delete') return write({ namespace, name }, { verb: 'update', spec: {} });
   let lease: DecodedLease;
   try {
     lease = decodeLease(body, headers['content-type']?.[0]);
@@ -53,7 +59,5 @@ async function answerOf({ request, headers, reply, sidecar }: Exchange, body: Bu
   }
   const ref = { namespace, name: name || (lease.name ?? '') };
   // Nobody else could find a Lease with a generated name.
-  return ref.name
-    ? elections.write(ref, { ...lease, verb: verb === 'create' || verb === 'patch' ? verb : 'update' })
-    : 'Pass';
+  return ref.name ? write(ref, { ...lease, verb: verb === 'create' || verb === 'patch' ? verb : 'update' }) : 'Pass';
 }

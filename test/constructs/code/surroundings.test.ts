@@ -154,11 +154,18 @@ describe.each(NODES)('on %s a stack trace', (_, node) => {
   });
 });
 
-describe('synth warns', () => {
-  const warnings = (main: string, options = {}, others = {}) => {
+describe('synth stops', () => {
+  const problems = (main: string, options = {}, others = {}) => {
     const entry = program(main, others);
     if (main.includes('pino')) symlinkSync(join(ROOT, 'node_modules'), join(entry, '../node_modules'));
-    return warningsOf(() => synthesized(entry, options)).map((text) => text.replace('paas/Controller: warning: ', ''));
+    try {
+      synthesized(entry, options);
+      return [];
+    } catch (error: any) {
+      const lines = error.message.replace('paas/Controller: ', '').split('\n');
+      expect(lines.pop()).toContain('ignoreWarnings');
+      return lines;
+    }
   };
 
   test.each([
@@ -186,38 +193,38 @@ describe('synth warns', () => {
       'new (require("worker_threads").Worker)(`(${join})()`, { eval: true })',
       "may give a worker thread a function's text",
     ],
-  ])('of %s', (line, warning) => {
-    expect(warnings(`${READ}\n${line};`)).toEqual([expect.stringMatching(`^main\\.ts:3 ${warning}`)]);
+  ])('at %s', (line, problem) => {
+    expect(problems(`${READ}\n${line};`)).toEqual([expect.stringMatching(`^main\\.ts:3 ${problem}`)]);
   });
 
-  test('of the right line in a file with a byte order mark and CRLF', () => {
+  test('at the right line in a file with a byte order mark and CRLF', () => {
     const main = `\ufeffconsole.log('é😀', __dirname);\r\n\r\nconsole.log(__filename);\r\n`;
-    expect(warnings(main).map((text) => text.split(' ')[0])).toEqual(['main.ts:1', 'main.ts:3']);
+    expect(problems(main).map((text) => text.split(' ')[0])).toEqual(['main.ts:1', 'main.ts:3']);
   });
 
-  test('of a file that is missing from files', () => {
+  test('at a file that is missing from files', () => {
     const main = `${READ}readFileSync(join(__dirname, 'a'));\nreadFileSync(join(__dirname, 'b'));`;
-    expect(warnings(main, { files: ['a'] }, { 'src/a': '', 'src/b': '' })).toEqual([
+    expect(problems(main, { files: ['a'] }, { 'src/a': '', 'src/b': '' })).toEqual([
       expect.stringMatching(/:3 needs "b"/),
     ]);
   });
 
-  test('of an external that the default image lacks', () => {
-    expect(warnings(`import { a } from 'vendor';\nconsole.log(a);`, { externals: ['vendor'] })).toEqual([
+  test('at an external that the default image lacks', () => {
+    expect(problems(`import { a } from 'vendor';\nconsole.log(a);`, { externals: ['vendor'] })).toEqual([
       expect.stringMatching(/^main\.ts:1 imports 'vendor', which is external.*set nodeImage/),
     ]);
   });
 
   const vendor = { 'node_modules/@a/vendor/index.js': '\nconsole.log(__dirname);\nconsole.log(__filename);' };
 
-  test('of an external that only a dependency imports', () => {
+  test('at an external that only a dependency imports', () => {
     const others = { 'node_modules/vendor/index.js': 'require("native");' };
-    expect(warnings(`import 'vendor';`, { externals: ['native'] }, others)).toEqual([
+    expect(problems(`import 'vendor';`, { externals: ['native'] }, others)).toEqual([
       expect.stringMatching(/vendor\/index\.js:1 imports "native", which is external/),
     ]);
   });
 
-  test('of a dependency whose source map has no sources', () => {
+  test('at a dependency whose source map has no sources', () => {
     const others = {
       'node_modules/vendor/index.js': `console.log(__dirname);\n//# sourceMapping${'URL'}=index.js.map`,
       'node_modules/vendor/index.js.map': JSON.stringify({
@@ -227,30 +234,30 @@ describe('synth warns', () => {
         mappings: 'AAEA',
       }),
     };
-    expect(warnings(`import 'vendor';`, {}, others)).toEqual([
+    expect(problems(`import 'vendor';`, {}, others)).toEqual([
       expect.stringMatching(/index\.ts:3 .* add vendor to externals/),
     ]);
   });
 
-  test('of what other files do not supply', () => {
+  test('at what other files do not supply', () => {
     const main = `${READ}readFileSync(join(__dirname, 'a.json'));\nrequire.resolve('vendor');`;
-    expect(warnings(main, { files: ['a.json.example'] }, { 'src/a.json.example': '' })).toHaveLength(2);
+    expect(problems(main, { files: ['a.json.example'] }, { 'src/a.json.example': '' })).toHaveLength(2);
   });
 
-  test('once of a dependency', () => {
-    expect(warnings(`import '@a/vendor';`, {}, vendor)).toEqual([
+  test('once for a dependency', () => {
+    expect(problems(`import '@a/vendor';`, {}, vendor)).toEqual([
       expect.stringMatching(
         /^\.\.\/node_modules\/@a\/vendor\/index\.js:2 uses __dirname.*add @a\/vendor to externals$/,
       ),
     ]);
   });
 
-  test.each([['main.ts:2'], ['main.ts']])('not of what ignoreWarnings has: %s', (where) => {
+  test.each([['main.ts:2'], ['main.ts']])('not at what ignoreWarnings has: %s', (where) => {
     const main = `import '@a/vendor';\nconsole.log(__dirname);`;
-    expect(warnings(main, { ignoreWarnings: [where, '@a/vendor'] }, vendor)).toEqual([]);
+    expect(problems(main, { ignoreWarnings: [where, '@a/vendor'] }, vendor)).toEqual([]);
   });
 
-  test('not of comments, strings, unused code, absolute paths or modules that are bundled', () => {
+  test('not at comments, strings, unused code, absolute paths or modules that are bundled', () => {
     const main = `${READ}// __dirname
       console.log('__filename and require(x)'); /* import.meta.url */
       function unused() { return __dirname; }
@@ -258,10 +265,10 @@ describe('synth warns', () => {
       require('./locales/' + process.argv[2] + '.json');
       import('node:util');
       require('pino')().info({ transport: 'http', target: 'x' });`;
-    expect(warnings(main, {}, { 'src/locales/en.json': '{}' })).toEqual([]);
+    expect(problems(main, {}, { 'src/locales/en.json': '{}' })).toEqual([]);
   });
 
-  test('not of a controller on ./shard', () => {
+  test('not at a controller on ./shard', () => {
     expect(warningsOf(() => synthesized(join(ROOT, 'src/example/controller.ts')))).toEqual([]);
   });
 });

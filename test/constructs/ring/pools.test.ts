@@ -61,6 +61,9 @@ test('so is a pool of a ring that does not place namespaces, or of a workload wh
 
 test('pools that are sure to overlap get a warning, and so does a ring in which every member has one', () => {
   expect(warningsOf(() => withPools({ one: BIG, canary: { percent: 5 } }).all())).toEqual([]);
+  const overlaps = (first: number, second: number) =>
+    warningsOf(() => withPools({ one: { percent: first }, two: { percent: second } })).length > 0;
+  expect([overlaps(1, 1), overlaps(60, 60), overlaps(100, 0), overlaps(100, 1)]).toEqual([false, false, false, true]);
   expect(warningsOf(() => withPools({ one: BIG, two: BIG }))).toEqual([
     expect.stringMatching(/^paas\/two: .*what one does/),
   ]);

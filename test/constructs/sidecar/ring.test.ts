@@ -182,12 +182,10 @@ describe('a ShardedController', () => {
     expectRefusal(() => paas({ ring, controller }), 'paas/Controller', 'autoscaling is set', 'leave it out');
   });
 
-  test('is warned if it was written for a label ring', () => {
-    const warn = jest.spyOn(console, 'warn').mockImplementation();
-    paas({ ring: { sidecar: {} }, controller: { code: bundleOf('console.log(2)') } });
-    paas({ ring: { sidecar: {} }, controller: { code: Code.fromBundle(join(ROOT, 'src/example/controller.ts')) } });
-    expect(warn.mock.calls).toEqual([[expect.stringMatching(/^paas\/Controller: warning: .*use a label ring$/)]]);
-    warn.mockRestore();
+  test('is refused if it was written for a label ring', () => {
+    const running = (code: Code) => () => paas({ ring: { sidecar: {} }, controller: { code } });
+    expect(running(bundleOf('console.log(2)'))).not.toThrow();
+    expect(running(Code.fromBundle(join(ROOT, 'src/example/controller.ts')))).toThrow(/use a label ring$/);
   });
 });
 
@@ -287,11 +285,21 @@ describe('fromManifest', () => {
 test.each(['certManager', 'fluxKustomizeController', 'kubeControllerManager'] as const)(
   'Presets.%s makes a valid ring, and passes the options for pods on',
   (name) => {
-    const { all, sidecar } = sharded({ ring: Presets[name]({ healthPort: 7081 }) });
+    const own: any = name === 'kubeControllerManager' && { leaderElectionName: 'workloads' };
+    const { all, sidecar } = sharded({ ring: Presets[name]({ healthPort: 7081, ...own }) });
     expect(ringSpec.parse(all('ControllerRing')[0].spec).sidecar).toHaveProperty('leaderElectionLease');
     expect(sidecar().ports[0].containerPort).toBe(7081);
   },
 );
+
+test("no ring names the control plane's Lease", () => {
+  expect(() => (Presets.kubeControllerManager as any)()).toThrow(/needs leaderElectionName/);
+  const rings = [
+    Presets.kubeControllerManager({ leaderElectionName: 'kube-controller-manager' }),
+    { sidecar: { leaderElectionLease: { namespace: 'kube-system', name: 'kube-scheduler' } } },
+  ];
+  for (const ring of rings) expect(() => sharded({ ring })).toThrow(/would stop the control plane's own: give/);
+});
 
 test('the sidecar is no code for a sharder', () => {
   const build = () =>

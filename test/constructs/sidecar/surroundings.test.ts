@@ -113,6 +113,15 @@ test('a controller that is known to do harm outside the cluster is refused, unle
   expect(synth({ container: { image: 'example.com/external-dns/operator' } })).not.toThrow();
 });
 
+test("a kube-controller-manager is refused while it would use the control plane's Lease", () => {
+  const started = (...args: string[]) =>
+    synth({ container: { image: 'example.com/kube-controller-manager:v1', args } });
+  expect(started()).toThrow(/own Lease: give it a --leader-elect-resource-name/);
+  expect(started('--leader-elect-resource-name=kube-controller-manager')).toThrow(/own Lease/);
+  expect(started('--leader-elect-resource-name', 'workloads')).not.toThrow();
+  expect(started('--leader-elect=false')).not.toThrow();
+});
+
 test('coordinated leader election is refused', () => {
   const args = ['--feature-gates=Other=true,CoordinatedLeaderElection=true'];
   expect(synth({ container: { args } })).toThrow(/only one replica ever leads: turn it off/);

@@ -2,9 +2,9 @@
 import { App, Chart, Duration, Size } from 'cdk8s';
 import * as plus from 'cdk8s-plus-28';
 import * as plus33 from 'cdk8s-plus-33';
-import { Code, ControllerRing, LogLevel, ShardedController, Sharder, WebhookCertificate } from '../../../src';
+import { Code, LogLevel, Sharder, WebhookCertificate } from '../../../src';
 import { APPS, paas } from '../paas';
-import { expectRefusal, warningsOf } from '../refusal';
+import { expectRefusal } from '../refusal';
 
 const SAFE = { allowPrivilegeEscalation: false, readOnlyRootFilesystem: true, capabilities: { drop: ['ALL'] } };
 const emptyDir = (chart: any, name: string) => plus.Volume.fromEmptyDir(chart, name, name);
@@ -274,19 +274,29 @@ describe('an unknown prop', () => {
       'use validity',
       { sharder: { certificate: WebhookCertificate.builtIn({ validty: 1 } as any) } },
     ],
-  ])('%s warns of %s', (path, prop, fix, props) => {
-    expect(warningsOf(() => paas(props).all())).toEqual([
-      `${path}: warning: ${prop} is not a known prop, and has no effect: ${fix}`,
-    ]);
+    ['paas/Ring', 'namespaceSelecter', 'use namespaceSelector', { ring: { namespaceSelecter: {} } }],
+  ])('%s refuses %s', (path, prop, fix, props) => {
+    expect(() => paas(props).all()).toThrow(`${path}: ${prop} is not a known prop: ${fix}`);
   });
 
-  test('of an imported sharder is warned of, and one that is undefined is not', () => {
-    const { chart, code } = paas();
-    const warnings = warningsOf(() => {
-      const sharder = Sharder.fromAttributes(chart, 'Other', { namespace: 'a', serviceAccount: 'b' } as any);
-      const ring = new ControllerRing(chart, 'Ring2', { sharder, name: 'b', resources: [{ resource: APPS }] });
-      new ShardedController(chart, 'Controller2', { ring, code, flavour: undefined } as any);
-    });
-    expect(warnings).toEqual([expect.stringMatching(/^paas\/Other: .* use serviceAccountName$/)]);
+  test.each([
+    ['sidecar.electLeader', 'electsLeader', { ring: { sidecar: { electLeader: true } } }],
+    ['namespaceSelector.matchLabel', 'matchLabels', { ring: { namespaceSelector: { matchLabel: { a: 'b' } } } }],
+    ['resources[0].control', 'controls', { ring: { resources: [{ resource: APPS, control: [] }] } }],
+    ['pool.fallbak', 'fallback', { controller: { pool: { percent: 5, fallbak: false } } }],
+    ['autoscaling.minReplica', 'minReplicas', { controller: { autoscaling: { maxReplicas: 3, minReplica: 2 } } }],
+    ['networkPolicy.metricFrom', 'metricsFrom', { sharder: { networkPolicy: { metricFrom: [] } } }],
+    ['monitoring.label', 'labels', { sharder: { monitoring: { label: {} } } }],
+    ['resources.cpu.requests', 'request', { controller: { resources: { cpu: { requests: 1 } } } }],
+  ])('inside another, as %s, is refused too', (prop, nearest, props: any) => {
+    expect(() => paas(props).all()).toThrow(`${prop} is not a known field: use ${nearest}`);
+  });
+
+  test('of an imported sharder is refused, and one that is undefined is not', () => {
+    const { chart } = paas();
+    const imported = (id: string, serviceAccount?: string) => () =>
+      Sharder.fromAttributes(chart, id, { namespace: 'a', serviceAccount } as any);
+    expect(imported('Other', 'b')).toThrow(/^paas\/Other: .* use serviceAccountName$/);
+    expect(imported('Third')).not.toThrow();
   });
 });
