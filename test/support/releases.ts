@@ -43,8 +43,10 @@ export function runIn(tree: string, args: string[]): string {
 
 /** A tree finds this checkout's packages in a folder above it. Those that the checkout has dropped go into its own. */
 function installDropped(tree: string): void {
-  const { dependencies } = JSON.parse(readFileSync(join(tree, 'package.json'), 'utf8'));
-  const dropped = Object.entries(dependencies).filter(([name]) => !existsSync(join(ROOT, 'node_modules', name)));
+  const { dependencies, devDependencies } = JSON.parse(readFileSync(join(tree, 'package.json'), 'utf8'));
+  const dropped = Object.entries({ ...dependencies, ...devDependencies }).filter(
+    ([name]) => !existsSync(join(ROOT, 'node_modules', name)),
+  );
   if (dropped.length === 0) return;
   const prefix = join(tree, 'dropped');
   const packages = dropped.map(([name, range]) => `${name}@${range}`);
