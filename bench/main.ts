@@ -14,6 +14,7 @@ import { abbreviated, resolveCommit } from '../test/support/releases';
 import { type Results, type ScenarioResult, summarize } from './results';
 import { Rig } from './rig/rig';
 import type { Contender, Scenario } from './scenario';
+import { busy } from './scenarios/busy';
 import { capacity } from './scenarios/capacity';
 import { coldStart } from './scenarios/cold-start';
 import { creates } from './scenarios/creates';
@@ -40,6 +41,7 @@ const SCENARIOS: Record<string, (size: Size) => Scenario | Scenario[]> = {
   creates,
   failover,
   neighbours,
+  busy,
   rollout: rollouts,
   'scale-out': scaleOut,
   'cold-start': coldStart,

@@ -19,6 +19,7 @@ export interface Size {
   readonly failover: Population;
   /** `noisy` of the namespaces have webhooks that hang, and one has `large` ConfigMaps with large annotations. */
   readonly neighbours: Population & { readonly noisy: number; readonly large: number };
+  readonly busyApps: number;
   readonly rollout: Population & { readonly shards: readonly number[] };
   readonly scaleOut: Population & { readonly updatesPerSecond: number };
   readonly coldStart: Population;
@@ -54,6 +55,7 @@ export const SIZES = {
     creates: { namespaces: 10, oneByOne: 20, sparse: 1, sideBySide: 100 },
     failover: { namespaces: 5, objects: 100 },
     neighbours: { namespaces: 4, objects: 40, noisy: 2, large: 5 },
+    busyApps: 5,
     rollout: { namespaces: 6, objects: 60, shards: [2] },
     scaleOut: { namespaces: 12, objects: 120, updatesPerSecond: 5 },
     coldStart: { namespaces: 12, objects: 48 },
@@ -81,6 +83,7 @@ export const SIZES = {
     creates: { namespaces: 1000, oneByOne: 1000, sparse: 5, sideBySide: 2000 },
     failover: { namespaces: 100, objects: 3000 },
     neighbours: { namespaces: 50, objects: 1500, noisy: 10, large: 100 },
+    busyApps: 300,
     rollout: { namespaces: 100, objects: 1000, shards: [3] },
     scaleOut: { namespaces: 100, objects: 3000, updatesPerSecond: 50 },
     coldStart: { namespaces: 1000, objects: 2000 },
@@ -108,6 +111,7 @@ export const SIZES = {
     creates: { namespaces: 1000, oneByOne: 2000, sparse: 7, sideBySide: 4000 },
     failover: { namespaces: 300, objects: 10_000 },
     neighbours: { namespaces: 100, objects: 3000, noisy: 10, large: 600 },
+    busyApps: 300,
     rollout: { namespaces: 200, objects: 2000, shards: [3, 10] },
     scaleOut: { namespaces: 300, objects: 10_000, updatesPerSecond: 50 },
     coldStart: { namespaces: 1000, objects: 6000 },

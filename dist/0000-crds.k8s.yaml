@@ -71,7 +71,7 @@ spec:
                       minimum: 1
                       type: integer
                     workloads:
-                      description: "In a sidecar ring: what runs its pods. Each replica is a shard."
+                      description: What runs its pods. In a sidecar ring each replica is a shard. A label ring needs only a former pool that is to serve as part of the default pool.
                       items:
                         properties:
                           kind:
@@ -466,6 +466,11 @@ spec:
                   x-kubernetes-list-map-keys:
                     - type
                   x-kubernetes-list-type: map
+                knownPools:
+                  description: "In a label ring: the latest pools that it has or has had. The pods of one that has left get nothing."
+                  items:
+                    type: string
+                  type: array
                 members:
                   description: The shards of a sidecar ring.
                   items:

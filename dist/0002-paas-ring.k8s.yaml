@@ -9,8 +9,8 @@ rules:
       - apps
     verbs:
       - list
-      - watch
       - patch
+      - watch
   - apiGroups:
       - ""
     resources:
@@ -18,7 +18,31 @@ rules:
       - configmaps
     verbs:
       - list
+      - patch
       - watch
+  - apiGroups:
+      - ""
+    resources:
+      - namespaces
+    verbs:
+      - patch
+  - apiGroups:
+      - admissionregistration.k8s.io
+    resources:
+      - mutatingwebhookconfigurations
+    verbs:
+      - list
+      - watch
+  - apiGroups:
+      - admissionregistration.k8s.io
+    resourceNames:
+      - controllerring-paas-controller
+    resources:
+      - mutatingwebhookconfigurations
+    verbs:
+      - get
+      - create
+      - update
       - patch
 ---
 apiVersion: rbac.authorization.k8s.io/v1
@@ -29,6 +53,20 @@ roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: ClusterRole
   name: sharding:ring:paas-controller:sharder
+subjects:
+  - kind: ServiceAccount
+    name: sharder
+    namespace: sharding-system
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: sharding:ring:paas-controller:certificate
+  namespace: sharding-system
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: sharding:sharder:certificate
 subjects:
   - kind: ServiceAccount
     name: sharder
@@ -48,6 +86,9 @@ spec:
     namespace: paas-system
     serviceAccountNames:
       - paas-controller
+    workloads:
+      - kind: Deployment
+        name: paas-controller
   resources:
     - controlledResources:
         - group: ""

@@ -183,7 +183,7 @@ export interface ControllerRingSpecMembers {
   readonly shards?: number;
 
   /**
-   * In a sidecar ring: what runs its pods. Each replica is a shard.
+   * What runs its pods. In a sidecar ring each replica is a shard. A label ring needs only a former pool that is to serve as part of the default pool.
    *
    * @schema ControllerRingSpecMembers#workloads
    */

@@ -1,6 +1,6 @@
 import assert from 'node:assert/strict';
 import { join } from 'node:path';
-import { RING_LABEL, assignmentOf, webhookConfigurationName } from '../../src/api/labels';
+import { RING_LABEL, UNASSIGNED, assignmentOf, webhookConfigurationName } from '../../src/api/labels';
 import { RING_RESOURCE, type StoredRing } from '../../src/api/ring/schema';
 import { HashRing, loadHash } from '../../src/placement/hash-ring';
 import type { KubeClient } from '../../src/kube/client';
@@ -19,7 +19,7 @@ import { type ClusterOptions, LocalCluster } from '../../test/cluster/cluster';
 import type { LocalPod } from '../../test/cluster/pod';
 import { REFERENCE_IMAGES } from '../../test/reference/install';
 import { eventually } from '../../test/support/eventually';
-import { RING, conditionsOf, readyShards } from '../../test/support/paas';
+import { RING, assignmentIn, conditionsOf, readyShards } from '../../test/support/paas';
 import { SHARDER_NAMESPACE, SHARD_NAMESPACE, UNSEEN_USER } from '../../test/support/stack';
 import { type Contender, isThisProject } from '../scenario';
 import { type InstallOptions, install } from './install';
@@ -124,7 +124,7 @@ export class Rig {
 
   /** Follows the labels from now on. It costs the API server as much as a shard's watches do. */
   async watch(): Promise<void> {
-    const labelsOf = (object?: KubeObject) => JSON.stringify(assignmentOf(RING, object?.metadata.labels));
+    const labelsOf = (object?: KubeObject) => JSON.stringify(object ? assignmentIn(object) : UNASSIGNED);
     for (const { cache } of this.watches) {
       void cache.run(this.cluster.signal);
       await cache.whenSynced(this.cluster.signal);

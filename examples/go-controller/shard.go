@@ -2,12 +2,15 @@ package main
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 	"os"
+	"strings"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/types"
 	coordinationv1 "k8s.io/client-go/kubernetes/typed/coordination/v1"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/leaderelection/resourcelock"
@@ -81,6 +84,23 @@ func (s Shard) CanWatch(ctx context.Context, config *rest.Config, kinds ...clien
 	return nil
 }
 
+// acknowledge removes both labels if they are still as we saw them. A condition on the resource version would never hold
+// for an object that is written all the time.
+func (s Shard) acknowledge(ctx context.Context, c client.Client, object client.Object) error {
+	operations := []map[string]string{{"op": "test", "path": "/metadata/uid", "value": string(object.GetUID())}}
+	for _, label := range []string{s.shardLabel(), s.drainLabel()} {
+		path := "/metadata/labels/" + strings.ReplaceAll(label, "/", "~1")
+		operations = append(operations,
+			map[string]string{"op": "test", "path": path, "value": object.GetLabels()[label]},
+			map[string]string{"op": "remove", "path": path})
+	}
+	patch, err := json.Marshal(operations)
+	if err != nil {
+		return err
+	}
+	return c.Patch(ctx, object, client.RawPatch(types.JSONPatchType, patch))
+}
+
 // Sharded runs do for the objects of this shard, and gives up those that are drained.
 // The work queue never runs one object twice at once, so by then its last reconcile has ended.
 func Sharded[T client.Object](s Shard, c client.Client, kind T, do func(context.Context, T) error) reconcile.Func {
@@ -90,13 +110,8 @@ func Sharded[T client.Object](s Shard, c client.Client, kind T, do func(context.
 			return ctrl.Result{}, client.IgnoreNotFound(err)
 		}
 
-		current := object.GetLabels()
-		if _, drained := current[s.drainLabel()]; drained {
-			patch := client.MergeFromWithOptions(object.DeepCopyObject().(T), client.MergeFromWithOptimisticLock{})
-			delete(current, s.shardLabel())
-			delete(current, s.drainLabel())
-			object.SetLabels(current)
-			return ctrl.Result{}, client.IgnoreNotFound(c.Patch(ctx, object, patch))
+		if _, drained := object.GetLabels()[s.drainLabel()]; drained {
+			return ctrl.Result{}, client.IgnoreNotFound(s.acknowledge(ctx, c, object))
 		}
 
 		log := ctrl.LoggerFrom(ctx).V(1).WithValues("uid", object.GetUID())

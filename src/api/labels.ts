@@ -44,7 +44,7 @@ export function cordonOf(annotations: Labels | undefined): Cordon | undefined {
   return value === CORDON_VALUES.Draining ? 'Draining' : 'Cordoned';
 }
 
-/** What a ring's two labels say about an object, or about a Namespace. */
+/** What a ring's two labels say about an object, or its two annotations about a Namespace. */
 export interface Assignment {
   readonly shard: string | undefined;
   /** An object that its shard is asked to give up, or a Namespace in transit. */
@@ -56,11 +56,36 @@ export function assignmentOf(ring: string, labels: Labels | undefined): Assignme
   return { shard: shard === '' ? undefined : shard, draining: labels?.[drainLabel(ring)] !== undefined };
 }
 
-/** The labels of a merge patch that leaves an object with this assignment. */
-export function assignmentPatch(ring: string, wanted: Assignment): Record<string, string | null> {
+/**
+ * The labels of a merge patch that leaves an object with this assignment.
+ * @param drainId - tells one drain of an object from the next, so that an acknowledgement can be conditional on it
+ */
+export function assignmentPatch(ring: string, wanted: Assignment, drainId = 'true'): Record<string, string | null> {
   const { shard, draining } = wanted;
-  return { [shardLabel(ring)]: shard ?? null, [drainLabel(ring)]: draining ? 'true' : null };
+  return { [shardLabel(ring)]: shard ?? null, [drainLabel(ring)]: draining ? drainId : null };
 }
+
+export interface NamespaceMetadata {
+  readonly labels?: Labels | undefined;
+  readonly annotations?: Labels | undefined;
+}
+
+/**
+ * Where a Namespace records that its objects belong. That is in annotations with the keys of the two labels, because
+ * Cilium gives every pod a new identity when its Namespace's labels change. A Namespace that was placed by 4c29352 or
+ * earlier has labels instead. Those count until its first move, and only `shardctl cleanup` removes them.
+ */
+export function recordOf(ring: string, { labels, annotations }: NamespaceMetadata = {}): Assignment {
+  return assignmentOf(ring, annotations?.[shardLabel(ring)] === undefined ? labels : annotations);
+}
+
+/** The annotations of a merge patch that leaves a Namespace with this record. An empty shard overrides the labels. */
+export function recordPatch(ring: string, { labels }: NamespaceMetadata, wanted: Assignment) {
+  const needsAnnotation = wanted.draining || isAssigned(assignmentOf(ring, labels));
+  return assignmentPatch(ring, { ...wanted, shard: wanted.shard ?? (needsAnnotation ? '' : undefined) });
+}
+
+export const isAssigned = ({ shard, draining }: Assignment): boolean => shard !== undefined || draining;
 
 export const UNASSIGNED: Assignment = { shard: undefined, draining: false };
 

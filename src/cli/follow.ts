@@ -28,9 +28,14 @@ export async function follow(
   whenLate: (step: string) => string,
 ): Promise<void> {
   const deadline = performance.now() + timeoutMs;
-  for (let told = '', step; (step = await nextStep()) !== undefined; told = step) {
+  for (let told = ''; ;) {
+    const startedAt = performance.now();
+    const step = await nextStep();
+    if (step === undefined) return;
     if (step !== told) note(`${subject}: ${step}`);
     if (performance.now() > deadline) throw new Error(whenLate(step));
-    await sleep(POLL_MS);
+    told = step;
+    // A step may list every Namespace.
+    await sleep(Math.max(POLL_MS, 2 * (performance.now() - startedAt)));
   }
 }

@@ -26,7 +26,7 @@ interface RingSource {
 export function parseRing({ metadata, spec: stored, status }: RingSource, sharderNamespace: string): RingWithStatus {
   const { name, generation } = metadata;
   try {
-    const ring = resolveRing(name, validate(ringSpec, stored, 'spec'), sharderNamespace);
+    const ring = resolveRing(name, validate(ringSpec, stored, 'spec'), sharderNamespace, status);
     return { ...ring, kind: kindOf(ring), generation, status, pausedSince: pausedSince(metadata) };
   } catch (error) {
     throw new Error(`ring ${name} is invalid: ${messageOf(error)}`, { cause: error });

@@ -1,5 +1,5 @@
 /** A ring whose shards are pods, each with a Lease of its own name: a label ring, or one that only observes. */
-import { RING_LABEL, assignmentOf, isStray } from '../api/labels';
+import { RING_LABEL, assignmentOf, isStray, recordOf } from '../api/labels';
 import { type SidecarReport, reportOf } from '../api/reports/sidecar';
 import type { StoredLease } from '../membership/lease-state';
 import { Membership, isLive } from '../membership/membership';
@@ -37,7 +37,7 @@ export class Survey extends Census implements Shards {
     const { membership, reports } = shardsFrom(ring, leases);
     const ready = leases.filter(({ metadata }) => membership.healthOf(metadata.name) === 'ready');
     const annotations = new Map(ready.map(({ metadata }) => [metadata.name, metadata.annotations]));
-    super(ring, namespaces, ({ labels }) => assignmentOf(ring.name, labels), annotations);
+    super(ring, namespaces, (namespace) => recordOf(ring.name, namespace), annotations);
     this.membership = membership;
     this.reports = reports;
   }

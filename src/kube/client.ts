@@ -1,6 +1,6 @@
 import type { Api, ApiRequest, WatchEvent, WatchStream } from './api';
 import { ApiError, isConflict } from './errors';
-import { type LabelChanges, type LabelledRef, isFailedJsonPatch, labelJsonPatch } from './label-patch';
+import { type LabelChanges, type LabelledRef, type MapField, isFailedJsonPatch, labelJsonPatch } from './label-patch';
 import { type KubeObject, type ObjectRef, type Resource, apiVersionOf, pathOf } from './resource';
 
 export interface Query {
@@ -94,43 +94,33 @@ export class KubeClient {
     return this.request({ method: 'PATCH', path, contentType: 'application/merge-patch+json', body });
   }
 
-  /** Sets labels, and removes those that are null, only if the object is still at this version. */
-  patchLabels(
-    resource: Resource,
-    read: ObjectRef & { readonly resourceVersion: string },
-    labels: LabelChanges,
-    query?: ApiRequest['query'],
-  ): Promise<KubeObject> {
-    return this.request({
-      method: 'PATCH',
-      path: pathOf(resource, read),
-      query,
-      accept: METADATA,
-      contentType: 'application/merge-patch+json',
-      body: { metadata: { resourceVersion: read.resourceVersion, labels } },
-    });
-  }
-
   /**
-   * Like `patchLabels`, but a conflict only if the object was replaced, or one of these very labels has changed.
-   * An object that is written all the time is never at the version that was read.
+   * Sets labels or annotations, and removes those that are null. It is a conflict only if the object was replaced, or one
+   * of these very keys has changed since the read: an object that is written all the time is never at the version that
+   * was read. The JSON patch that this takes costs the API server more, so a merge patch is tried first.
    */
-  async patchUnchangedLabels(
+  async patchLabels(
     resource: Resource,
     read: LabelledRef,
-    labels: LabelChanges,
-    query?: ApiRequest['query'],
+    changes: LabelChanges,
+    { field = 'labels', dryRun }: { readonly field?: MapField; readonly dryRun?: boolean } = {},
   ): Promise<KubeObject> {
+    const query = dryRun ? { dryRun: 'All' } : undefined;
+    const send = (contentType: string, body: object) =>
+      this.request<KubeObject>({
+        method: 'PATCH',
+        path: pathOf(resource, read),
+        query,
+        accept: METADATA,
+        contentType,
+        body,
+      });
     try {
-      return await this.patchLabels(resource, read, labels, query);
+      const metadata = { resourceVersion: read.resourceVersion, [field]: changes };
+      return await send('application/merge-patch+json', { metadata });
     } catch (conflict) {
       if (!isConflict(conflict)) throw conflict;
-      const request = { path: pathOf(resource, read), query, accept: METADATA, body: labelJsonPatch(read, labels) };
-      return this.request<KubeObject>({
-        ...request,
-        method: 'PATCH',
-        contentType: 'application/json-patch+json',
-      }).catch((error: unknown) => {
+      return send('application/json-patch+json', labelJsonPatch(read, field, changes)).catch((error: unknown) => {
         throw isFailedJsonPatch(error) ? conflict : error;
       });
     }

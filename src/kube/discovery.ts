@@ -5,7 +5,7 @@ import type {
   V1SelfSubjectAccessReview,
   V1SelfSubjectReview,
 } from '@kubernetes/client-node';
-import type { NeededResource } from '../api/ring/topology';
+import type { NeededResource } from '../api/ring/permissions';
 import type { KubeClient } from './client';
 import { unlessNotFound } from './errors';
 import type { Resource } from './resource';

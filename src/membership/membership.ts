@@ -15,6 +15,7 @@ import {
   observeLease,
   shardLease,
 } from './lease-state';
+import { workloadOf } from './pod-names';
 
 /**
  * What may be done about a shard, by its name.
@@ -39,6 +40,7 @@ export interface MembershipRules {
   readonly namespace: string | undefined;
   readonly rejoinMs: number;
   readonly pools?: readonly Pool[];
+  readonly removedPools?: readonly string[];
 }
 
 export type ShardSets = Pick<Membership, 'ready' | 'live'>;
@@ -55,14 +57,14 @@ export class Membership {
    * a name without a Lease is dead.
    */
   static asLabelled(
-    { name, members, pools }: Pick<ResolvedRing, 'name' | 'members' | 'pools'>,
+    { name, members, pools, removedPools }: Pick<ResolvedRing, 'name' | 'members' | 'pools' | 'removedPools'>,
     all: Iterable<StoredLease>,
   ): Membership {
     const leases = [...all].map(shardLease).filter(({ ring }) => ring === name);
     return new Membership(
       leases.map((lease) => observeLease(undefined, lease, 0)),
       [],
-      { namespace: members?.namespace, rejoinMs: 0, pools },
+      { namespace: members?.namespace, rejoinMs: 0, pools, removedPools },
       { since: 0, until: 0, longestEarlierMs: Infinity },
     );
   }
@@ -77,6 +79,9 @@ export class Membership {
   readonly ready: readonly string[];
   /** The ready shards, and the unsure ones that we have seen a Lease of. Sorted. */
   readonly live: readonly string[];
+  /** The pools that have left the ring, and still have a live shard. */
+  readonly removedPools: readonly string[];
+  /** With those, which select no namespace. */
   readonly pools: readonly Pool[];
   /** The shards that are cordoned. */
   readonly cordons: ReadonlyMap<string, Cordon>;
@@ -103,7 +108,8 @@ export class Membership {
     const names = [...new Set([...this.byName.keys(), ...this.deleted.keys()])].sort();
     this.ready = names.filter((name) => this.healthOf(name) === 'ready');
     this.live = names.filter((name) => isLive(this.healthOf(name)));
-    this.pools = rules.pools ?? [];
+    this.removedPools = (rules.removedPools ?? []).filter((pool) => this.live.some((one) => workloadOf(one) === pool));
+    this.pools = [...(rules.pools ?? []), ...this.removedPools.map((name) => ({ name, percent: 0 }))];
     this.cordons = new Map(this.leases.flatMap(({ name, cordon }) => (cordon ? [[name, cordon]] : [])));
   }
 

@@ -1,4 +1,3 @@
-import type { Cordon } from '../api/labels';
 import { isLive } from '../membership/membership';
 import type { WeighedNamespace } from './balanced';
 import { HandoverPace } from './handover-pace';
@@ -59,8 +58,6 @@ const steeringOf = ({ pin, group, pool }: Partial<PlannedNamespace> = {}): strin
  * Losing the plan loses nothing: the next leader makes a new one.
  */
 export class Plan {
-  /** Shards that count as cordoned, though no operator has said so. */
-  avoided: ReadonlySet<string> = new Set();
   /** No handover starts. Those whose namespace is in transit end. */
   isPaused = false;
   readonly settling: Settling;
@@ -116,9 +113,7 @@ export class Plan {
   ): ReconcileRequest[] {
     const before = [...this.started].map((namespace) => ({ namespace, to: this.moves.get(namespace)?.to }));
     this.noteShards(members, now);
-    const { live, healthOf, pools } = members;
-    const avoided = [...this.avoided].map((shard): [string, Cordon] => [shard, 'Cordoned']);
-    const cordons = new Map([...avoided, ...(members.cordons ?? [])]);
+    const { live, healthOf, pools, cordons } = members;
     const fleet = { ready: [...this.turns], live, healthOf, pools, cordons };
     this.dropOutdated(fleet, now);
     if (members.clashes.length > 0) for (const name of this.moves.keys()) this.drop(name);
@@ -237,12 +232,7 @@ export class Plan {
     };
     const candidates = [...this.namespaces.values()].filter(({ shard }) => toPlace || shard !== undefined);
     const targets = planMoves(candidates.map(asPlanned), fleet, place);
-    if (!sticky) {
-      for (const [name, { from = '' }] of this.moves) {
-        // The handover in which a shard failed a drain has to go on, as only its end makes the shard trusted again.
-        if (!targets.has(name) && !this.avoided.has(from)) this.drop(name);
-      }
-    }
+    if (!sticky) for (const name of this.moves.keys()) if (!targets.has(name)) this.drop(name);
 
     this.deferred = this.namespaces.size - candidates.length;
     const isSettled = this.isSettled(now);

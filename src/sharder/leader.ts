@@ -7,7 +7,7 @@ import type { Lease } from '../kube/resource';
 import type { Throttle } from '../kube/throttle';
 import type { Hash } from '../placement/hash-ring';
 import { Limiter } from '../runtime/limiter';
-import { listen, runGroup } from '../runtime/runnable';
+import { listen, runAll, runGroup } from '../runtime/runnable';
 import { whenAborted } from '../runtime/signals';
 import { CertificateRotator } from './certificate/rotator';
 import type { CertificateStore } from './certificate/store';
@@ -64,7 +64,11 @@ function lead(parent: Context, replica: Replica, lease: HeldLease, stop: AbortSi
     const webhooks = new WebhookConfigurations(context, { rings, certificates, username, kindOf });
     const rotator = new CertificateRotator(context, certificates, (caBundle) => webhooks.allTrust(caBundle));
     const leaderGauge = listen(metrics.events, 'scrape', () => metrics.leader.set(1));
-    start(lease, leaderGauge, tracker, webhooks, rotator);
+    const webhook = rings.whileLabelRingExists(async (group) => {
+      await certificates.whenSynced(group.signal);
+      await runAll(group.signal, [webhooks, rotator]);
+    });
+    start(lease, leaderGauge, tracker, webhook);
 
     // The watermark may vouch only for a cache that has all that earlier leaders wrote.
     await namespaces.refresh(signal);

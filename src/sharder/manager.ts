@@ -3,7 +3,7 @@ import { addAbortListener } from 'node:events';
 import { RING_LABEL } from '../api/labels';
 import { whoAmI } from '../kube/discovery';
 import { Informer } from '../kube/informer';
-import { leases } from '../kube/resource';
+import { leases as leaseResource } from '../kube/resource';
 import { Throttle } from '../kube/throttle';
 import type { Hash } from '../placement/hash-ring';
 import { backoffMs } from '../runtime/clock';
@@ -33,15 +33,16 @@ export interface SharderOptions extends Omit<Context, 'signal'> {
   readonly servers: Servers;
 }
 
-/** One replica: it always serves admission, and moves namespaces whenever it leads. Resolves after `stop`. */
+/** One replica: it serves admission for label rings, and moves namespaces whenever it leads. Resolves after `stop`. */
 export async function runSharder(options: SharderOptions, stop: AbortSignal): Promise<void> {
   const { identity, hash, servers, ...dependencies } = options;
   const { config, clock, log, metrics } = dependencies;
-  let isServing = false;
+  let [isSynced, isListening, hasBeenReady] = [false, false, false];
   const stopEarly = new AbortController();
+  log.info({}, 'starting');
   addAbortListener(stop, () => {
     log.info({}, 'stopping');
-    if (!isServing) stopEarly.abort();
+    if (!isSynced) stopEarly.abort();
   });
 
   await runGroup([stopEarly.signal], async ({ signal, start }) => {
@@ -51,41 +52,43 @@ export async function runSharder(options: SharderOptions, stop: AbortSignal): Pr
     const rings = new RingCatalog(context);
     const certificates = new CertificateStore(context);
     const namespaces = namespaceCache(context);
-    const shardLeases = new Informer(context.client, leases, {
+    const leases = new Informer(context.client, leaseResource, {
       clock,
       labelSelector: RING_LABEL,
       onError: warnOnError(context, 'the watch of Leases failed'),
     });
-    const health = servers.health(() => isServing && !stop.aborted);
-    start(health, rings, certificates, namespaces, shardLeases);
+    // A ring that lacks its permissions must not stall the sharder's rollout.
+    const isReady = () => isSynced && (isListening || !rings.hasLabelRing || certificates.isForbidden);
+    const health = servers.health(() => (hasBeenReady ||= isReady()) && !stop.aborted);
+    start(health, rings, namespaces, leases);
 
     // Not the Namespaces: admission reads them live until their cache is filled.
-    const synced = [rings, certificates, shardLeases].map((cache) => cache.whenSynced(signal));
-    const [username] = await Promise.all([ownUsername(context), ...synced]);
-    const replica: Replica = {
-      identity,
-      username,
-      hash,
-      throttle,
-      rings,
-      certificates,
-      namespaces,
-      leases: shardLeases,
-    };
-    const shards = new KnownShards(shardLeases, hash);
+    const [username] = await Promise.all([ownUsername(context), rings.whenSynced(signal), leases.whenSynced(signal)]);
+    isSynced = true;
+    const replica: Replica = { identity, username, hash, throttle, rings, certificates, namespaces, leases };
+    const shards = new KnownShards(leases, hash);
     const admission = admissionOfAllKinds(context, { namespaces, shards });
-    const setExpiry = () => metrics.certificateExpiry.set(expiryOf(certificates.serving) / 1000);
+    const review = reviewer(context, rings, username, admission);
+    const setExpiry = () => {
+      if (isListening) metrics.certificateExpiry.set(expiryOf(certificates.serving) / 1000);
+      else metrics.certificateExpiry.remove();
+    };
     start(shards, admission, listen(metrics.events, 'scrape', setExpiry));
 
+    const webhook = rings.whileLabelRingExists(async (group) => {
+      group.start(certificates);
+      await certificates.whenSynced(group.signal);
+      const onListening = () => (isListening = true);
+      await servers.admission(context, { certificates, review, stopping: stop, onListening }).run(group.signal);
+      isListening = false;
+    });
     // A group of its own, so that the caches outlive the last admission request.
     await runGroup([signal], async (serving) => {
-      const review = reviewer(context, rings, username, admission);
-      const onListening = () => (isServing = true);
-      serving.start(servers.admission(context, { certificates, review, stopping: stop, onListening }));
+      serving.start(webhook);
       const stopping = anySignal(stop, serving.signal);
       // API servers go on calling a terminating pod until they hear that it has left the Service.
-      const delayed = whenAborted(stopping).then(() => clock.sleep(config.shutdownDelaySeconds * 1000, serving.signal));
-      await Promise.all([leadWheneverElected(context, replica, stopping), delayed]);
+      const delay = () => clock.sleep(isListening ? config.shutdownDelaySeconds * 1000 : 0, serving.signal);
+      await Promise.all([leadWheneverElected(context, replica, stopping), whenAborted(stopping).then(delay)]);
     });
   });
   log.info({}, 'stopped');

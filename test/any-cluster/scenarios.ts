@@ -1,6 +1,6 @@
 /** One short life of each kind of ring. */
 import assert from 'node:assert/strict';
-import { shardLabel } from '../../src/api/labels';
+import { recordOf, shardLabel } from '../../src/api/labels';
 import { ringHolder } from '../../src/api/ring/sidecar';
 import { parseMap, plainPosition, servingShard, shardMapName } from '../../src/api/shares/map';
 import { Informer } from '../../src/kube/informer';
@@ -45,9 +45,9 @@ function tenantsOf(installation: Installation, ring: string, areLabelled: boolea
   }
 
   async function podOf(namespace: string): Promise<string | undefined> {
-    const label = (await client.get(namespaces, { name: namespace })).metadata.labels?.[shardLabel(ring)];
-    if (areLabelled) return label;
-    assert(label === undefined, `${namespace} has a shard label`);
+    const recorded = recordOf(ring, (await client.get(namespaces, { name: namespace })).metadata).shard;
+    if (areLabelled) return recorded;
+    assert(recorded === undefined, `${namespace} records a shard`);
     const map = parseMap((await client.get(configMaps, { namespace: ring, name: shardMapName(ring) })).data);
     const shard = servingShard(map, await loadHash(), namespace, plainPosition(namespace));
     const { members = [], round } = (await client.get(rings, { name: ring })).status ?? {};

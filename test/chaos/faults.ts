@@ -1,7 +1,7 @@
 /** What can go wrong. Each fault starts from three shards, and leaves three behind. */
 import { setTimeout as sleep } from 'node:timers/promises';
 import assert from 'node:assert/strict';
-import { SHARDER_HOLDER, pinAnnotation, shardLabel } from '../../src/api/labels';
+import { SHARDER_HOLDER, pinAnnotation } from '../../src/api/labels';
 import { configMaps, namespaces } from '../../src/kube/resource';
 import { RING_RESOURCE } from '../../src/api/ring/schema';
 import { apps } from '../../src/example/app';
@@ -72,7 +72,7 @@ const deletePod = ({ cluster }: FaultContext, { namespace, name }: LocalPod) =>
 const shardsAreBack = ({ cluster }: FaultContext) => rolledOut(cluster, SHARD_NAMESPACE, `deployment/${RING}`);
 
 const countOn = async ({ client }: LocalCluster, { name }: LocalPod) =>
-  (await client.list(namespaces, { labelSelector: `${shardLabel(RING)}=${name}` })).length;
+  (await client.list(namespaces)).filter((namespace) => shardOf(namespace) === name).length;
 
 /** These leave the sharder alone, so they show how fast it is. */
 export const SHARD_FAULTS: Record<string, Fault> = {

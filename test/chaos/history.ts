@@ -1,11 +1,11 @@
-import { type Assignment, RING_LABEL, assignmentOf } from '../../src/api/labels';
+import { type Assignment, RING_LABEL } from '../../src/api/labels';
 import type { Page } from '../../src/kube/client';
 import { type Resource, leases, namespaces } from '../../src/kube/resource';
 import { listAndWatch } from '../../src/kube/watch';
 import { systemClock } from '../../src/runtime/clock';
 import type { LocalCluster } from '../cluster/cluster';
 import { machineNow } from '../support/clock';
-import { CHAIN, RING } from '../support/paas';
+import { CHAIN, RING, assignmentIn } from '../support/paas';
 
 /** An object was created, or its labels changed, or a Lease's holder did. */
 export interface Change extends Assignment {
@@ -29,8 +29,8 @@ export async function recordHistory(cluster: LocalCluster, resources: Resource<a
     new Promise<void>((opened) => {
       const latest = new Map<string, Change>();
       const note = ({ metadata, spec }: any, unbroken: boolean) => {
-        const { name, namespace = name, uid, labels, resourceVersion } = metadata;
-        const state = { ...assignmentOf(ring, labels), holder: spec?.holderIdentity };
+        const { name, namespace = name, uid, resourceVersion } = metadata;
+        const state = { ...assignmentIn({ metadata }, ring), holder: spec?.holderIdentity };
         const last = latest.get(uid);
         if (last && last.shard === state.shard && last.draining === state.draining && last.holder === state.holder)
           return;

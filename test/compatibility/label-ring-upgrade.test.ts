@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { webhookConfigurationName } from '../../src/api/labels';
 import { SHARDER_METRICS } from '../../src/api/metrics';
-import { configMaps, namespaces, secrets, webhookConfigurations } from '../../src/kube/resource';
+import { type ObjectMeta, configMaps, namespaces, secrets, webhookConfigurations } from '../../src/kube/resource';
 import { leaseLosses, unsafeMoves } from '../chaos/audit';
 import { type Change, recordHistory } from '../chaos/history';
 import type { LocalPod } from '../cluster/pod';
@@ -13,6 +13,8 @@ import { manifestsIn } from '../support/manifests';
 import * as paas from '../support/paas';
 import { RELEASES, abbreviated, buildRelease } from '../support/releases';
 import { samplesOf, total } from '../support/samples';
+import { scratchFolder } from '../support/scratch';
+import { buildShardctl } from '../support/shardctl';
 import { SHARDER_NAMESPACE, SHARD_NAMESPACE, leader, restart } from '../support/stack';
 import { scrape } from '../e2e/support/scrape';
 import { cluster, onCluster } from '../e2e/support/suite';
@@ -74,13 +76,16 @@ async function whileCreating(work: () => Promise<unknown>): Promise<void> {
   await Promise.all([keepCreating(), work().finally(() => (working = false))]);
 }
 
-/** Any write to the Secret changes its resourceVersion. Of the webhooks, only the probe is new to a release. */
+/** Any write to the Secret changes its resourceVersion. */
 async function webhookState() {
   const secret = await cluster.client.get(secrets, { namespace: SHARDER_NAMESPACE, name: 'sharder-webhook-tls' });
   const configuration = await cluster.client.get(webhookConfigurations, { name: webhookConfigurationName(paas.RING) });
-  const webhooks = configuration.webhooks!.filter(({ name }) => !name.startsWith('probe.'));
-  return { certificateVersion: secret.metadata.resourceVersion, uid: configuration.metadata.uid, webhooks };
+  const caBundles = new Set(configuration.webhooks!.map(({ clientConfig }) => clientConfig.caBundle));
+  return { certificateVersion: secret.metadata.resourceVersion, uid: configuration.metadata.uid, caBundles };
 }
+
+const allNamespaces = async () => (await cluster.client.list(namespaces)).map(({ metadata }) => metadata);
+const labelsOf = (all: ObjectMeta[]) => all.map(({ labels }) => labels);
 
 const summary = ({ kind, namespace, name, shard, draining }: Change) =>
   `${kind} ${namespace}/${name} is ${draining ? 'draining from' : 'on'} ${shard ?? 'no shard'}`;
@@ -91,6 +96,7 @@ function upgradeFrom(release: string): void {
   /** The shard of each of the ring's namespaces before the upgrade. */
   let homes: Record<string, string>;
   let loadBefore: number;
+  let namespacesBefore: ObjectMeta[];
   /** The release's shards can lose their Leases while the cluster is filled, which is no matter of the upgrade. */
   let crashesBefore: string[];
   let webhookBefore: Awaited<ReturnType<typeof webhookState>>;
@@ -131,6 +137,7 @@ function upgradeFrom(release: string): void {
     homes = await paas.converged(cluster, [...new Set([...TEAMS, ...placed.map(({ metadata }) => metadata.name)])]);
     history = await recordHistory(cluster);
     webhookBefore = await webhookState();
+    namespacesBefore = await allNamespaces();
     crashesBefore = crashes();
   }, 300_000);
 
@@ -147,6 +154,8 @@ function upgradeFrom(release: string): void {
     });
 
     await expectNothingChanged();
+    const ofTeams = (all: ObjectMeta[]) => all.filter(({ name }) => name in homes);
+    expect(ofTeams(await allNamespaces())).toEqual(ofTeams(namespacesBefore));
     expect(await leaderAtRest('new')).toBe(loadBefore);
     expect(released.map(({ exitCodes }) => exitCodes)).toEqual([[0], [0]]);
     expect(sharders().map(versionOf)).toEqual(['new', 'new']);
@@ -192,6 +201,22 @@ function upgradeFrom(release: string): void {
     });
     expect(unsafeMoves(history, ['App', 'Secret'])).toEqual([]);
     expect(crashes()).toEqual(crashesBefore);
+    expect(labelsOf(await allNamespaces())).toEqual(labelsOf(namespacesBefore));
+  });
+
+  test("cleanup removes the Namespaces' old labels, and nothing moves", async () => {
+    const before = await paas.converged(cluster, Object.keys(homes));
+    // As one that has not moved since the upgrade.
+    const [key, name] = [`shard.alpha.sharding.timebertt.dev/${paas.RING}`, TEAMS[0]];
+    const metadata = { labels: { [key]: before[name] }, annotations: { [key]: null } };
+    await cluster.client.patch(namespaces, { name }, { metadata });
+    const since = history.length;
+
+    const shardctl = buildShardctl(scratchFolder());
+    expect((await shardctl(['cleanup', paas.RING, `--kubeconfig=${cluster.kubeconfig}`])).code).toBe(0);
+    expect(await cluster.client.list(namespaces, { labelSelector: key })).toEqual([]);
+    expect(await paas.converged(cluster, Object.keys(homes))).toEqual(before);
+    expect(history.slice(since).filter(({ kind }) => kind !== 'Lease')).toEqual([]);
   });
 }
 

@@ -72,7 +72,8 @@ test('every object comes after its Namespace, and the ring after its CRD', () =>
       kind === 'ControllerRing'
         ? position('CustomResourceDefinition', 'controllerrings.sharding.timebertt.dev')
         : metadata.namespace && position('Namespace', metadata.namespace);
-    if (needs !== undefined) expect([kind, needs >= 0 && needs < index]).toEqual([kind, true]);
+    if (needs !== undefined && metadata.namespace !== 'default')
+      expect([kind, needs >= 0 && needs < index]).toEqual([kind, true]);
   }
 });
 

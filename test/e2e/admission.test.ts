@@ -1,4 +1,4 @@
-import { drainLabel, shardLabel } from '../../src/api/labels';
+import { UNASSIGNED, drainLabel, recordOf, shardLabel } from '../../src/api/labels';
 import { apps } from '../../src/example/app';
 import { configMaps, namespaces, secrets } from '../../src/kube/resource';
 import { eventually } from '../support/eventually';
@@ -36,23 +36,26 @@ onCluster(
     });
 
     test.each([`${SHARD}=elsewhere`, `${SHARD}-`, `${DRAIN}=true`])('%s is undone, with a warning', async (change) => {
-      for (const object of [
-        ['app', 'web', '--namespace=team'],
-        ['namespace', 'team'],
+      for (const [verb, field, ...object] of [
+        ['label', 'labels', 'app', 'web', '--namespace=team'],
+        ['annotate', 'annotations', 'namespace', 'team'],
       ]) {
-        const { stderr } = await cluster.kubectl(['label', '--overwrite', ...object, change]);
+        const { stderr } = await cluster.kubectl([verb, '--overwrite', ...object, change]);
         const { stdout } = await cluster.kubectl(['get', '-o', 'json', ...object]);
-        expect(stderr).toContain(`Warning: only the sharder changes the labels of ring ${RING}`);
-        expect(JSON.parse(stdout).metadata.labels).toHaveProperty([SHARD], home);
-        expect(JSON.parse(stdout).metadata.labels).not.toHaveProperty([DRAIN]);
+        expect(stderr).toContain(`Warning: only the sharder changes the ${field} of ring ${RING}`);
+        expect(JSON.parse(stdout).metadata[field]).toEqual({ [SHARD]: home });
       }
     });
 
-    test('a Namespace restored from a backup starts without a placement', async () => {
-      const labels = { [SHARD]: 'long-gone', [DRAIN]: 'true' };
-      const restored = await cluster.client.create(namespaces, { metadata: { name: 'restored', labels } });
-      expect(restored.metadata.labels).toEqual({ 'kubernetes.io/metadata.name': 'restored' });
-    });
+    test.each(['labels', 'annotations'])(
+      'a Namespace that is restored with %s starts without a record',
+      async (name) => {
+        const backup = { name, [name]: { [SHARD]: 'long-gone', [DRAIN]: 'true' } };
+        const { metadata } = await cluster.client.create(namespaces, { metadata: backup });
+        expect(recordOf(RING, metadata)).toEqual(UNASSIGNED);
+        expect(metadata.labels).toEqual({ 'kubernetes.io/metadata.name': name, ...(backup.labels as object) });
+      },
+    );
 
     test('an object that missed the webhook is labelled', async () => {
       const ref = { namespace: 'team', name: 'missed' };

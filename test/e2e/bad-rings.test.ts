@@ -30,7 +30,7 @@ async function allowSharder(role: string, verbs: string, resource: string) {
 }
 
 onCluster('rings that cannot work', () => {
-  beforeAll(() => deploy(cluster, { sharder: { sweepInterval: Duration.seconds(3) } }));
+  beforeAll(() => deploy(cluster, { sharder: { permitAnyRing: true, sweepInterval: Duration.seconds(3) } }));
 
   test.each([
     ['no resources', { resources: [] }, /spec.resources.*at least one resource/],

@@ -1,12 +1,16 @@
 import { join } from 'node:path';
 import { EnvFieldPaths, EnvValue, Probe } from 'cdk8s-plus-28';
+import { pinAnnotation } from '../../src/api/labels';
+import { apps } from '../../src/example/app';
 import { Code, ShardedController } from '../../src/index';
+import { namespaces } from '../../src/kube/resource';
 import { Chaos } from '../chaos/run';
 import { QUICK_GO, run } from '../package/project';
 import { ROOT } from '../support/build-runtime';
 import { eventually } from '../support/eventually';
 import { applyFolder, rolledOut } from '../support/install';
-import { RING, chainsAtRest, createApps, createNamespaces, numbered, readyShards } from '../support/paas';
+import { keepWriting } from '../support/neighbours';
+import { RING, chainsAtRest, createApps, createNamespaces, numbered, placements, readyShards } from '../support/paas';
 import { allReconciles } from '../support/records';
 import {
   LEASE_SECONDS,
@@ -54,6 +58,20 @@ describeUnless(GO_CONTROLLER ? undefined : 'npm run test:go builds and runs it',
         await createNamespaces(cluster, teams);
         await createApps(cluster, teams);
         await eventually(async () => expect(new Set(Object.values(await chainsAtRest(cluster, teams))).size).toBe(3));
+      });
+
+      test('an App that is written all the time is handed over', async () => {
+        const [name] = numbered('team', 1);
+        const home = (await placements(cluster, [name]))[name];
+        const target = (await readyShards(cluster)).find((shard) => shard !== home)!;
+        const stop = await keepWriting(cluster, { resource: apps, namespace: name, name: 'web' }, 200);
+        await cluster.client.patch(
+          namespaces,
+          { name },
+          { metadata: { annotations: { [pinAnnotation(RING)]: target } } },
+        );
+        await eventually(async () => expect(await placements(cluster, [name])).toEqual({ [name]: target }), 45_000);
+        await stop();
       });
     },
     { images },

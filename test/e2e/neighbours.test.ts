@@ -48,7 +48,8 @@ onCluster('beside a bad neighbour', () => {
 
   beforeAll(async () => {
     // The default. With one seat, a shorter Lease is lost to a few slow requests on a busy machine.
-    await deploy(cluster, { sharder: { leaseDuration: Duration.seconds(15) }, controller: { replicas: 2 } });
+    const sharder = { leaseDuration: Duration.seconds(15), permitAnyRing: true };
+    await deploy(cluster, { sharder, controller: { replicas: 2 } });
     await paas.createNamespaces(cluster, ALL);
     await paas.createApps(cluster, ALL, APPS);
     await paas.chainsAtRest(cluster, ALL);
@@ -77,14 +78,14 @@ onCluster('beside a bad neighbour', () => {
         );
 
       await touch();
-      const { metadata: first } = await client.patchUnchangedLabels(configMaps, read, { 'a.b/c': 'one', absent: null });
+      const { metadata: first } = await client.patchLabels(configMaps, read, { 'a.b/c': 'one', absent: null });
       expect(first.labels).toEqual({ ...labels, 'a.b/c': 'one' });
-      expect(await outcomeOf(client.patchUnchangedLabels(configMaps, read, { 'a.b/c': 'two' }))).toBe('conflict');
+      expect(await outcomeOf(client.patchLabels(configMaps, read, { 'a.b/c': 'two' }))).toBe('conflict');
       await touch();
-      expect((await client.patchUnchangedLabels(configMaps, first, { 'a.b/c': null })).metadata.labels).toEqual(labels);
+      expect((await client.patchLabels(configMaps, first, { 'a.b/c': null })).metadata.labels).toEqual(labels);
       await client.delete(configMaps, { namespace: read.namespace, name: read.name });
       await client.create(configMaps, draft);
-      expect(await outcomeOf(client.patchUnchangedLabels(configMaps, read, { 'a.b/c': 'one' }))).toBe('conflict');
+      expect(await outcomeOf(client.patchLabels(configMaps, read, { 'a.b/c': 'one' }))).toBe('conflict');
     },
   );
 
@@ -107,6 +108,14 @@ onCluster('beside a bad neighbour', () => {
         .map((name) => ({ metadata: { name } })),
     );
     expect(longest).toBeLessThan(2_000_000);
+  });
+
+  test('an App that is written all the time is handed over with the rest', async () => {
+    const home = await homeOfNoisy();
+    const target = (await paas.readyShards(cluster)).find((shard) => shard !== home)!;
+    undo = await neighbours.keepWriting(cluster, subject(apps), 200);
+    await pin(target);
+    await eventually(async () => expect(await paas.placements(cluster, ['noisy'])).toEqual({ noisy: target }), 30_000);
   });
 
   test('a policy that refuses one App calls the handover off, and the ring, shardctl and a metric name both', async () => {

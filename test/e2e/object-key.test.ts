@@ -35,7 +35,11 @@ onCluster(
 
     beforeAll(async () => {
       const warn = jest.spyOn(console, 'warn').mockImplementation();
-      await deploy(cluster, { ring: { key: ShardingKey.OBJECT }, env: { WORK_MS: 50 } });
+      await deploy(cluster, {
+        sharder: { permitAnyRing: true },
+        ring: { key: ShardingKey.OBJECT },
+        env: { WORK_MS: 50 },
+      });
       warn.mockRestore();
       await setSharding(null);
       await paas.createNamespaces(cluster, TEAMS);

@@ -109,7 +109,7 @@ describeUnless(reference.NO_REFERENCE, "the reference's own programs", () => {
       const admits = () => eventually(async () => expect(paas.shardOf(await createSecret())).toBeDefined());
 
       test('runs a ring, with the RBAC that its users write', async () => {
-        const folder = synthesize(cluster, checksumStack(ShardingKey.OBJECT));
+        const folder = synthesize(cluster, { ...checksumStack(ShardingKey.OBJECT), sharder: { permitAnyRing: true } });
         files = readdirSync(folder)
           .sort()
           .map((file) => join(folder, file));

@@ -77,7 +77,7 @@ onCluster(
     test('a placement that was wiped while the webhook was down is found again, and nothing moves', async () => {
       const before = await paas.converged(cluster, TEAMS);
       const history = await recordHistory(cluster);
-      const wipe = { metadata: { labels: { [shardLabel(paas.RING)]: null } } };
+      const wipe = { metadata: { annotations: { [shardLabel(paas.RING)]: null } } };
       for (const name of TEAMS) await cluster.clientOf(UNSEEN_USER).patch(namespaces, { name }, wipe);
       expect(await paas.converged(cluster, TEAMS)).toEqual(before);
       expect(history.filter(({ kind, previous }) => kind === 'App' && previous)).toEqual([]);

@@ -7,7 +7,7 @@ import { eventually } from '../support/eventually';
 import { DIST, rolledOut } from '../support/install';
 import { manifestsIn } from '../support/manifests';
 import { conditionBecomes, createNamespaces } from '../support/paas';
-import { SHARDER_NAMESPACE } from '../support/stack';
+import { SHARDER_NAMESPACE, restart } from '../support/stack';
 import { cluster, onCluster } from './support/suite';
 
 const RING = 'stock';
@@ -86,18 +86,15 @@ onCluster('a sidecar ring that is written by hand', () => {
     await expect(patch(RING, { ...labelRing, sidecar: null })).rejects.toThrow('cannot change between');
   });
 
-  test('the orphaned webhooks of a label ring are removed when it comes back with sidecars', async () => {
-    const name = webhookConfigurationName('labelled');
-    await eventually(async () => expect(await configurations()).toContain(name));
-    await cluster.kubectl(['delete', 'controllerring', 'labelled', '--cascade=orphan']);
-    await apply([ring({ resources: [], sidecar: { observe: true } }, 'labelled')]);
-    await eventually(async () =>
-      expect((await cluster.client.get(webhookConfigurations, { name })).webhooks).toBeUndefined(),
-    );
+  test('a label ring without permissions says so, and the sharder still rolls out', async () => {
+    expect(await conditionBecomes(cluster, 'Ready', 'MissingPermissions', 'labelled')).toContain('permitAnyRing');
+    await restart(cluster, 'sharder', SHARDER_NAMESPACE);
+    await cluster.kubectl(['delete', 'controllerring', 'labelled']);
   });
 
   test('the ring names the permission to evict, until it is granted', async () => {
     await grant('map', 'get,list,watch,create,update,delete', 'configmaps,pods', MEMBERS);
+    await grant('leases', 'create,update,delete', 'leases', MEMBERS);
     await apply([ring(SPEC)]);
     const message = await conditionBecomes(cluster, 'Ready', 'MissingPermissions', RING);
     expect(message).toContain(`may not create pods/eviction in ${MEMBERS}.`);

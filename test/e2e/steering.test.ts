@@ -1,6 +1,6 @@
 /** Pools, cordons and pauses in a label ring, through the constructs and shardctl. */
 import { Duration } from 'cdk8s';
-import { PAUSED_ANNOTATION, shardLabel } from '../../src/api/labels';
+import { PAUSED_ANNOTATION } from '../../src/api/labels';
 import { RING_RESOURCE } from '../../src/api/ring/schema';
 import { apps } from '../../src/example/app';
 import { Code, type PoolOptions, ShardedController } from '../../src/index';
@@ -130,6 +130,21 @@ onCluster('steering a label ring', () => {
       expect(more.length).toBeGreaterThan(first.length);
     });
 
+    test('when its commit is reverted and its pods run on, they get nothing, also under a new leader', async () => {
+      const reverted = stack.synthesize(cluster, {
+        ring: { drainTimeout: Duration.seconds(3) },
+        controller: { replicas: 2 },
+      });
+      await applyFolder(cluster, reverted, '--server-side', '--force-conflicts');
+      expect((await paas.warningEvents(cluster, 'PoolRemoved')).join()).toContain(`${BIG}, ${CANARY}`);
+      await deletePod(cluster.pods(stack.SHARD_NAMESPACE).find(({ name }) => name.startsWith(CANARY))!.name);
+      await changeLeader();
+      await eventually(async () => expect(await paas.readyShards(cluster)).toHaveLength(4));
+      await paas.createNamespaces(cluster, paas.numbered('after-revert', 4));
+      const homes = await paas.converged(cluster, [...ALL, ...paas.numbered('after-revert', 4)]);
+      expect(Object.values(homes).filter((shard) => shard.startsWith(CANARY) || shard.startsWith(BIG))).toEqual([]);
+    });
+
     test('without a shard one falls back, and one that may not says what waits', async () => {
       await sync(2, { [CANARY]: { percent: 60, replicas: 0 }, [BIG]: { ...big, replicas: 0 } });
       await paas.chainsAtRest(cluster, TEAMS);
@@ -206,7 +221,7 @@ onCluster('steering a label ring', () => {
 
     test('a drain empties the shard, which stays so through a sync and a new leader, until it is uncordoned', async () => {
       expect(await shardctl('drain', sick)).toMatchObject({ code: 0, stdout: `shard/${sick} drained\n` });
-      expect(await cluster.client.list(namespaces, { labelSelector: `${shardLabel(paas.RING)}=${sick}` })).toEqual([]);
+      expect((await cluster.client.list(namespaces)).map((one) => paas.shardOf(one))).not.toContain(sick);
       await sync(2);
       await changeLeader();
       await paas.createNamespaces(cluster, ['later']);

@@ -156,7 +156,8 @@ onCluster(
         async (kind) => {
           await patch(kind, { metadata: { labels: { [shardLabel('any')]: 'a' } } });
           await expect(patch(kind, { metadata: { labels: { tier: 'a' } } })).rejects.toThrow('other labels');
-          await expect(patch(kind, { metadata: { annotations: { a: 'b' } } })).rejects.toThrow('other metadata');
+          await expect(patch(kind, { metadata: { annotations: { a: 'b' } } })).rejects.toThrow('other annotations');
+          await expect(patch(kind, { metadata: { finalizers: ['a.example/b'] } })).rejects.toThrow('other metadata');
         },
       );
 

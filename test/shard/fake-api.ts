@@ -127,6 +127,7 @@ export class FakeApi {
     if (method === 'POST') return stored ? 409 : this.store(resource, name, body);
     if (!stored && !isApply) return 404;
     if (method === 'GET') return stored;
+    if (Array.isArray(body)) return this.patchLabels(resource, name, body);
     const precondition = body.metadata?.resourceVersion;
     if (precondition && precondition !== stored?.metadata.resourceVersion) return 409;
     if (method === 'PUT') return this.store(resource, name, body);
@@ -136,6 +137,21 @@ export class FakeApi {
     }
     // As on a real server, a write that changes nothing keeps the version.
     return JSON.stringify(merge(stored, body)) === JSON.stringify(stored) ? stored : this.patch(resource, name, body);
+  }
+
+  /** A JSON patch that tests the metadata, and removes labels. */
+  private patchLabels(resource: string, name: string, operations: any[]): object | number {
+    const { metadata } = this.get(resource, name);
+    const labels = {};
+    for (const { op, path, value } of operations) {
+      const [field, key] = path
+        .split('/')
+        .slice(2)
+        .map((part: string) => part.replace('~1', '/'));
+      if (op === 'test' && value !== (key ? metadata[field][key] : metadata[field])) return 422;
+      if (op === 'remove') labels[key] = null;
+    }
+    return this.patch(resource, name, { metadata: { labels } });
   }
 
   private list(resource: string, query: URLSearchParams): object {

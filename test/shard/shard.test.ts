@@ -175,6 +175,31 @@ describe('a drain', () => {
     await until(() => expect(reconciled).toContain('web'));
     expect(labelsOf('web')).toEqual({ [SHARD]: NAME });
   });
+
+  test('is acknowledged although the object changes before every write', async () => {
+    label('web', { [SHARD]: NAME, [DRAIN]: '1' });
+    let writes = 0;
+    const touch = () => api.patch('secrets', 'web', { data: { writes: ++writes } });
+    api.refuse = ({ method, name }) => void (method === 'PATCH' && name === 'web' && touch());
+    startShard();
+    await until(() => expect(labelsOf('web')).toEqual({}));
+  });
+
+  test('that was cancelled and begun again is not acknowledged before the shard has seen that', async () => {
+    assign('web');
+    startShard();
+    await until(() => expect(reconciled).toContain('web'));
+    let patches = 0;
+    api.refuse = ({ method, name }) => {
+      if (method !== 'PATCH' || name !== 'web' || patches++ > 0) return undefined;
+      api.isWatchStalled = true;
+      for (const value of [null, '2']) label('web', { [DRAIN]: value });
+      return undefined;
+    };
+    label('web', { [DRAIN]: '1' });
+    await until(() => expect(patches).toBeGreaterThan(2));
+    expect(labelsOf('web')).toEqual({ [SHARD]: NAME, [DRAIN]: '2' });
+  });
 });
 
 describe('a running reconcile is aborted, and can write no more,', () => {

@@ -1,3 +1,5 @@
+import { webhookConfigurationName } from '../../src/api/labels';
+import { RING } from '../simulation/names';
 import { Scenario } from '../simulation/scenario';
 
 test('a leader that is told to stop hands over at once, serves admission a moment longer, and leaves nothing behind', async () => {
@@ -31,4 +33,19 @@ test('a replica that cannot reach the API server stops when it is told to', asyn
   replica.terminate();
   await world.clock.advance(1);
   expect([replica.process.isAlive, world.auditor.violations]).toEqual([false, []]);
+});
+
+test('the webhook is served from the first label ring until the last has gone', async () => {
+  const world = await Scenario.atRest();
+  const serving = () => world.replicas.map(({ review }) => review !== undefined);
+  world.store.delete('controllerrings', { name: RING });
+  world.store.delete('mutatingwebhookconfigurations', { name: webhookConfigurationName(RING) });
+  await world.clock.advance(1000);
+  expect(serving()).toEqual([false, false]);
+
+  world.createRing();
+  await world.clock.advance(5000);
+  expect(serving()).toEqual([true, true]);
+  expect(world.store.list('mutatingwebhookconfigurations')).toHaveLength(1);
+  expect(world.auditor.violations).toEqual([]);
 });

@@ -120,9 +120,7 @@ export class Auditor {
     if (!home?.isWorking) return `${name} is on ${shard ?? 'no shard'}, which is not running`;
 
     const wanted = this.wantedShardsOf(namespace);
-    // A shard that fails a drain counts as cordoned.
-    const mayStay =
-      stuck && (stuck.metadata.namespace === name || [shard, ...wanted].includes(assignmentIn(stuck).shard));
+    const mayStay = stuck?.metadata.namespace === name;
     if (wanted.length > 0 && !wanted.includes(shard!) && !mayStay) return `${name} has not moved to ${wanted}`;
     for (const object of workload.in(name)) {
       const labels = assignmentIn(object);

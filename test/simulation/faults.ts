@@ -141,10 +141,12 @@ export const FAULTS: Record<string, Fault> = {
 
   async 'replaced Namespace'(world) {
     const old = someNamespace(world);
-    const bare = { metadata: { ...old.metadata, labels: { [TENANT_LABEL]: old.metadata.labels[TENANT_LABEL] } } };
-    const { labels, wasChecked } = await admit(world, 'namespaces', 'gitops', bare, old);
+    const labels = { [TENANT_LABEL]: old.metadata.labels[TENANT_LABEL] };
+    const steering = Object.entries(old.metadata.annotations ?? {}).filter(([key]) => !/^(shard|drain)\./.test(key));
+    const bare = { ...old.metadata, labels, annotations: Object.fromEntries(steering) };
+    const { wasChecked, ...maps } = await admit(world, 'namespaces', 'gitops', { metadata: bare }, old);
     const isCurrent = world.store.get('namespaces', old.metadata) === old;
-    if (wasChecked && isCurrent) world.store.replace('namespaces', { metadata: { ...old.metadata, labels } });
+    if (wasChecked && isCurrent) world.store.replace('namespaces', { metadata: { ...bare, ...maps } });
   },
 
   're-created Namespace'(world) {

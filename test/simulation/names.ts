@@ -1,5 +1,5 @@
 /** The simulated ring, and who takes part in it. */
-import { type Assignment, assignmentOf } from '../../src/api/labels';
+import { type Assignment, assignmentOf, recordOf } from '../../src/api/labels';
 import { serviceAccountUser } from '../../src/api/names';
 
 export const RING = 'paas';
@@ -25,4 +25,6 @@ export const KINDS: Record<string, { group: string; kind: string }> = {
 };
 
 export const groupResource = (resource: string) => ({ group: KINDS[resource].group, resource });
-export const assignmentIn = (object: any): Assignment => assignmentOf(RING, object?.metadata.labels);
+/** An object's labels, or a Namespace's record. */
+export const assignmentIn = (object: any): Assignment =>
+  object?.metadata.namespace ? assignmentOf(RING, object.metadata.labels) : recordOf(RING, object?.metadata);

@@ -141,7 +141,8 @@ export class Shard {
       if (!isActive) this.busyWith.delete(uid);
       if (object !== this.cache.get(uid) || (isActive && !succeeded)) continue;
       if (!draining || neverAcknowledged.has(uid) || !this.process.isAlive) break;
-      await workload.dropLabels(object, SHARD_USER, false);
+      // One acknowledges as the reference's library does, and the others as ours.
+      await workload.dropLabels(object, SHARD_USER, false, this.name === 'shard-c' ? 'version' : 'labels');
       // If the object has changed, the watch will say how. Otherwise the write was lost, or is yet to land.
       if (workload.objects.get(uid) === object) await this.process.sleep(200);
       else if (object === this.cache.get(uid)) break;

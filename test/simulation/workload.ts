@@ -1,3 +1,4 @@
+import { isDeepStrictEqual } from 'node:util';
 import { apiVersionOf } from '../../src/kube/resource';
 import { admit } from './cluster/admission';
 import { CHAIN, KINDS, assignmentIn } from './names';
@@ -115,15 +116,17 @@ export class Workload {
   }
 
   /** An acknowledgement and a careless replace are the same request, but for who sends it. */
-  async dropLabels(object: any, username: string, mustBeChecked: boolean): Promise<void> {
+  async dropLabels(object: any, username: string, mustBeChecked: boolean, ifUnchanged = 'version'): Promise<void> {
     const { world } = this;
     const { resource } = this.factsOf(object);
     const bare = { metadata: { ...object.metadata, labels: {} } };
     const { labels, wasChecked } = await admit(world, resource, username, bare, object);
     if (mustBeChecked && !wasChecked) return;
     await this.commit(world.settings.quietMs, () => {
-      const isCurrent = this.objects.get(object.metadata.uid) === object;
-      if (isCurrent) world.store.replace(resource, { metadata: { ...object.metadata, labels } });
+      const stored = this.objects.get(object.metadata.uid);
+      const hasSameLabels = isDeepStrictEqual(stored?.metadata.labels, object.metadata.labels);
+      if (ifUnchanged === 'labels' ? hasSameLabels : stored === object)
+        world.store.replace(resource, { metadata: { ...stored.metadata, labels } });
     });
   }
 

@@ -1,4 +1,4 @@
-import { LEADER_LEASE, STATE_LABEL, pinAnnotation } from '../../src/api/labels';
+import { LEADER_LEASE, STATE_LABEL, isOurKey, pinAnnotation } from '../../src/api/labels';
 import type { Hash } from '../../src/placement/hash-ring';
 import type { Random } from '../support/random';
 import { Auditor } from './auditor';
@@ -52,6 +52,8 @@ export class World extends Cluster<Settings> {
   }
 
   onSharderPatch(resource: string, object: any, listedAt: Record<string, number>): void {
+    if (resource === 'namespaces' && Object.keys(object.metadata.labels ?? {}).some(isOurKey))
+      this.auditor.report('No crash', `the sharder has labelled Namespace ${object.metadata.name}`);
     this.workload.onSharderPatch(resource, object, listedAt);
   }
 

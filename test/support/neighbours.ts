@@ -2,7 +2,6 @@
 import assert from 'node:assert/strict';
 import { once } from 'node:events';
 import { type AddressInfo, type Socket, createServer } from 'node:net';
-import { setTimeout as sleep } from 'node:timers/promises';
 import { NAMESPACE_NAME_LABEL } from '../../src/api/labels';
 import { type ObjectRef, type Resource, pathOf } from '../../src/kube/resource';
 import type { LocalCluster } from '../cluster/cluster';
@@ -18,6 +17,7 @@ export interface Subject extends ObjectRef {
 
 export const POLICY = 'frozen';
 export const WEBHOOK = 'tenant.example.com';
+const MOST_IN_FLIGHT = 8;
 const ADMISSION = 'admissionregistration.k8s.io/v1';
 const UPDATES = { operations: ['UPDATE'], apiGroups: ['*'], apiVersions: ['*'] };
 /** The probe is a dry run by an administrator, which rules that match only the sharder's writes let in too. */
@@ -131,16 +131,21 @@ export function refuseUpdates(cluster: LocalCluster, subject: Subject): Promise<
   return install(cluster, objects, subject);
 }
 
-/** Up to 50 times a second. */
-export async function keepWriting({ client, signal }: LocalCluster, subject: Subject): Promise<Undo> {
-  let isStopped = false;
+/** It does not wait for an answer before the next write, as tenants' writers do not wait for each other. */
+export async function keepWriting({ client, signal }: LocalCluster, subject: Subject, perSecond = 50): Promise<Undo> {
+  const inFlight = new Set<Promise<unknown>>();
   const write = () =>
     client.patch(subject.resource, subject, { metadata: { annotations: { at: `${performance.now()}` } } });
   await write();
-  const writing = (async () => {
-    while (!isStopped && !signal.aborted) await Promise.all([write().catch(() => undefined), sleep(20)]);
-  })();
-  return () => ((isStopped = true), writing);
+  const timer = setInterval(() => {
+    if (signal.aborted) clearInterval(timer);
+    if (signal.aborted || inFlight.size >= MOST_IN_FLIGHT) return;
+    const writing: Promise<unknown> = write()
+      .catch(() => undefined)
+      .then(() => inFlight.delete(writing));
+    inFlight.add(writing);
+  }, 1000 / perSecond);
+  return async () => void (clearInterval(timer), await Promise.all(inFlight));
 }
 
 /** API Priority and Fairness works on one of the sharder's requests at a time, and turns the others away. */

@@ -1,7 +1,7 @@
 /** The example's objects, as an administrator sees them. */
 import assert from 'node:assert/strict';
 import pMap from 'p-map';
-import { RING_LABEL, assignmentOf } from '../../src/api/labels';
+import { RING_LABEL, assignmentOf, recordOf } from '../../src/api/labels';
 import { RING_RESOURCE } from '../../src/api/ring/schema';
 import { apps } from '../../src/example/app';
 import {
@@ -49,12 +49,10 @@ export async function conditionsOf({ client }: LocalCluster, name = RING): Promi
 export async function placements(cluster: LocalCluster, names: string[], ring = RING, resources = CHAIN) {
   const { client } = cluster;
   const ready = await readyShards(cluster, ring);
-  const namespaceLabels = new Map(
-    (await client.list(namespaces)).map(({ metadata }) => [metadata.name, metadata.labels]),
-  );
+  const all = new Map((await client.list(namespaces)).map(({ metadata }) => [metadata.name, metadata]));
   const shards: Record<string, string> = {};
   for (const name of names) {
-    const { shard = 'no shard', draining } = assignmentOf(ring, namespaceLabels.get(name));
+    const { shard = 'no shard', draining } = recordOf(ring, all.get(name));
     assert.ok(ready.includes(shard), `namespace ${name} is on ${shard}, which is not among ${ready}`);
     assert.ok(!draining, `namespace ${name} is in transit`);
     shards[name] = shard;
@@ -107,7 +105,11 @@ export function warningEvents({ client }: LocalCluster, reason: string, ring = R
   });
 }
 
-export const shardOf = ({ metadata }: KubeObject, ring = RING) => assignmentOf(ring, metadata.labels).shard;
+/** An object's labels, or a Namespace's record. */
+export const assignmentIn = ({ metadata }: KubeObject, ring = RING) =>
+  metadata.namespace ? assignmentOf(ring, metadata.labels) : recordOf(ring, metadata);
+
+export const shardOf = (object: KubeObject, ring = RING) => assignmentIn(object, ring).shard;
 
 export async function annotateApp({ client }: LocalCluster, ref: ObjectRef, annotations: object): Promise<void> {
   await client.patch(apps, ref, { metadata: { annotations } });

@@ -124,7 +124,7 @@ export function leader(cluster: LocalCluster): Promise<LocalPod> {
   return eventually(async () => {
     const { spec } = await cluster.client.get(leases, { namespace: SHARDER_NAMESPACE, name: LEADER_LEASE });
     const pod = podNamed(cluster, spec?.holderIdentity?.split('_')[0] ?? '');
-    const thisRun = pod.log.split('serving admission').at(-1)!;
+    const thisRun = pod.log.split('"msg":"starting"').at(-1)!;
     if (!pod.ready || pod.terminating || !thisRun.includes(spec!.holderIdentity!)) throw new Error('no sharder leads');
     return pod;
   });

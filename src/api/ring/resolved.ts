@@ -1,5 +1,5 @@
 import type { Pool } from './pools';
-import { type RingMembers, type RingSpec, type Sharding, shardingOf } from './schema';
+import { type RingMembers, type RingSpec, type RingStatus, type Sharding, shardingOf } from './schema';
 import type { LabelSelector } from '../selector';
 import { type RingResource, selectorOf } from './topology';
 
@@ -9,6 +9,8 @@ export interface ResolvedRing {
   readonly spec: RingSpec;
   readonly members: RingMembers | undefined;
   readonly pools: readonly Pool[];
+  /** Pools whose workloads have left the ring. Their pods may still run, as after a canary's commit is reverted. */
+  readonly removedPools: readonly string[];
   readonly sharding: Sharding;
   readonly sharderNamespace: string;
   /** The namespaces that it covers: the spec's selector, less those that are never sharded. */
@@ -22,8 +24,10 @@ export interface ShardedResource extends RingResource {
   readonly namespaced: boolean;
 }
 
-export function resolveRing(name: string, spec: RingSpec, sharderNamespace: string): ResolvedRing {
+export function resolveRing(name: string, spec: RingSpec, sharderNamespace: string, status?: RingStatus): ResolvedRing {
   const namespaceSelector = selectorOf(spec, sharderNamespace);
   const { members, pools = [] } = spec;
-  return { name, spec, members, pools, sharding: shardingOf(spec), sharderNamespace, namespaceSelector };
+  const listed = new Set([...pools, ...(members?.workloads ?? [])].map((one) => one.name));
+  const removedPools = (status?.knownPools ?? []).filter((pool) => !listed.has(pool));
+  return { name, spec, members, pools, removedPools, sharding: shardingOf(spec), sharderNamespace, namespaceSelector };
 }

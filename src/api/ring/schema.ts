@@ -72,7 +72,12 @@ const members = z.object({
   workloads: z
     .array(workload)
     .max(64)
-    .meta({ description: 'In a sidecar ring: what runs its pods. Each replica is a shard.', ...keyedBy('name') })
+    .meta({
+      description:
+        'What runs its pods. In a sidecar ring each replica is a shard. A label ring needs only a former pool that is ' +
+        'to serve as part of the default pool.',
+      ...keyedBy('name'),
+    })
     .optional(),
   shards: z.int().min(1).max(1000).describe('In a sidecar ring that names no workloads: how many shards.').optional(),
 });
@@ -240,6 +245,10 @@ export const ringStatus = z.object({
     .meta({ description: 'The shards of a sidecar ring.', ...keyedBy('name') })
     .optional(),
   round: roundStatus.describe('In a sidecar ring: the move that is under way, or next.').optional(),
+  knownPools: z
+    .array(z.string())
+    .describe('In a label ring: the latest pools that it has or has had. The pods of one that has left get nothing.')
+    .optional(),
   conditions: z.array(condition).meta(keyedBy('type')).optional(),
 });
 

@@ -1,6 +1,5 @@
 import { type Labels, NAMESPACE_NAME_LABEL } from '../labels';
 import { type GroupResource, type RingSpec, resourceId, shardingOf } from './schema';
-import { shardMapName } from '../shares/map';
 import { type LabelSelector, matchesSelector } from '../selector';
 
 export interface RingResource extends GroupResource {
@@ -80,48 +79,4 @@ export function chainSplits(spec: RingSpec): GroupResource[] {
   if (shardingOf(spec).key !== 'Object') return [];
   const controlled = spec.resources.flatMap(({ controlledResources = [] }) => controlledResources.map(resourceId));
   return spec.resources.filter((main) => controlled.includes(resourceId(main)));
-}
-
-/** What a permission is for. Without a namespace, it is needed in all of them. */
-export interface NeededResource extends GroupResource {
-  readonly subresource?: string;
-  readonly namespace?: string;
-  readonly name?: string;
-}
-
-/** Such as `secrets`, or `pods/eviction in paas-system`. */
-export const neededId = ({ subresource, namespace, ...resource }: NeededResource): string =>
-  resourceId(resource) + (subresource ? `/${subresource}` : '') + (namespace ? ` in ${namespace}` : '');
-
-/** For each verb, the resources without which the sharder cannot serve a ring. */
-export function sharderNeeds(ring: string, spec: RingSpec): Record<string, NeededResource[]> {
-  const plain = (all: readonly GroupResource[]) => all.map(({ group, resource }) => ({ group, resource }));
-  const leases = [{ group: 'coordination.k8s.io', resource: 'leases' }];
-  if (!spec.sidecar) {
-    const resources = plain(ringResources(spec));
-    const records = shardingOf(spec).key === 'Namespace' ? [{ group: '', resource: 'namespaces' }] : [];
-    return { list: resources, patch: [...resources, ...records], create: leases, update: leases };
-  }
-  if (spec.sidecar.observe || !spec.members) return { list: [], create: leases, update: leases };
-
-  const { namespace, workloads = [] } = spec.members;
-  const pods = { group: '', resource: 'pods', namespace };
-  const maps = { group: '', resource: 'configmaps', namespace };
-  const members = workloads.map(({ kind, name }) => ({
-    group: 'apps',
-    resource: `${kind.toLowerCase()}s`,
-    namespace,
-    name,
-  }));
-  const scaled = members.filter((_, index) => workloads[index]?.replicas !== undefined);
-  const map = { ...maps, name: shardMapName(ring) };
-  return {
-    // A namespace weighs as much as its main objects, so no others are listed.
-    list: [...plain(spec.resources), pods, map, ...members],
-    watch: [pods, map, ...members],
-    create: [...leases, maps, { ...pods, subresource: 'eviction' }],
-    update: [...leases, map],
-    patch: scaled.map((member) => ({ ...member, subresource: 'scale' })),
-    delete: [pods],
-  };
 }

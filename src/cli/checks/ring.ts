@@ -2,8 +2,9 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { V1SubjectAccessReview } from '@kubernetes/client-node';
 import { serviceAccountUser } from '../../api/names';
+import { type NeededResource, neededId, sharderNeeds, verbByVerb } from '../../api/ring/permissions';
 import type { GroupResource } from '../../api/ring/schema';
-import { type NeededResource, neededId, ringResources, sharderNeeds } from '../../api/ring/topology';
+import { ringResources } from '../../api/ring/topology';
 import { shardMapName } from '../../api/shares/map';
 import { listSome } from '../../api/validation';
 import { unlessNotFound } from '../../kube/errors';
@@ -62,9 +63,7 @@ function sidecarNeeds({ name, spec }: RingWithStatus, namespace: string): Need[]
 export async function checkPermissions(cluster: Cluster, ring: RingWithStatus): Promise<string> {
   const { spec, kind, sharderNamespace } = ring;
   const { namespace = '', serviceAccountNames = [] } = spec.members ?? {};
-  const ofSharder = Object.entries(sharderNeeds(ring.name, spec)).flatMap(([verb, on]) =>
-    on.map((resource) => ({ ...resource, verb })),
-  );
+  const ofSharder = verbByVerb(sharderNeeds(ring.name, spec));
   const ofShard = [
     ...needs(ringResources(spec), ['list', 'watch']),
     // In a label ring, a controller acknowledges a drain with a patch.

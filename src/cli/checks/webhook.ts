@@ -1,4 +1,4 @@
-import { assignmentOf } from '../../api/labels';
+import { assignmentOf, recordOf } from '../../api/labels';
 import { resourceId } from '../../api/ring/schema';
 import { hasCode, messageOf } from '../../kube/errors';
 import { type KubeObject, namespaces } from '../../kube/resource';
@@ -10,7 +10,7 @@ import { type RingWithStatus, covers } from '../ring';
 export async function checkWebhook(cluster: Cluster, ring: RingWithStatus): Promise<string> {
   const byNamespace = ring.kind.placesNamespaces;
   const open = (await cluster.client.list(namespaces, { metadataOnly: true })).flatMap(({ metadata }) => {
-    const { shard, draining } = assignmentOf(ring.name, metadata.labels);
+    const { shard, draining } = recordOf(ring.name, metadata);
     const isAtRest = !byNamespace || (shard !== undefined && !draining);
     return covers(ring, metadata.labels) && isAtRest && !metadata.deletionTimestamp ? metadata.name : [];
   });

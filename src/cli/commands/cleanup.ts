@@ -1,6 +1,15 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import { Command } from 'commander';
 import pMap from 'p-map';
-import { UNASSIGNED, assignmentPatch, drainLabel, shardLabel } from '../../api/labels';
+import {
+  type Labels,
+  UNASSIGNED,
+  assignmentPatch,
+  drainLabel,
+  recordOf,
+  recordPatch,
+  shardLabel,
+} from '../../api/labels';
 import { ringName } from '../../api/names';
 import { resourceId } from '../../api/ring/schema';
 import { ringResources } from '../../api/ring/topology';
@@ -16,6 +25,9 @@ import { leasesLeftBy, podsGoingByLabels } from '../sidecar/leftovers';
 import { counted, note, table } from '../terminal';
 
 const WRITES_AT_ONCE = 16;
+const NOTE_EVERY = 500;
+/** When a Namespace's labels change, Cilium gives every pod in it a new identity. */
+const BETWEEN_NAMESPACES_MS = 500;
 
 export const cleanup = (): Definition => [
   new Command('cleanup')
@@ -43,43 +55,50 @@ async function clean(cluster: Cluster, ring: string, dryRun: boolean) {
   };
   const live = await cluster.ringIfAny(ring);
   const isInUse = await labelsInUse(cluster, live);
-  const oldPods = await podsGoingByLabels(cluster, ring);
-  const needed: string[] = [];
   const resources: { resource: string; objects: number }[] = [];
   // The same objects can be served by two groups, as Events are.
   const seen = new Set<string>();
+  type Patch = (object: ObjectMeta, changes: object) => Promise<void>;
+
+  async function cleanObjects(resource: Resource, patch: Patch): Promise<void> {
+    const unlabel = (object: ObjectMeta) => patch(object, { labels: assignmentPatch(ring, UNASSIGNED) });
+    const isStale = (object: ObjectMeta) => !seen.has(object.uid) && !isInUse(resource, object);
+    for (const labelSelector of [shardLabel(ring), `${drainLabel(ring)},!${shardLabel(ring)}`]) {
+      for await (const { items } of client.pages(resource, { labelSelector, metadataOnly: true })) {
+        const stale = items.map(({ metadata }) => metadata).filter(isStale);
+        if (resource.kind === 'Event') for (const { uid } of stale) seen.add(uid);
+        await pMap(stale, unlabel, { concurrency: WRITES_AT_ONCE });
+      }
+    }
+  }
+
+  async function cleanNamespaces(_: Resource, patch: Patch): Promise<void> {
+    const stale = (await cluster.namespaces()).filter((one) => !isInUse(namespaces, one) && leftOn(one, ring, live));
+    const oldPods = await podsGoingByLabels(cluster, ring);
+    if (oldPods.length > 0 && stale.length > 0) {
+      const cause = `the sidecars of ${listSome(oldPods)} still go by the labels of ${listSome(stale.map(({ name }) => name))}`;
+      throw new Error(`${cause}: roll their workload, or take it out of the ring`);
+    }
+    for (const { name } of stale) {
+      // The sharder may have moved it since the list.
+      const current = (await unlessNotFound(client.get(namespaces, { name })))?.metadata;
+      const changes = current && leftOn(current, ring, live);
+      if (changes) await patch(current, changes);
+      if (changes?.labels && !dryRun) await sleep(BETWEEN_NAMESPACES_MS);
+    }
+  }
 
   for (const resource of await discoverAll(client, fail)) {
     const id = resourceId(resource);
     let objects = 0;
-    const unlabel = async (metadata: ObjectMeta) => {
-      const patch = { metadata: { labels: assignmentPatch(ring, UNASSIGNED) } };
-      if (!dryRun) await unlessNotFound(client.patch(resource, metadata, patch));
-      objects++;
-    };
-    const isStale = (object: ObjectMeta) => {
-      if (seen.has(object.uid) || isInUse(resource, object)) return false;
-      const isNeeded = id === resourceId(namespaces) && oldPods.length > 0;
-      if (isNeeded) needed.push(object.name);
-      return !isNeeded;
-    };
-    try {
-      for (const labelSelector of [shardLabel(ring), `${drainLabel(ring)},!${shardLabel(ring)}`]) {
-        for await (const { items } of client.pages(resource, { labelSelector, metadataOnly: true })) {
-          const stale = items.map(({ metadata }) => metadata).filter(isStale);
-          if (resource.kind === 'Event') for (const { uid } of stale) seen.add(uid);
-          await pMap(stale, unlabel, { concurrency: WRITES_AT_ONCE });
-          if (stale.length > 0) note(`${id}: ${objects} ${dryRun ? 'found' : 'cleaned'}`);
-        }
-      }
-    } catch (error) {
-      fail(id, error);
-    }
-    if (objects > 0) resources.push({ resource: id, objects });
-  }
-  if (needed.length > 0) {
-    const cause = `the sidecars of ${listSome(oldPods)} still go by the labels of ${listSome(needed)}`;
-    fail('namespaces', new Error(`${cause}: roll their workload, or take it out of the ring`));
+    const cleanAll = id === resourceId(namespaces) ? cleanNamespaces : cleanObjects;
+    await cleanAll(resource, async (object, metadata) => {
+      if (!dryRun) await unlessNotFound(client.patch(resource, object, { metadata }));
+      if (++objects % NOTE_EVERY === 0) note(`${id}: ${objects} so far`);
+    }).catch((error: unknown) => fail(id, error));
+    if (objects === 0) continue;
+    note(`${id}: ${objects} ${dryRun ? 'found' : 'cleaned'}`);
+    resources.push({ resource: id, objects });
   }
 
   let leaseCount = 0;
@@ -95,6 +114,19 @@ async function clean(cluster: Cluster, ring: string, dryRun: boolean) {
   return { ring, dryRun, resources, leases: leaseCount, failures };
 }
 
+/** The changes to a Namespace's metadata, if any. One that a live ring has placed by labels keeps its record, in annotations. */
+function leftOn(namespace: ObjectMeta, ring: string, live: RingWithStatus | undefined) {
+  const { labels, annotations, resourceVersion } = namespace;
+  const hasKeys = (map: Labels = {}) => shardLabel(ring) in map || drainLabel(ring) in map;
+  const isPlaced = live?.kind.labelsObjects && live.kind.placesNamespaces && covers(live, labels);
+  if (!hasKeys(labels) && (isPlaced || !hasKeys(annotations))) return undefined;
+  return {
+    resourceVersion,
+    labels: hasKeys(labels) ? assignmentPatch(ring, UNASSIGNED) : undefined,
+    annotations: recordPatch(ring, {}, isPlaced ? recordOf(ring, namespace) : UNASSIGNED),
+  };
+}
+
 async function labelsInUse(
   cluster: Cluster,
   ring: RingWithStatus | undefined,
@@ -104,7 +136,6 @@ async function labelsInUse(
   // A namespace that is newer than this list is left alone.
   const outside = new Set(all.flatMap(({ name, labels }) => (covers(ring, labels) ? [] : name)));
   const ids = ringResources(ring.spec).map(resourceId);
-  if (ring.kind.placesNamespaces) ids.push(resourceId(namespaces));
   return (resource, { namespace, name }) =>
     ids.includes(resourceId(resource)) && !outside.has(namespace ?? (resource.kind === namespaces.kind ? name : ''));
 }

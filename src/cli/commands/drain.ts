@@ -1,8 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Command } from 'commander';
-import { shardLabel } from '../../api/labels';
+import { recordOf, shardLabel } from '../../api/labels';
 import { listSome } from '../../api/validation';
-import { namespaces } from '../../kube/resource';
 import { loadHash } from '../../placement/hash-ring';
 import type { Cluster } from '../cluster';
 import { type Definition, print, withCluster } from '../command';
@@ -126,9 +125,9 @@ function handoverSteps(cluster: Cluster, { ring: first, name: shard }: Shard, mo
   let [fewest, progressAt] = [Infinity, performance.now()];
   return async () => {
     const ring = await cluster.ring(first.name);
-    const labelSelector = `${shardLabel(ring.name)}=${shard}`;
-    const listed = await cluster.client.list(namespaces, { labelSelector, metadataOnly: true });
-    const left = listed.map(({ metadata }) => metadata.name);
+    const left = (await cluster.namespaces()).flatMap((one) =>
+      recordOf(ring.name, one).shard === shard ? one.name : [],
+    );
     if (left.length === 0) return arrivalStep(cluster, ring, shard, moving);
     for (const name of left) moving.add(name);
     if (left.length < fewest) [fewest, progressAt] = [left.length, performance.now()];

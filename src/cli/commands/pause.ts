@@ -1,7 +1,6 @@
 import { Command } from 'commander';
-import { PAUSED_ANNOTATION, drainLabel } from '../../api/labels';
+import { PAUSED_ANNOTATION, recordOf } from '../../api/labels';
 import { RING_RESOURCE } from '../../api/ring/schema';
-import { namespaces } from '../../kube/resource';
 import type { Cluster } from '../cluster';
 import { type Definition, print, withCluster } from '../command';
 import { type WaitOptions, follow, withWaitOptions } from '../follow';
@@ -58,6 +57,6 @@ async function nextStep(cluster: Cluster, name: string, paused: boolean): Promis
   if (allowed?.status !== (paused ? 'False' : 'True')) return 'waiting for the sharder to see it';
   if (!paused) return undefined;
   if (kind.hasMap) return status?.round?.state === 'Restarting' ? 'waiting for the round under way to end' : undefined;
-  const inTransit = await cluster.client.list(namespaces, { labelSelector: drainLabel(name), metadataOnly: true });
+  const inTransit = (await cluster.namespaces()).filter((namespace) => recordOf(name, namespace).draining);
   return inTransit.length > 0 ? `waiting for ${counted(inTransit.length, 'handover')} to end` : undefined;
 }

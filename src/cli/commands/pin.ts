@@ -1,5 +1,5 @@
 import { Command } from 'commander';
-import { type Assignment, assignmentOf, isStray, pinAnnotation } from '../../api/labels';
+import { type Assignment, assignmentOf, isStray, pinAnnotation, recordOf } from '../../api/labels';
 import type { ShardedResource } from '../../api/ring/resolved';
 import { quote } from '../../api/validation';
 import { namespaces } from '../../kube/resource';
@@ -78,7 +78,7 @@ async function checkedTarget(
   const shards = await shardsOf(cluster, ring);
   const { shard: home } = ring.kind.hasMap
     ? ((await readShares(cluster, ring, name)).locate(namespace) ?? {})
-    : assignmentOf(ring.name, namespace.labels);
+    : recordOf(ring.name, namespace);
   const [found] = shardsCalled(shards, wanted ?? home ?? '');
   if (found?.cordon === 'Draining' || (found?.cordon && found.name !== home)) {
     throw new Error(`${found.name} is cordoned, so it gets no namespace: run shardctl uncordon ${found.name}`);
@@ -124,7 +124,7 @@ async function followMove(
       home = shares.locate(described)?.shard;
       return moveStep(shares, described, target);
     }
-    const record = assignmentOf(ring.name, described.labels);
+    const record = recordOf(ring.name, described);
     home = record.shard;
     const isThere = home !== undefined && home === (target ?? home);
     if (!isThere && home !== undefined && current.pausedSince !== undefined)

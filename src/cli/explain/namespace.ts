@@ -1,5 +1,5 @@
 /** Where a namespace lives and why, and its ownership tree. */
-import { type Assignment, UNASSIGNED, assignmentOf } from '../../api/labels';
+import { type Assignment, UNASSIGNED, assignmentOf, recordOf } from '../../api/labels';
 import { DEFAULT_POOL } from '../../api/ring/pools';
 import { quote } from '../../api/validation';
 import { HashRing, loadHash } from '../../placement/hash-ring';
@@ -52,7 +52,7 @@ async function placedByMap(cluster: Cluster, ring: RingWithStatus, namespace: Ob
 
 async function placedByLabel(cluster: Cluster, ring: RingWithStatus, namespace: ObjectMeta, weight: string[]) {
   const { membership } = await cluster.shardsOf(ring);
-  const record = ring.kind.placesNamespaces ? assignmentOf(ring.name, namespace.labels) : UNASSIGNED;
+  const record = ring.kind.placesNamespaces ? recordOf(ring.name, namespace) : UNASSIGNED;
   const reasons = [
     ...(await reasonsFor(ring, namespace, membership, weight)),
     ...steeringNotes(ring, namespace, record.shard, membership),
@@ -119,8 +119,7 @@ async function reasonsFor(
   }
 
   const isBarred =
-    cordons.get(pin ?? '') === 'Draining' ||
-    (cordons.has(pin ?? '') && assignmentOf(ring.name, namespace.labels).shard !== pin);
+    cordons.get(pin ?? '') === 'Draining' || (cordons.has(pin ?? '') && recordOf(ring.name, namespace).shard !== pin);
   const isPinned = pin !== undefined && ready.includes(pin) && !isBarred;
   const whyIgnored = isBarred ? 'that shard is cordoned' : 'no such shard is ready';
   return [

@@ -1,5 +1,5 @@
 /** What keeps one object from being reconciled, as far as its ring can tell. Nothing here reads or writes. */
-import { assignmentOf } from '../../api/labels';
+import { assignmentOf, recordOf } from '../../api/labels';
 import { DEFAULT_POOL } from '../../api/ring/pools';
 import type { ShardedResource } from '../../api/ring/resolved';
 import { resourceId } from '../../api/ring/schema';
@@ -97,7 +97,7 @@ function placementObstacles(facts: Facts, membership: Membership, shard: string 
       : [];
   }
 
-  const record = assignmentOf(ring.name, namespace.labels);
+  const record = recordOf(ring.name, namespace);
   const { pool } = steeringFor(ring, namespace);
   if (!isLive(membership.healthOf(record.shard ?? '')) && !new Subsets(membership).bestFor(pool)) {
     return [`Its namespace belongs to pool ${pool ?? DEFAULT_POOL}, which has no ready shard to use.`];

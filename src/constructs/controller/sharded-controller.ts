@@ -78,7 +78,7 @@ export class ShardedController extends Construct implements IPodSelector {
     const account = (this.account = new ServiceAccount(this, owner, props));
     this.serviceAccountName = account.ref.name;
     ring._grantMembership(this, account.ref, true);
-    ring._addWorkload(this, name, props.pool);
+    ring._addWorkload(this, { kind: 'Deployment', name }, props.pool);
     grantPermissions(this, name, account.ref, props.permissions);
 
     const probes = this.probesOf(props);

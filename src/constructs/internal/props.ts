@@ -65,6 +65,7 @@ export const withMethod = <T>(method: string, fix: string) =>
 
 // Schemas are module constants, because building one costs far more than using it.
 export const onByDefault = z.boolean().default(true);
+export const offByDefault = z.boolean().default(false);
 export const strings = z.array(z.string()).optional();
 
 const anyDuration = withMethod<Duration>('toMilliseconds', 'use a Duration, such as Duration.seconds(15)');

@@ -15,6 +15,7 @@ import { OR_NAME_CLUSTERS, joinCluster, register } from '../internal/registry';
 import { refuseUnknownProps } from '../internal/unknown-props';
 import { protectOutput } from '../output/files';
 import { FIRST_RING, applyAfterCrd } from '../sharder/crd';
+import { grantCertificate } from '../sharder/permissions';
 import { type ISharder, Sharder } from '../sharder/sharder';
 import { grantSidecar } from '../sidecar/permissions';
 import { Sidecar } from '../sidecar/sidecar';
@@ -23,7 +24,7 @@ import { specFromProps } from './from-props';
 import { checkNotMember, checkWorkload, configureAsShard } from './member';
 import { mergedWorkloads, shardCount } from './members';
 import { checkMinReady } from './min-ready';
-import { shardClusterRules, shardNamespaceRules, sharderMemberRules, sharderRingRules } from './permissions';
+import { shardClusterRules, shardNamespaceRules, sharderRules } from './permissions';
 import { type PoolOptions, withPool } from './pools';
 import {
   type ControllerRingProps,
@@ -74,6 +75,8 @@ export class ControllerRing extends Construct {
   private memberNamespace: string | undefined;
   /** The members' workloads, as they were last rendered. */
   private workloads: MemberWorkload[] = [];
+  /** In a label ring. Listing one tells the sharder that it still belongs, if it was a pool before. */
+  private readonly added: MemberWorkload[] = [];
   private pools: Pool[] | undefined;
   private hasMemberWithoutPool = false;
   private hasStatefulMember = false;
@@ -94,7 +97,9 @@ export class ControllerRing extends Construct {
     this._sidecar = spec.sidecar && new Sidecar(this, name, { ...spec, sidecar: spec.sidecar }, sidecar);
 
     // Applied before the ring, so that the sharder has its permissions as soon as it sees the ring.
-    const sharderRoles = grantClusterWide(this, 'Sharder', this.sharderGrant(sharderRingRules));
+    const grant = this.sharderGrant('Cluster');
+    const sharderRoles = grantClusterWide(this, 'Sharder', grant);
+    if (!spec.sidecar) sharderRoles.push(grantCertificate(this, `sharding:ring:${name}:certificate`, grant.account));
 
     this.apiObject = clusterScoped(
       new Kube.ControllerRing(this, 'Resource', {
@@ -133,7 +138,8 @@ export class ControllerRing extends Construct {
     const ring = { name: this.name, accounts: this.members, sidecar: this._sidecar };
     const { scope, account, isNewAccount } = configureAsShard(workload, ring, options);
     this._grantMembership(scope, account, isNewAccount);
-    this._addWorkload(workload, workload.name, options.pool);
+    const kind = workload.kind as MemberWorkload['kind'];
+    this._addWorkload(workload, { kind, name: workload.name }, options.pool);
     // A member of a sidecar ring may be running already, and its new pods should not start without their permissions.
     const roles = this._sidecar ? scope.node.children.filter((child) => child instanceof ApiObject) : [];
     for (const earlier of [...roles, this.apiObject]) applyAfter(ApiObject.of(workload), () => earlier);
@@ -151,7 +157,7 @@ export class ControllerRing extends Construct {
   }
 
   /** @internal */
-  _addWorkload(member: IConstruct, workload: string, pool: PoolOptions | undefined): void {
+  _addWorkload(member: IConstruct, workload: MemberWorkload, pool: PoolOptions | undefined): void {
     if (this.shards !== undefined) {
       refuse(
         member,
@@ -159,7 +165,8 @@ export class ControllerRing extends Construct {
       );
     }
     if (pool === undefined) this.hasMemberWithoutPool = true;
-    else this.pools = withPool(member, { ...this._spec, pools: this.pools }, workload, pool);
+    else this.pools = withPool(member, { ...this._spec, pools: this.pools }, workload.name, pool);
+    if (shardingOf(this._spec).key === 'Namespace') this.added.push(workload);
   }
 
   /** @internal */
@@ -204,19 +211,22 @@ export class ControllerRing extends Construct {
       );
     }
     this.memberNamespace = namespace;
-    if (!this._spec.sidecar || this._spec.sidecar.observe) return;
-    this.renderAfterWorkloads(grantInNamespace(scope, 'Eviction', namespace, this.sharderGrant(sharderMemberRules)));
+    this.renderAfterWorkloads(grantInNamespace(scope, 'Sharder', namespace, this.sharderGrant('Members')));
   }
 
   private renderAfterWorkloads(object: ApiObject): void {
     beforeRender(object, () => {
-      this.workloads = mergedWorkloads(this, this._spec.members?.workloads, this._sidecar?.renderWorkloads());
+      this.workloads = mergedWorkloads(
+        this,
+        this._spec.members?.workloads,
+        this._sidecar?.renderWorkloads() ?? this.added,
+      );
     });
   }
 
   /** The rules are rendered at synth, as they depend on the members. */
-  private sharderGrant(rulesOf: (ring: string, spec: RingSpec) => k8s.PolicyRule[]): Grant {
-    const produce = () => rulesOf(this.name, { ...this._spec, members: this.renderMembers() });
+  private sharderGrant(where: 'Cluster' | 'Members'): Grant {
+    const produce = () => sharderRules(this.name, { ...this._spec, members: this.renderMembers() }, where);
     return {
       name: `sharding:ring:${this.name}:sharder`,
       account: { namespace: this.sharder.namespace, name: this.sharder.serviceAccountName },

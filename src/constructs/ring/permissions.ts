@@ -1,35 +1,18 @@
 /** The RBAC rules that follow from a ring's resources, for the sharder and for the shards. */
 import type { k8s } from 'cdk8s-plus-28';
+import { sharderNeeds, strayWatches } from '../../api/ring/permissions';
 import { RING_RESOURCE, type RingSpec, resourceId } from '../../api/ring/schema';
-import { ringResources, sharderNeeds } from '../../api/ring/topology';
-import { shardMapName } from '../../api/shares/map';
-import { READ, rule, rulesFor } from '../internal/rbac';
+import { ringResources } from '../../api/ring/topology';
+import { READ, rule, rulesFor, rulesOf } from '../internal/rbac';
 
 const WITHOUT_STATUS = ['configmaps', 'secrets', 'serviceaccounts'];
 
-/** In a sidecar ring the sharder only counts the main objects. Its own ClusterRole has the Leases. */
-export function sharderRingRules(ring: string, spec: RingSpec): k8s.PolicyRule[] {
-  if (!spec.sidecar) return rulesFor(ringResources(spec), ['list', 'watch', 'patch']);
-  const listed = (sharderNeeds(ring, spec).list ?? []).filter(({ namespace }) => namespace === undefined);
-  return rulesFor(listed, ['list']);
-}
-
-/** What the sharder needs in the namespace of a sidecar ring's members, as one rule for each resource or object. */
-export function sharderMemberRules(ring: string, spec: RingSpec): k8s.PolicyRule[] {
-  const rules = new Map<string, k8s.PolicyRule>();
-  for (const [verb, needs] of Object.entries(sharderNeeds(ring, spec))) {
-    for (const { group, resource, subresource, namespace, name } of needs) {
-      if (namespace === undefined) continue;
-      const path = subresource ? `${resource}/${subresource}` : resource;
-      const key = [group, path, name].join(' ');
-      // It also reads the map uncached.
-      const first = name === shardMapName(ring) && resource === 'configmaps' ? ['get'] : [];
-      const verbs = new Set([...(rules.get(key)?.verbs ?? first), verb]);
-      rules.set(key, rule(group, path, [...verbs], name === undefined ? undefined : [name]));
-    }
-  }
-  return [...rules.values()];
-}
+export const sharderRules = (ring: string, spec: RingSpec, where: 'Cluster' | 'Members'): k8s.PolicyRule[] =>
+  rulesOf(
+    [...sharderNeeds(ring, spec), ...strayWatches(spec)].filter(
+      ({ namespace }) => (namespace === undefined) === (where === 'Cluster'),
+    ),
+  );
 
 /** A shard updates what it reconciles, and creates and deletes only what it controls. */
 export function shardClusterRules(ring: string, spec: RingSpec): k8s.PolicyRule[] {

@@ -1,4 +1,4 @@
-/** RBAC can grant `patch` only on whole objects. This policy narrows the sharder's to its own labels. */
+/** RBAC can grant `patch` only on whole objects. This policy narrows the sharder's to its own labels and annotations. */
 import type { ApiObject } from 'cdk8s';
 import type { Construct } from 'constructs';
 import { drainLabel, shardLabel } from '../../api/labels';
@@ -18,7 +18,8 @@ const equalExcept = (now: string, before: string, exempt: string) =>
   `${now}.all(k, ${exempt} || (k in ${before} && ${now}[k] == ${before}[k])) && ` +
   `${before}.all(k, ${exempt} || k in ${now})`;
 
-const labelsOf = (object: string) => `has(${object}.metadata.labels) ? dyn(${object}.metadata.labels) : dyn({})`;
+const mapOf = (object: string, field: string) =>
+  `has(${object}.metadata.${field}) ? dyn(${object}.metadata.${field}) : dyn({})`;
 
 /** "*" matches no subresource, so a ring's status and a workload's scale are exempt. So are Events, which are only created. */
 const updatesOf = (group: string, resource: string) => ({
@@ -54,9 +55,9 @@ export function addAdmissionPolicy(
   }
   const refusal = (what: string) => ({
     reason: 'Forbidden',
-    message: `the sharder may change only labels under ${PREFIXES.join(' and ')}, and this changes ${what}`,
+    message: `the sharder may change only labels and annotations under ${PREFIXES.join(' and ')}, and this changes ${what}`,
   });
-  const bookkeeping = ['labels', 'managedFields', 'resourceVersion', 'generation'];
+  const bookkeeping = ['labels', 'annotations', 'managedFields', 'resourceVersion', 'generation'];
   const isOurs = PREFIXES.map((prefix) => `k.startsWith(${cel(prefix)})`).join(' || ');
 
   const add = (id: string, kind: string, spec: object) =>
@@ -78,8 +79,10 @@ export function addAdmissionPolicy(
     },
     matchConditions,
     variables: [
-      { name: 'labels', expression: labelsOf('object') },
-      { name: 'oldLabels', expression: labelsOf('oldObject') },
+      { name: 'labels', expression: mapOf('object', 'labels') },
+      { name: 'oldLabels', expression: mapOf('oldObject', 'labels') },
+      { name: 'annotations', expression: mapOf('object', 'annotations') },
+      { name: 'oldAnnotations', expression: mapOf('oldObject', 'annotations') },
     ],
     validations: [
       {
@@ -91,6 +94,10 @@ export function addAdmissionPolicy(
         ...refusal('other metadata'),
       },
       { expression: equalExcept('variables.labels', 'variables.oldLabels', isOurs), ...refusal('other labels') },
+      {
+        expression: equalExcept('variables.annotations', 'variables.oldAnnotations', isOurs),
+        ...refusal('other annotations'),
+      },
     ],
   });
   add('AdmissionPolicyBinding', 'ValidatingAdmissionPolicyBinding', { policyName: NAME, validationActions: ['Deny'] });

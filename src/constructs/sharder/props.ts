@@ -21,7 +21,7 @@ export interface SharderProps extends WorkloadProps {
    */
   readonly code?: Code;
   /**
-   * Every replica serves admission, and one leads.
+   * Every replica serves admission for label rings, and one leads.
    * @default 2
    */
   readonly replicas?: number;
@@ -76,8 +76,15 @@ export interface SharderProps extends WorkloadProps {
    */
   readonly networkPolicy?: NetworkPolicyOptions;
   /**
+   * Set it for rings that are written by hand, or come from kubernetes-controller-sharding. It lets the sharder
+   * write all Leases, Namespaces and mutating webhook configurations, so its token is then an administrator's. A
+   * `ControllerRing` construct brings its own permissions, and does not need it.
+   * @default false
+   */
+  readonly permitAnyRing?: boolean;
+  /**
    * Whether to emit a ValidatingAdmissionPolicy that lets the sharder change nothing but its own labels on sharded
-   * objects and Namespaces. It needs Kubernetes 1.30, and also denies a patch to which another webhook adds a change.
+   * objects, and its own annotations on Namespaces. It needs Kubernetes 1.30, and also denies a patch to which another webhook adds a change.
    * @default false
    */
   readonly confineToLabels?: boolean;
@@ -103,6 +110,7 @@ export const SHARDER_PROPS: PropNames<SharderProps> = {
   certificate: true,
   shutdownDelay: true,
   networkPolicy: true,
+  permitAnyRing: true,
   confineToLabels: true,
   monitoring: true,
 };

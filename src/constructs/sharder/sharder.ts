@@ -8,8 +8,7 @@ import { WEBHOOK_PORT } from '../../api/config/sharder';
 import { quote } from '../../api/validation';
 import { Code } from '../code/code';
 import { Kube } from '../internal/objects';
-import { checked, checkedName, onByDefault, refuse } from '../internal/props';
-import { grantClusterWide, grantInNamespace } from '../internal/rbac';
+import { checked, checkedName, offByDefault, onByDefault, refuse } from '../internal/props';
 import { register } from '../internal/registry';
 import { refuseUnknownProps } from '../internal/unknown-props';
 import { addSharderMonitoring } from '../monitoring/monitoring';
@@ -26,7 +25,7 @@ import { CONFIG_FILE, addConfigMap } from './config';
 import { ControllerRingCrd, SHARDER, applyAfterCrd } from './crd';
 import { addFlowControl } from './flow-control';
 import { addSharderNetworkPolicy } from './network-policy';
-import { sharderClusterRules, sharderNamespaceRules } from './permissions';
+import { grantForAnyRing, grantSharder } from './permissions';
 import { SHARDER_PROPS, type SharderProps } from './props';
 import { WebhookCertificate } from './webhook-certificate';
 
@@ -77,7 +76,7 @@ class ImportedSharder extends Construct implements ISharder {
   }
 }
 
-/** The sharder: it labels the objects of every ring in the cluster. A cluster has one, so a second in the same app stands for a second cluster. */
+/** The sharder: it places the work of every ring in the cluster. A cluster has one, so a second in the same app stands for a second cluster. */
 export class Sharder extends Construct implements ISharder {
   /** A sharder that another app deploys, for the rings of this one. It emits nothing. */
   static fromAttributes(scope: Construct, id: string, attributes: SharderAttributes): ISharder {
@@ -124,15 +123,11 @@ export class Sharder extends Construct implements ISharder {
     const certificate = source._bind(this, owner);
     const { secretName, external = false } = certificate.config;
     // The policy is applied before the RBAC that it restricts.
-    if (checked(this, 'confineToLabels', z.boolean().default(false), props.confineToLabels)) {
+    if (checked(this, 'confineToLabels', offByDefault, props.confineToLabels)) {
       this.admissionPolicy = addAdmissionPolicy(this, account, external ? undefined : secretName);
     }
-    grantClusterWide(this, '', { name: 'sharding:sharder:runtime', account, rules: sharderClusterRules() });
-    grantInNamespace(this, '', namespace, {
-      name: 'sharding:sharder:certificate',
-      account,
-      rules: sharderNamespaceRules(secretName, external),
-    });
+    grantSharder(this, account, certificate.config);
+    if (checked(this, 'permitAnyRing', offByDefault, props.permitAnyRing)) grantForAnyRing(this, account);
 
     if (props.flowControl !== undefined) addFlowControl(this, account, props.flowControl);
 

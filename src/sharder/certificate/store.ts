@@ -1,6 +1,6 @@
 import { EventEmitter, once } from 'node:events';
 import { isDeepStrictEqual } from 'node:util';
-import { isConflict } from '../../kube/errors';
+import { hasCode, isConflict, messageOf } from '../../kube/errors';
 import { Informer } from '../../kube/informer';
 import { WorkQueue } from '../../runtime/queue';
 import { type Secret, keyOf, secrets } from '../../kube/resource';
@@ -24,6 +24,8 @@ export class CertificateStore implements Runnable {
   private readonly informer: Informer<Secret>;
   private readonly queue: WorkQueue;
   private known?: Material;
+  /** What last kept it from reading or writing the Secret. */
+  private error?: unknown;
 
   constructor(private readonly context: Context) {
     const { namespace, certificate, webhook } = context.config;
@@ -33,7 +35,7 @@ export class CertificateStore implements Runnable {
       clock: context.clock,
       namespace,
       fieldSelector: `metadata.name=${certificate.secretName}`,
-      onError: warnOnError(context, 'the watch of the certificate Secret failed'),
+      onError: (error) => this.onError('the watch of the certificate Secret failed', error),
     });
     this.queue = new WorkQueue({
       clock: context.clock,
@@ -41,7 +43,7 @@ export class CertificateStore implements Runnable {
       backoff: { initialMs: 200, maxMs: 5000 },
       process: () => this.reconcile(),
       onError: (_, error) => {
-        if (!isConflict(error)) warnOnError(context, 'cannot write the certificate Secret')(error);
+        if (!isConflict(error)) this.onError('cannot write the certificate Secret', error);
       },
     });
   }
@@ -61,6 +63,16 @@ export class CertificateStore implements Runnable {
   /** Resolves once there is a certificate to serve. Rejects if the signal aborts first. */
   async whenSynced(signal: AbortSignal): Promise<void> {
     if (!this.known) await once(this.events as EventEmitter, 'change', { signal });
+  }
+
+  /** Why there is no certificate. Undefined while one is being read or issued for the first time. */
+  get problem(): string | undefined {
+    return this.known || this.error === undefined ? undefined : messageOf(this.error);
+  }
+
+  /** No ring has granted access to the Secret. */
+  get isForbidden(): boolean {
+    return hasCode(this.error, 403);
   }
 
   get material(): Material {
@@ -88,12 +100,18 @@ export class CertificateStore implements Runnable {
     await (stored ? client.replace(secrets, secret) : client.create(secrets, secret));
   }
 
+  private onError(message: string, error: unknown): void {
+    this.error = error;
+    warnOnError(this.context, message)(error);
+  }
+
   private async reconcile(): Promise<number | undefined> {
     const date = this.context.clock.date();
     const material = readMaterial(this.informer.get(keyOf(this.ref)), this.dnsName, date);
     if (!material && this.context.config.certificate.external) {
       const needs = `an unexpired tls.crt for ${this.dnsName}, its tls.key, and its CA in ca.crt`;
       this.context.log.warn({ secret: keyOf(this.ref) }, `the certificate Secret needs ${needs}`);
+      this.error = `Secret ${keyOf(this.ref)} needs ${needs}`;
       return REMIND_MS;
     }
     if (!material) {

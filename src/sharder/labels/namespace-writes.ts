@@ -9,7 +9,7 @@ const REMEMBER_MS = 60_000;
 /** A write that waits this long is behind one that hangs. */
 const SLOW_WAIT_MS = 1000;
 
-/** Every ring writes its labels on the same Namespaces. This keeps those writes from conflicting with each other. */
+/** Every ring writes its record on the same Namespaces. This keeps those writes from conflicting with each other. */
 export class NamespaceWrites {
   private readonly underWay = new Map<string, Promise<unknown>>();
   /** What our last write of each Namespace stored, oldest first. */
@@ -42,14 +42,16 @@ export class NamespaceWrites {
   private baseFor(ring: string, read: ObjectMeta): LabelledRef {
     const last = this.written.get(read.name);
     if (last?.uid !== read.uid || !isLater(last.resourceVersion, read.resourceVersion)) return read;
-    const isAsRead = [shardLabel(ring), drainLabel(ring)].every((key) => last.labels?.[key] === read.labels?.[key]);
+    const isAsRead = [shardLabel(ring), drainLabel(ring)].every(
+      (key) => last.annotations?.[key] === read.annotations?.[key],
+    );
     return isAsRead ? last : read;
   }
 
-  private remember({ name, uid, resourceVersion, labels }: ObjectMeta): void {
+  private remember({ name, uid, resourceVersion, annotations }: ObjectMeta): void {
     const at = this.clock.now();
     this.written.delete(name);
-    this.written.set(name, { name, uid, resourceVersion, labels: ourLabels(labels), at });
+    this.written.set(name, { name, uid, resourceVersion, annotations: ourLabels(annotations), at });
     for (const [oldest, write] of this.written) {
       if (at - write.at < REMEMBER_MS) break;
       this.written.delete(oldest);

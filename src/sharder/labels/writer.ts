@@ -1,13 +1,13 @@
 /**
- * The sharder's one way to patch a shard label or a drain label, on an object or on a Namespace.
+ * The sharder's one way to patch an object's shard and drain labels, or the annotations of those names on a Namespace.
  *
  * The labels also change in requests that are not the sharder's. The admission.ts of each kind of ring has the API server
  * set them on a user's create or update, and a shard's acknowledgement and `shardctl cleanup` remove them.
  */
-import { type Assignment, assignmentPatch } from '../../api/labels';
+import { type Assignment, assignmentPatch, recordPatch } from '../../api/labels';
 import { resourceLabels } from '../../api/metrics';
 import type { KubeClient } from '../../kube/client';
-import type { LabelChanges, LabelledRef } from '../../kube/label-patch';
+import type { LabelChanges, LabelledRef, MapField } from '../../kube/label-patch';
 import { type ObjectMeta, type Resource, namespaces } from '../../kube/resource';
 import type { Limiter, Turn } from '../../runtime/limiter';
 import type { Context } from '../context';
@@ -26,6 +26,8 @@ export interface WriteOptions extends Pick<Turn, 'priority' | 'onSlow'> {
   readonly guard: () => void;
   /** Only finds out whether it would be refused. */
   readonly dryRun?: boolean;
+  /** The value of a drain label. It is the time of the write, unless several writes are to share one. */
+  readonly drainId?: string;
 }
 
 /** What the label writes of all rings share. */
@@ -40,37 +42,38 @@ interface Patch {
   readonly resource: Resource;
   readonly read: LabelledRef;
   readonly description: string;
-  readonly labels: LabelChanges;
+  readonly field: MapField;
+  readonly changes: LabelChanges;
   readonly dryRun?: boolean;
 }
 
 /** Resolves with the object as it was stored. It is a conflict if the ring's labels have changed since they were read. */
-async function send(client: KubeClient, { resource, read, description, labels, dryRun }: Patch): Promise<ObjectMeta> {
+async function send(client: KubeClient, patch: Patch): Promise<ObjectMeta> {
+  const { resource, read, description, field, changes, dryRun } = patch;
   const subject = {
     uid: read.uid,
     object: description,
     namespace: resource === namespaces ? read.name : read.namespace,
   };
-  const { metadata } = await client
-    .patchUnchangedLabels(resource, read, labels, dryRun ? { dryRun: 'All' } : undefined)
-    .catch((error: unknown) => {
-      throw asRefusal(error, subject);
-    });
-  if (Object.entries(labels).every(([key, value]) => (metadata.labels?.[key] ?? null) === value)) return metadata;
-  throw new RefusalError(subject, 'a mutating webhook or policy changes the labels back');
+  const { metadata } = await client.patchLabels(resource, read, changes, { field, dryRun }).catch((error: unknown) => {
+    throw asRefusal(error, subject);
+  });
+  if (Object.entries(changes).every(([key, value]) => (metadata[field]?.[key] ?? null) === value)) return metadata;
+  throw new RefusalError(subject, `a mutating webhook or policy changes the ${field} back`);
 }
 
 /** Gives an object these labels at once. */
 export async function writeLabels(
-  { client, metrics }: Pick<Context, 'client' | 'metrics'>,
+  { client, clock, metrics }: Context,
   ring: string,
   object: ShardedObject,
   wanted: Assignment,
-  dryRun = false,
+  { dryRun, drainId = String(+clock.date()) }: Pick<WriteOptions, 'dryRun' | 'drainId'> = {},
 ): Promise<void> {
   const { resource } = object;
   const description = describeObject(object);
-  await send(client, { resource, read: object, description, labels: assignmentPatch(ring, wanted), dryRun });
+  const changes = assignmentPatch(ring, wanted, drainId);
+  await send(client, { resource, read: object, description, field: 'labels', changes, dryRun });
   if (dryRun || wanted.shard === undefined) return;
   const labels = resourceLabels(ring, resource);
   if (wanted.draining) metrics.drains.inc(labels);
@@ -94,10 +97,11 @@ export class LabelWriter {
   }
 
   /** Resolves with the Namespace as it was stored. */
-  labelNamespace(namespace: ObjectMeta, wanted: Assignment, options: WriteOptions): Promise<ObjectMeta> {
+  record(namespace: ObjectMeta, wanted: Assignment, options: WriteOptions): Promise<ObjectMeta> {
     const { ring, shared } = this;
     const { name } = namespace;
-    const patch = { resource: namespaces, description: `namespace ${name}`, labels: assignmentPatch(ring, wanted) };
+    const changes = recordPatch(ring, namespace, wanted);
+    const patch = { resource: namespaces, description: `namespace ${name}`, field: 'annotations', changes } as const;
     return shared.watermark.aroundWrite(() =>
       shared.namespaceWrites.inOrder(ring, namespace, options.onSlow, (read) =>
         this.inTurn(name, options, ({ client }) => send(client, { ...patch, read })),
@@ -107,7 +111,7 @@ export class LabelWriter {
 
   labelObject(object: ShardedObject, wanted: Assignment, options: WriteOptions): Promise<void> {
     const flow = describeObject({ ...object, name: '*' });
-    return this.inTurn(flow, options, (context) => writeLabels(context, this.ring, object, wanted, options.dryRun));
+    return this.inTurn(flow, options, (context) => writeLabels(context, this.ring, object, wanted, options));
   }
 
   private inTurn<T>(flow: string, options: WriteOptions, write: (context: Context) => Promise<T>): Promise<T> {

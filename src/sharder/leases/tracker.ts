@@ -59,10 +59,10 @@ export class LeaseTracker implements Runnable {
     ]);
   }
 
-  membershipOf({ name, members, pools, sharding }: ResolvedRing): Membership {
+  membershipOf({ name, members, pools, removedPools, sharding }: ResolvedRing): Membership {
     const observed = [...this.entries.values()].map((entry) => entry.observed).filter(({ ring }) => ring === name);
     const deleted = [...this.deleted.values()].filter(({ ring }) => ring === name);
-    const rules = { namespace: members?.namespace, rejoinMs: sharding.rejoinSeconds * 1000, pools };
+    const rules = { namespace: members?.namespace, rejoinMs: sharding.rejoinSeconds * 1000, pools, removedPools };
     return new Membership(observed, deleted, rules, this.period);
   }
 

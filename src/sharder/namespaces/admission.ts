@@ -1,4 +1,16 @@
-import { type Assignment, type Labels, UNASSIGNED, assignmentOf, drainLabel, shardLabel } from '../../api/labels';
+import { isDeepStrictEqual } from 'node:util';
+import {
+  type Assignment,
+  type Labels,
+  type NamespaceMetadata,
+  UNASSIGNED,
+  assignmentOf,
+  drainLabel,
+  isAssigned,
+  recordOf,
+  recordPatch,
+  shardLabel,
+} from '../../api/labels';
 import { serviceAccountUser } from '../../api/names';
 import type { ResolvedRing } from '../../api/ring/resolved';
 import { type RingMembers, resourceId } from '../../api/ring/schema';
@@ -10,9 +22,9 @@ import type { Context } from '../context';
 import type { AdmissionCaches } from '../ring-kind';
 import type { ServedRing } from '../rings/served-ring';
 import { Placements } from '../webhook/placements';
-import { type Admission, type AdmissionRequest, type Decision, labelsOf } from '../webhook/review';
+import { type Admission, type AdmissionRequest, type Decision, labelsOf, mapsOf } from '../webhook/review';
 
-/** Gives a new object its Namespace's shard, and keeps others from changing the ring's labels. */
+/** Gives a new object its Namespace's shard, and keeps others from changing the ring's labels and records. */
 export class NamespaceAdmission implements Admission, Runnable {
   private readonly placements: Placements;
 
@@ -27,18 +39,17 @@ export class NamespaceAdmission implements Admission, Runnable {
   async admit(ring: ServedRing, request: AdmissionRequest): Promise<Decision> {
     const { operation, resource, namespace, userInfo } = request;
     const labels = labelsOf(request.object);
-    const isNamespace = resourceId(resource) === 'namespaces';
-    if (operation === 'UPDATE') {
-      const update = {
-        username: userInfo?.username ?? '',
-        isNamespace,
-        labels,
-        oldLabels: labelsOf(request.oldObject),
-      };
-      return { changes: admitUpdate(ring, update), undoesUpdate: true };
+    const undoesUpdate = operation === 'UPDATE';
+    if (!undoesUpdate && operation !== 'CREATE') return { changes: {} };
+    if (resourceId(resource) === 'namespaces') {
+      const changes = admitNamespace(ring.name, mapsOf(request.object), mapsOf(request.oldObject));
+      return { changes, field: 'annotations', undoesUpdate };
     }
-    if (operation !== 'CREATE') return { changes: {} };
-    const placement = namespace && !isNamespace ? await this.placements.of(ring, namespace) : undefined;
+    if (undoesUpdate) {
+      const update = { username: userInfo?.username ?? '', labels, oldLabels: labelsOf(request.oldObject) };
+      return { changes: admitUpdate(ring, update), undoesUpdate };
+    }
+    const placement = namespace ? await this.placements.of(ring, namespace) : undefined;
     return {
       changes: admitCreate(ring.name, { labels, ownedByRingKind: isOwnedByRingKind(ring, request) }, placement),
     };
@@ -65,28 +76,33 @@ export function admitCreate(
 
 export interface Update {
   readonly username: string;
-  readonly isNamespace: boolean;
   readonly labels: Labels | undefined;
   readonly oldLabels: Labels | undefined;
 }
 
 /** An update never assigns: an acknowledged drain passes, and any other change to the two labels is undone. */
 export function admitUpdate(ring: Pick<ResolvedRing, 'name' | 'members'>, update: Update): LabelChanges {
-  const wanted = assignmentOf(ring.name, update.labels);
   const isAcknowledgement =
-    !update.isNamespace &&
     assignmentOf(ring.name, update.oldLabels).draining &&
-    wanted.shard === undefined &&
-    !wanted.draining &&
+    !isAssigned(assignmentOf(ring.name, update.labels)) &&
     mayAcknowledge(ring.members, update.username);
   return isAcknowledgement ? {} : changesTo(ring.name, update.labels, update.oldLabels);
+}
+
+/** A Namespace keeps the record that it had, and a new one has none. Only its annotations are ever changed. */
+export function admitNamespace(ring: string, now: NamespaceMetadata, before: NamespaceMetadata): LabelChanges {
+  const wanted = recordOf(ring, before);
+  if (isDeepStrictEqual(recordOf(ring, now), wanted)) return {};
+  return changesTo(ring, now.annotations, recordPatch(ring, now, wanted));
 }
 
 function mayAcknowledge(members: RingMembers | undefined, username: string): boolean {
   return members?.serviceAccountNames?.some((name) => serviceAccountUser(members.namespace, name) === username) ?? true;
 }
 
-function changesTo(ring: string, actual: Labels = {}, wanted: Labels = {}): LabelChanges {
-  const differing = [shardLabel(ring), drainLabel(ring)].filter((key) => actual[key] !== wanted[key]);
+function changesTo(ring: string, actual: Labels = {}, wanted: LabelChanges = {}): LabelChanges {
+  const differing = [shardLabel(ring), drainLabel(ring)].filter(
+    (key) => (actual[key] ?? null) !== (wanted[key] ?? null),
+  );
   return Object.fromEntries(differing.map((key) => [key, wanted[key] ?? null]));
 }

@@ -7,11 +7,11 @@
  *     a new one     Unplaced → Relabelling → Verifying → Steady
  *     a release     Steady → Draining → Quiet → Steady, with no labels left, when it has left the ring's selector
  *
- * Only the labels are durable. A new leader assumes that every namespace is Steady, learns otherwise from its labels, and
+ * Only the records and the labels are durable. A new leader assumes that every namespace is Steady, learns otherwise from those, and
  * at worst waits longer.
  *
- * A namespace's _record_ is the ring's two labels on the Namespace itself: the shard label says where its objects belong,
- * and the drain label _flags_ it as in transit.
+ * A namespace's _record_ is the ring's two annotations on the Namespace: the shard annotation says where its objects
+ * belong, and the drain annotation _flags_ it as in transit.
  */
 import type { BlockedObject } from '../../api/ring/schema';
 import type { ShardedObject } from '../labels/objects';

@@ -156,13 +156,6 @@ export class Mover implements Runnable {
     if (this.plan.setQuiet(namespace, isQuiet)) this.tick();
   }
 
-  /** These shards get no more namespaces, unless no other is ready. */
-  avoid(shards: ReadonlySet<string>): void {
-    if (isDeepStrictEqual(shards, this.plan.avoided)) return;
-    this.plan.avoided = shards;
-    this.reviseSoon();
-  }
-
   /** A burst of changes makes one revision. */
   reviseSoon(): void {
     if (!this.isOutdated) this.queue.addAfter(this.options.ring.name, restAfterPlanning(this.revisionMs));

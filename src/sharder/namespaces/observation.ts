@@ -6,7 +6,7 @@ import type { ShardedObject } from '../labels/objects';
 import type { Drain, Move, Refusal } from './move';
 
 export interface Observation {
-  /** The ring's labels on the Namespace, read before the objects. */
+  /** The ring's annotations on the Namespace, read before the objects. */
   readonly record: Assignment;
   readonly objects: readonly ShardedObject[];
   /** Whether it matches the ring's selector. */

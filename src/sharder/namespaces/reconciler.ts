@@ -1,4 +1,4 @@
-import { type Assignment, assignmentOf, isStray } from '../../api/labels';
+import { type Assignment, isStray, recordOf } from '../../api/labels';
 import { matchesSelector } from '../../api/selector';
 import { ApiError, isConflict, isThrottled, messageOf, unlessNotFound } from '../../kube/errors';
 import { type ObjectMeta, namespaces, versionOf } from '../../kube/resource';
@@ -150,7 +150,7 @@ export class NamespaceReconciler implements Runnable {
     const { ring, leases, watermark } = this.options;
     const quietMs = ring.sharding.quietSeconds * 1000;
     const isCovered = this.isCovered(namespace);
-    const record = assignmentOf(ring.name, namespace.labels);
+    const record = recordOf(ring.name, namespace);
     await watermark.afterRead(namespace);
     const placeableAt = watermark.staleShardPossibleUntil(namespace) + quietMs;
     const mustWait = isCovered && isTooEarlyToPlace(move, { record, readStartedAt, placeableAt });
@@ -198,7 +198,9 @@ export class NamespaceReconciler implements Runnable {
     await Promise.all(step.leasesToHold.map((shard) => holds.acquire(shard)));
 
     const guard = () => holds.assertHeld(step.leasesToHold);
-    const options = { priority: priorityOf(step), guard, onSlow: () => this.setAside(name) };
+    // One for all of the step's objects, as under Cilium each value of a Pod's label is another identity.
+    const drainId = String(+this.context.clock.date());
+    const options = { priority: priorityOf(step), guard, drainId, onSlow: () => this.setAside(name) };
     const onRecorded = (stored: ObjectMeta) => this.onRecorded(namespace, stored, tracked);
     const writes = new StepWrites(this.context, writer, options, onRecorded);
     const toLabel = labelCountOf(step);
@@ -217,10 +219,11 @@ export class NamespaceReconciler implements Runnable {
     if (this.failovers.delete(name) && !this.isFailingOver) this.mover.tick();
   }
 
-  private onRecorded({ name, labels }: ObjectMeta, written: ObjectMeta, tracked: Tracked): void {
+  private onRecorded(read: ObjectMeta, written: ObjectMeta, tracked: Tracked): void {
     const { clock, log } = this.context;
-    const from = assignmentOf(this.options.ring.name, labels).shard;
-    const { shard: to, draining } = assignmentOf(this.options.ring.name, written.labels);
+    const { name } = read;
+    const from = recordOf(this.options.ring.name, read).shard;
+    const { shard: to, draining } = recordOf(this.options.ring.name, written);
     if (!this.isCovered(written)) {
       log.info({ namespace: name, from }, draining ? 'releasing a namespace' : 'released a namespace');
     } else if (draining) {
@@ -236,7 +239,7 @@ export class NamespaceReconciler implements Runnable {
     const { clock, metrics } = this.context;
     const { ring, events } = this.options;
     const { recorded, refusals, endedBy, heldBack } = outcome;
-    const record = recorded ? assignmentOf(ring.name, recorded.labels) : seen.record;
+    const record = recorded ? recordOf(ring.name, recorded) : seen.record;
     if (!seen.isCovered) tracked.pausedAt = undefined;
     if (tracked.pausedAt !== undefined && !record.draining && !outcome.failure) {
       metrics.handover.observe({ controllerring: ring.name }, (clock.now() - tracked.pausedAt) / 1000);

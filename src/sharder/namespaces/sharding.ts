@@ -1,4 +1,4 @@
-import { type Assignment, assignmentOf, isStray, shardLabel } from '../../api/labels';
+import { type Assignment, assignmentOf, isAssigned, isStray, recordOf, shardLabel } from '../../api/labels';
 import type { ShardedResource } from '../../api/ring/resolved';
 import { matchesSelector } from '../../api/selector';
 import type { KubeObject, ObjectMeta } from '../../kube/resource';
@@ -18,7 +18,7 @@ import type { Progress } from '../rings/status';
 import { isHeldByPause } from './move';
 import { Mover } from './mover';
 import { NamespaceReconciler } from './reconciler';
-import { type Tracked, objectsToAssign, progressOf, shardsFailingDrains } from './tracked';
+import { type Tracked, objectsToAssign, progressOf } from './tracked';
 
 const TICK_MS = 500;
 const FULL_RESYNC_MS = 10_000;
@@ -108,7 +108,6 @@ export class NamespaceSharding implements Sharding {
   }
 
   private tick(): void {
-    this.mover.avoid(shardsFailingDrains(this.reconciler.tracked.values()));
     this.mover.tick();
     this.sweepForScaleOut();
     this.followFailovers();
@@ -140,7 +139,7 @@ export class NamespaceSharding implements Sharding {
   }
 
   private onNamespace(name: string, current: KubeObject | undefined, previous: KubeObject | undefined): void {
-    const [record, before] = [this.recordOf(current), this.recordOf(previous)];
+    const [record, before] = [this.recordIfCovered(current), this.recordIfCovered(previous)];
     this.mover.namespaces.sync(name);
     if (!current) {
       this.reconciler.forget(name);
@@ -198,27 +197,25 @@ export class NamespaceSharding implements Sharding {
     this.earlySweeps.clear();
   }
 
-  /** Undefined for a namespace that the ring does not cover. */
-  private recordOf(namespace: KubeObject | undefined): Assignment | undefined {
+  private recordIfCovered(namespace: KubeObject | undefined): Assignment | undefined {
     const { name, namespaceSelector } = this.options.ring;
-    const labels = namespace?.metadata.labels;
-    return namespace && matchesSelector(namespaceSelector, labels) ? assignmentOf(name, labels) : undefined;
+    const metadata = namespace?.metadata;
+    return metadata && matchesSelector(namespaceSelector, metadata.labels) ? recordOf(name, metadata) : undefined;
   }
 
   private needsRelease(namespace: KubeObject): boolean {
-    const { shard, draining } = assignmentOf(this.options.ring.name, namespace.metadata.labels);
-    return (shard !== undefined || draining) && !this.recordOf(namespace);
+    return isAssigned(recordOf(this.options.ring.name, namespace.metadata)) && !this.recordIfCovered(namespace);
   }
 
   private enqueueIfStray(metadata: ObjectMeta): void {
     const { ring, leases, namespaces } = this.options;
     const { namespace = '', labels } = metadata;
     const cached = namespaces.get(namespace);
-    const record = this.recordOf(cached);
+    const record = this.recordIfCovered(cached);
     const object = assignmentOf(ring.name, labels);
     // A namespace that the cache has not heard of is enqueued all the same: its watch may be the one that lags.
     if (cached && !record) {
-      if (object.shard !== undefined || object.draining) this.reconciler.resync([namespace]);
+      if (isAssigned(object)) this.reconciler.resync([namespace]);
       return;
     }
     if ((record && !isStray(object, record)) || this.reconciler.isHeldBack(metadata)) return;

@@ -1,5 +1,5 @@
 /** The one decision about a namespace: from its phase and what was just read, to its next phase and the writes. */
-import { UNASSIGNED } from '../../api/labels';
+import { UNASSIGNED, isAssigned } from '../../api/labels';
 import { isLive } from '../../membership/membership';
 import type { ShardedObject } from '../labels/objects';
 import { type Drain, type Handover, type Move, type Quiet, STEADY, type Setback, setbackOf } from './move';
@@ -145,8 +145,8 @@ function keepQuiet(seen: Observation, target: string | undefined, handover: Hand
 /** A handover to nobody. Labels that were just removed would show a shard the deletion of children under its reconciles. */
 function release(move: Move, seen: Observation): NamespaceStep {
   const { record } = seen;
-  const labelled = seen.objects.filter(({ shard, draining }) => shard !== undefined || draining);
-  if (labelled.length === 0 && record.shard === undefined && !record.draining) return wait(STEADY, undefined);
+  const labelled = seen.objects.filter(isAssigned);
+  if (labelled.length === 0 && !isAssigned(record)) return wait(STEADY, undefined);
   if (seen.hasNameClash) return block(seen);
   if (seen.isPaused && !record.draining) return wait({ phase: 'Blocked', reason: 'Paused' }, undefined);
 

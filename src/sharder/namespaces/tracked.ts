@@ -34,11 +34,6 @@ export function newTracked(): Tracked {
   return { move: STEADY, strays: 0, isLeaving: false, seenVersion: 0n, changedVersion: 0n, refusals: [] };
 }
 
-/** The shards that have let a drain time out, and have not acknowledged one since. */
-export function shardsFailingDrains(all: Iterable<Tracked>): Set<string> {
-  return new Set([...all].flatMap(({ move }) => stuckObjectOf(move)?.shard ?? []));
-}
-
 /** For a namespace that has not been read yet, the last sweep's count stands in. */
 export function objectsToAssign(
   tracked: ReadonlyMap<string, Tracked>,
@@ -58,7 +53,7 @@ export function objectsToAssign(
 export function progressOf(
   tracked: ReadonlyMap<string, Tracked>,
   planned: number,
-): Pick<Progress, 'moving' | 'unassignedObjects' | 'stuck' | 'refused' | 'failing' | 'avoidedShards'> {
+): Pick<Progress, 'moving' | 'unassignedObjects' | 'stuck' | 'refused' | 'failing'> {
   const counted = [...tracked].filter(([, { isSkipped }]) => !isSkipped);
   const all = counted.map(([, one]) => one);
   const skipped = tracked.size - counted.length;
@@ -68,6 +63,5 @@ export function progressOf(
     stuck: all.flatMap(({ move }) => stuckObjectOf(move) ?? []).map(unacknowledged),
     refused: all.flatMap(({ move, refusals }) => refusals[0] ?? setbackOf(move)?.refusal ?? []),
     failing: counted.flatMap(([name, { failure }]) => (failure ? `In namespace ${name}: ${failure}` : [])),
-    avoidedShards: [...shardsFailingDrains(all)],
   };
 }

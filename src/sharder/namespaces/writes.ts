@@ -79,7 +79,7 @@ export class StepWrites {
   /** Resolves with whether the step goes on. */
   private async record(namespace: ObjectMeta, { record, isRequired = false }: RecordWrite): Promise<boolean> {
     try {
-      this.outcome.recorded = await this.writer.labelNamespace(namespace, record, this.options);
+      this.outcome.recorded = await this.writer.record(namespace, record, this.options);
       this.onRecorded(this.outcome.recorded);
       return true;
     } catch (error) {

@@ -1,4 +1,4 @@
-import { type Assignment, assignmentOf } from '../../api/labels';
+import { type Assignment, recordOf } from '../../api/labels';
 import type { ResolvedRing } from '../../api/ring/resolved';
 import { matchesSelector } from '../../api/selector';
 import { type ObjectMeta, newerOf, versionOf } from '../../kube/resource';
@@ -38,14 +38,14 @@ export class CoveredNamespaces {
 
   /**
    * @param onChange - told whether only the namespace's record has changed, or something else that placement reads
-   * @param locate - where a namespace is, if its labels do not say
+   * @param locate - where a namespace is, if not where it records
    */
   constructor(
     private readonly clock: Clock,
     private readonly ring: ResolvedRing,
     private readonly cache: NamespaceCache,
     private readonly onChange: (name: string, what: 'record' | 'other') => void,
-    private readonly locate = ({ labels }: ObjectMeta): Location => assignmentOf(ring.name, labels),
+    private readonly locate = (namespace: ObjectMeta): Location => recordOf(ring.name, namespace),
   ) {}
 
   get all(): ReadonlyMap<string, CoveredNamespace> {

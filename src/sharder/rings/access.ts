@@ -1,7 +1,7 @@
 import { EventEmitter } from 'node:events';
 import { isDeepStrictEqual } from 'node:util';
 import type { Fault } from '../../api/ring/conditions';
-import { type NeededResource, neededId, sharderNeeds } from '../../api/ring/topology';
+import { type Permission, neededId, sharderNeeds, strayWatches, verbByVerb } from '../../api/ring/permissions';
 import { listSome } from '../../api/validation';
 import type { KubeClient } from '../../kube/client';
 import { isAllowed } from '../../kube/discovery';
@@ -16,6 +16,8 @@ export interface Access {
   readonly unwatched: readonly string[];
 }
 
+/** The roles in a ring's members' namespace are applied just after the ring, with that namespace. */
+const ROLES_FOLLOW_MS = 1000;
 const SHORTEST_PAUSE_MS = 3000;
 const UNWATCHED_PAUSE_MS = 30_000;
 
@@ -25,7 +27,7 @@ export class AccessChecker implements Runnable {
   /** Undefined until the first answer. */
   current: Access | undefined;
   private readonly queue: WorkQueue;
-  private checkedAt = 0;
+  private checkedAt = -Infinity;
 
   constructor(
     private readonly context: Context,
@@ -53,8 +55,10 @@ export class AccessChecker implements Runnable {
   /** Resolves with the time until the next check. */
   private async check(): Promise<number> {
     const { client, clock, config } = this.context;
+    const isFirst = this.checkedAt === -Infinity;
     this.checkedAt = clock.now();
     const access = await checkAccess(client, this.ring);
+    if (access.fault && isFirst) return ROLES_FOLLOW_MS;
     if (!isDeepStrictEqual(access, this.current)) {
       this.current = access;
       this.events.emit('change');
@@ -64,18 +68,16 @@ export class AccessChecker implements Runnable {
   }
 }
 
-async function checkAccess(client: KubeClient, ring: ServedRing): Promise<Access> {
-  const forbidden = async (verb: string, resources: readonly NeededResource[]) => {
-    const allowed = await Promise.all(resources.map((resource) => isAllowed(client, verb, resource)));
-    return resources.filter((_, index) => !allowed[index]).map(neededId);
+async function checkAccess(client: KubeClient, { name, spec }: ServedRing): Promise<Access> {
+  const forbidden = async (permissions: readonly Permission[]) => {
+    const needs = verbByVerb(permissions);
+    const allowed = await Promise.all(needs.map((need) => isAllowed(client, need.verb, need)));
+    return needs.filter((_, index) => !allowed[index]);
   };
-  const lacking = Object.entries(sharderNeeds(ring.name, ring.spec)).map(async ([verb, resources]) =>
-    (await forbidden(verb, resources)).map((id) => `${verb} ${id}`),
-  );
-  // In a sidecar ring no object has a label, so there are no strays to watch for.
-  const watched = ring.spec.sidecar ? [] : ring.resources;
-  const [unwatched, ...byVerb] = await Promise.all([forbidden('watch', watched), ...lacking]);
-  const missing = byVerb.flat();
-  const message = `The sharder may not ${listSome(missing)}. Grant that to its service account in a ClusterRole.`;
-  return { fault: missing.length > 0 ? { reason: 'MissingPermissions', message } : undefined, unwatched };
+  const [unwatched, missing] = await Promise.all([forbidden(strayWatches(spec)), forbidden(sharderNeeds(name, spec))]);
+  const message =
+    `The sharder may not ${listSome(missing.map((need) => `${need.verb} ${neededId(need)}`))}. Apply the roles that ` +
+    'the ControllerRing construct emits. For a ring without one, see permitAnyRing on the Sharder.';
+  const fault = missing.length > 0 ? ({ reason: 'MissingPermissions', message } as const) : undefined;
+  return { fault, unwatched: unwatched.map(neededId) };
 }

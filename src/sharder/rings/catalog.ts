@@ -1,9 +1,9 @@
-import { EventEmitter } from 'node:events';
+import { EventEmitter, once } from 'node:events';
 import { isDeepStrictEqual } from 'node:util';
 import type { StoredRing } from '../../api/ring/schema';
 import { Informer } from '../../kube/informer';
 import { WorkQueue } from '../../runtime/queue';
-import { type Runnable, listen, runAll } from '../../runtime/runnable';
+import { type Group, type Runnable, listen, runAll, runGroup } from '../../runtime/runnable';
 import { type Context, warnOnError } from '../context';
 import { type ServedRing, controllerRings, lookUpRing } from './served-ring';
 
@@ -57,6 +57,29 @@ export class RingCatalog implements Runnable {
 
   stored(name: string): StoredRing | undefined {
     return this.informer.get(name);
+  }
+
+  /** Only those need the webhook and its certificate. */
+  get hasLabelRing(): boolean {
+    return [...this.rings.values()].some(({ spec, fault }) => !spec.sidecar && fault?.reason !== 'InvalidSpec');
+  }
+
+  /** Runs `main` as a group from the first label ring until the last has gone, each time. */
+  whileLabelRingExists(main: (group: Group) => Promise<void>): Runnable {
+    const until = async (exists: boolean, signal: AbortSignal) => {
+      while (this.hasLabelRing !== exists) await once(this.events as EventEmitter, 'change', { signal });
+    };
+    return {
+      run: async (signal) => {
+        while (!signal.aborted) {
+          await until(true, signal);
+          await runGroup([signal], (group) => {
+            group.start({ run: () => main(group) });
+            return until(false, group.signal);
+          });
+        }
+      },
+    };
   }
 
   /** Looks the ring's resources up again: a CRD may have gone, or dropped a version. */

@@ -44,7 +44,7 @@ export function setRingGauges(metrics: SharderMetrics, state: RingState): void {
     for (const candidate of LEASE_STATES)
       metrics.shardState.set({ ...shard, state: candidate }, Number(candidate === actual));
     if (lease.cordon) metrics.cordoned.set({ ...labels, shard: lease.name }, 1);
-    const pool = poolOfShard(ring.pools, lease.name) ?? DEFAULT_POOL;
+    const pool = poolOfShard(membership.pools, lease.name) ?? DEFAULT_POOL;
     if (ring.pools.length > 0) metrics.shardPool.set({ ...labels, pool, shard: lease.name }, 1);
   }
   for (const { name: pool, readyShards, namespaces, load } of progress?.pools ?? []) {

@@ -26,7 +26,7 @@ const DISCOVERY_TIMEOUT_MS = 5000;
 export async function lookUpRing({ client, config }: Context, stored: StoredRing): Promise<ServedRing> {
   const { name, uid, generation } = stored.metadata;
   const { spec, fault } = parseSpec(stored.spec);
-  const ring = { ...resolveRing(name, spec, config.namespace), uid, generation };
+  const ring = { ...resolveRing(name, spec, config.namespace, stored.status), uid, generation };
   if (fault) return { ...ring, resources: [], fault };
 
   const discovery = client.scoped({ timeoutMs: DISCOVERY_TIMEOUT_MS });

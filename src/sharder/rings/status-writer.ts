@@ -8,6 +8,8 @@ import type { RingEvents } from './events';
 import { type ServedRing, controllerRings } from './served-ring';
 import { type RingFacts, ringStatus, shardWarnings, warningsOf } from './status';
 
+const MOST_KNOWN_POOLS = 64;
+
 /** Writes a ring's status when it has changed, and an Event for each fault in it. */
 export class StatusWriter {
   private readonly splitAt: readonly string[];
@@ -32,8 +34,10 @@ export class StatusWriter {
     const timestamp = context.clock.date().toISOString().replace(/\.\d+/, '');
     // Under key Object the hash alone decides, and nothing can be held back.
     const isPaused = ring.sharding.key === 'Namespace' && pausedSince(stored.metadata) !== undefined;
+    const { generation, spec, removedPools, pools } = ring;
+    const knownPools = spec.sidecar ? [] : [...removedPools, ...pools.map(({ name }) => name)].slice(-MOST_KNOWN_POOLS);
     const status = ringStatus(
-      { ...facts, generation: ring.generation, sidecar: ring.spec.sidecar, splitAt, isPaused },
+      { ...facts, generation, sidecar: spec.sidecar, splitAt, isPaused, knownPools },
       current,
       timestamp,
     );

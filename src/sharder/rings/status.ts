@@ -22,8 +22,6 @@ export interface Progress {
   readonly stuck: readonly BlockedObject[];
   /** One for each namespace in which a label cannot be written. */
   readonly refused: readonly BlockedObject[];
-  /** The shards that get no more namespaces. */
-  readonly avoidedShards?: readonly string[];
   /** One sentence for each namespace or resource for which a request keeps failing otherwise. */
   readonly failing: readonly string[];
   /** Resources that the sharder may not watch. */
@@ -52,6 +50,8 @@ export interface RingFacts {
   readonly isThrottled?: boolean;
   readonly isPaused?: boolean;
   readonly sidecar?: SidecarSpec | undefined;
+  /** For `status.knownPools`. */
+  readonly knownPools?: readonly string[];
   /** The resources at which the ring's ownership chains come apart. */
   readonly splitAt: readonly string[];
   /** Undefined while a fault keeps the ring from being sharded. */
@@ -156,16 +156,16 @@ function shardsFault({ membership, progress, sidecar }: RingFacts): Fault<'Shard
 /** What an operator has to know of the shards, although the ring works. */
 export function shardWarnings({ membership, progress }: Pick<RingFacts, 'membership' | 'progress'>) {
   const tooLong = membership.leases.filter(({ isTooLong }) => isTooLong);
-  const avoided = progress?.avoidedShards ?? [];
+  const removed = membership.removedPools;
   const fallingBack = (progress?.pools ?? []).filter((pool) => pool.isFallingBack && pool.namespaces > 0);
   return [
     tooLong.length > 0 && {
       reason: 'LeaseTooLong',
       message: `These Leases count as lasting ${LONGEST_LEASE_MS / 1000} s, although they state more: ${leaseNames(tooLong)}.`,
     },
-    avoided.length > 0 && {
-      reason: 'ShardAvoided',
-      message: `These shards have failed a drain, and get no more namespaces while another is ready: ${listSome(avoided)}.`,
+    removed.length > 0 && {
+      reason: 'PoolRemoved',
+      message: `These pools have left the ring, so their pods get no namespace: ${listSome(removed)}. Delete each workload, or list it in spec.members.workloads.`,
     },
     fallingBack.length > 0 && {
       reason: 'PoolFallback',
@@ -206,7 +206,7 @@ export function shardCounts({ membership, progress }: Pick<RingFacts, 'membershi
 
 /** The status of a ring. A condition keeps its transition time for as long as it keeps its status. */
 export function ringStatus(facts: RingFacts, previous: RingStatus | undefined, timestamp: string): RingStatus {
-  const { generation, membership, progress } = facts;
+  const { generation, membership, progress, knownPools = [] } = facts;
   const condition = <T extends ConditionType>(type: T, fault: Fault<T> | undefined, message: string): Condition => {
     const status = fault ? 'False' : 'True';
     const before = previous?.conditions?.find((old) => old.type === type && old.status === status);
@@ -231,6 +231,7 @@ export function ringStatus(facts: RingFacts, previous: RingStatus | undefined, t
     ...(blocked.length > 0 && { blocked }),
     ...(members && { members: [...members] }),
     ...(round && { round }),
+    ...(knownPools.length > 0 && { knownPools: [...knownPools] }),
     unassignedObjects: progress?.unassignedObjects ?? 0,
     conditions: [
       condition('Ready', readyFault(facts), 'The sharder serves this ring.'),

@@ -1,5 +1,5 @@
-import { LEADER_LEASE, type Labels, WATERMARK_ANNOTATION } from '../../api/labels';
-import { leases } from '../../kube/resource';
+import { LEADER_LEASE, WATERMARK_ANNOTATION } from '../../api/labels';
+import { type ObjectMeta, leases } from '../../kube/resource';
 import { type Context, withDeadline } from '../context';
 import type { NamespaceCache } from './namespace-cache';
 import { parseWatermark } from './watermark';
@@ -19,8 +19,8 @@ export class VerifiedCache {
     private readonly namespaces: NamespaceCache,
   ) {}
 
-  /** Undefined unless they are as good as those of a live read that is younger than `maxAgeMs`. */
-  labelsOf(namespace: string, maxAgeMs: number): Labels | undefined {
+  /** Undefined unless it is as good as a live read that is younger than `maxAgeMs`. */
+  get(namespace: string, maxAgeMs: number): ObjectMeta | undefined {
     const now = this.context.clock.now();
     // For a request now and then, reading the watermark would cost what it saves.
     if (now - this.neededAt < maxAgeMs && now - this.askedAt > maxAgeMs / 2) void this.readWatermark(maxAgeMs);
@@ -28,7 +28,7 @@ export class VerifiedCache {
 
     const { version = Infinity, readAt = -Infinity } = this.watermark ?? {};
     const isVerified = now - readAt < maxAgeMs && this.namespaces.version >= version;
-    return isVerified ? this.namespaces.get(namespace)?.metadata.labels : undefined;
+    return isVerified ? this.namespaces.get(namespace)?.metadata : undefined;
   }
 
   private async readWatermark(deadlineMs: number): Promise<void> {

@@ -80,8 +80,9 @@ export class WebhookConfigurations implements Runnable {
       outcomes.set(name, undefined);
       queue.add(name);
     };
-    for (const name of rings.names()) onRing(name);
-    return runAll(signal, [
+    outcomes.clear();
+    // A queue that has been stopped takes keys only once it runs again.
+    const running = runAll(signal, [
       listen(rings.events, 'change', onRing),
       listen(certificates.events, 'change', () => outcomes.forEach((_, name) => queue.add(name))),
       listen(informer.events, 'change', (_, current, previous) => {
@@ -91,16 +92,19 @@ export class WebhookConfigurations implements Runnable {
       queue,
       this.probe,
     ]);
+    for (const name of rings.names()) onRing(name);
+    return running;
   }
 
   /** Undefined until the configuration has been written for this very spec, or has failed to be. */
   outcomeFor(ring: ServedRing): Pick<Outcome, 'fault'> | undefined {
+    if (ring.spec.sidecar) return {};
+    const { problem } = this.options.certificates;
+    if (problem) return { fault: { reason: 'WebhookNotConfigured', message: `There is no certificate: ${problem}.` } };
     const outcome = this.outcomes.get(ring.name);
     if (outcome?.fault) return outcome;
     if (outcome?.ring !== ring) return undefined;
-    const unreachable = ring.spec.sidecar
-      ? undefined
-      : this.probe.faultFor(this.options.rings.stored(ring.name)?.status);
+    const unreachable = this.probe.faultFor(this.options.rings.stored(ring.name)?.status);
     return { fault: this.contestFaultOf(ring.name) ?? unreachable };
   }
 
@@ -115,7 +119,7 @@ export class WebhookConfigurations implements Runnable {
 
   private ringToProbe(): string | undefined {
     for (const [name, outcome] of this.outcomes) {
-      if (outcome?.ring && !outcome.ring.spec.sidecar && !this.contestFaultOf(name)) return name;
+      if (outcome?.ring && !this.contestFaultOf(name)) return name;
     }
     return undefined;
   }
@@ -124,7 +128,7 @@ export class WebhookConfigurations implements Runnable {
   private async reconcile(name: string): Promise<number | undefined> {
     const ring = this.options.rings.get(name);
     // A deleted ring's configuration is the garbage collector's. An invalid ring's is left as it is.
-    if (!ring || ring.fault?.reason === 'InvalidSpec') {
+    if (!ring || ring.spec.sidecar || ring.fault?.reason === 'InvalidSpec') {
       this.outcomes.delete(name);
       this.settled.delete(name);
       return undefined;
@@ -137,7 +141,7 @@ export class WebhookConfigurations implements Runnable {
     let contest = ongoing(before?.contest, clock.now());
     let configuration = stored;
 
-    if (desired && !isDeepStrictEqual(desired, { metadata: stored?.metadata, webhooks: stored?.webhooks })) {
+    if (!isDeepStrictEqual(desired, { metadata: stored?.metadata, webhooks: stored?.webhooks })) {
       // A new spec or CA is written at once, whoever else is editing.
       const isRepair = before?.ring === ring && before.caBundle === caBundle;
       const edit = isRepair ? describeEdit(before.configuration, stored) : undefined;
@@ -146,7 +150,9 @@ export class WebhookConfigurations implements Runnable {
         this.outcomes.set(name, { ring, caBundle: trustsAlike(stored, before.configuration) ? caBundle : undefined });
         return nextRepairAt(contest) - clock.now();
       }
-      configuration = await (stored ? client.replace(configurations, desired) : client.create(configurations, desired));
+      configuration = await (stored
+        ? client.replace(configurations, desired)
+        : client.apply(configurations, desired, 'sharder'));
       // The server may fill in a default that we do not know, and then stores nothing new.
       if (configuration.metadata.resourceVersion !== stored?.metadata.resourceVersion) {
         log.info({ ring: name, edit }, 'wrote the webhook configuration');
@@ -167,12 +173,7 @@ export class WebhookConfigurations implements Runnable {
     return undefined;
   }
 
-  /** Undefined if there is nothing to write. */
   private desiredFor(ring: ServedRing, stored: WebhookConfiguration | undefined, caBundle: string) {
-    if (ring.spec.sidecar) {
-      // That of a label ring which had the name is the garbage collector's, unless it was orphaned. We may not delete it.
-      return stored?.webhooks?.length ? { metadata: stored.metadata, webhooks: [] } : undefined;
-    }
     const { config } = this.context;
     const { injectCaFrom } = config.certificate;
     const certificate = injectCaFrom && `${config.namespace}/${injectCaFrom}`;

@@ -1,6 +1,6 @@
-import { type Assignment, type Labels, assignmentOf } from '../../api/labels';
+import { type Assignment, recordOf } from '../../api/labels';
 import type { ResolvedRing } from '../../api/ring/resolved';
-import { namespaces } from '../../kube/resource';
+import { type ObjectMeta, namespaces } from '../../kube/resource';
 import { type Context, warnOnError, withDeadline } from '../context';
 import type { KnownShards } from '../leases/known-shards';
 import type { NamespaceCache } from '../watermark/namespace-cache';
@@ -9,7 +9,7 @@ import { VerifiedCache } from '../watermark/verified-cache';
 interface Read {
   readonly sentAt: number;
   /** Undefined if the read failed. */
-  readonly labels: Promise<Labels | undefined>;
+  readonly metadata: Promise<ObjectMeta | undefined>;
 }
 
 const LONGEST_AGE_MS = 1000;
@@ -40,13 +40,13 @@ export class Placements {
   async of(ring: ResolvedRing, namespace: string): Promise<Assignment | undefined> {
     const maxAgeMs = maxPlacementAgeMs(ring.sharding.quietSeconds);
     const isReady = (shard: string) => this.shards.isReady(ring, shard);
-    const cached = assignmentOf(ring.name, this.cache.labelsOf(namespace, maxAgeMs));
+    const cached = recordOf(ring.name, this.cache.get(namespace, maxAgeMs));
     if (isReusable(cached, isReady)) return cached;
 
     const isFresh = (read: Read) => this.context.clock.now() - read.sentAt < maxAgeMs;
     const placementIn = async (read: Read) => {
-      const labels = await read.labels;
-      return labels && isFresh(read) ? assignmentOf(ring.name, labels) : undefined;
+      const metadata = await read.metadata;
+      return metadata && isFresh(read) ? recordOf(ring.name, metadata) : undefined;
     };
 
     const shared = this.recent.get(namespace);
@@ -61,15 +61,15 @@ export class Placements {
       if (sentAt - old.sentAt < LONGEST_AGE_MS) break;
       this.recent.delete(key);
     }
-    const labels = withDeadline(this.context, LONGEST_AGE_MS, (client) => client.get(namespaces, { name })).then(
-      ({ metadata }) => metadata.labels ?? {},
+    const metadata = withDeadline(this.context, LONGEST_AGE_MS, (client) => client.get(namespaces, { name })).then(
+      (namespace) => namespace.metadata,
       (error: unknown) => {
         warnOnError(this.context, 'admitted an object without a shard', { namespace: name })(error);
         return undefined;
       },
     );
     this.recent.delete(name);
-    this.recent.set(name, { sentAt, labels });
-    return { sentAt, labels };
+    this.recent.set(name, { sentAt, metadata });
+    return { sentAt, metadata };
   }
 }

@@ -20,7 +20,7 @@ const FAILURES_TO_REPORT = 3;
 
 /**
  * Matches nothing but the probe, a dry run that puts a label on the ring's status. It fails closed, so the API server
- * tells the prober why it could not call. Its path names no ring, so every version of the sharder simply allows it.
+ * tells the prober why it could not call. Every version of the sharder simply allows it.
  */
 export function probeWebhook({ name }: WebhookRing, endpoint: WebhookEndpoint): V1MutatingWebhook {
   const status = { group: controllerRings.group, resource: `${controllerRings.resource}/status` };
@@ -28,8 +28,8 @@ export function probeWebhook({ name }: WebhookRing, endpoint: WebhookEndpoint): 
     rules: rulesFor([status], 'Cluster', ['UPDATE']),
     objectSelector: { matchLabels: { [PROBE_LABEL]: name } },
   };
-  const noRing = { name: `${name}/probe`, namespaceSelector: {} };
-  return Object.assign(webhook('probe', noRing, endpoint, matching), { failurePolicy: 'Fail' });
+  const everywhere = { name: `${name}/probe`, namespaceSelector: {} };
+  return Object.assign(webhook('probe', everywhere, endpoint, matching), { failurePolicy: 'Fail' });
 }
 
 /** Has the API server call the sharder. All rings share the Service and the certificate, so one stands for all. */

@@ -3,7 +3,7 @@ import * as z from 'zod';
 import { type Labels, shardLabel } from '../../api/labels';
 import { resourceLabels } from '../../api/metrics';
 import { resourceId } from '../../api/ring/schema';
-import { type LabelChanges, labelPointer } from '../../kube/label-patch';
+import { type LabelChanges, type MapField, pointerTo } from '../../kube/label-patch';
 import type { Context } from '../context';
 import type { RingCatalog } from '../rings/catalog';
 import type { ServedRing } from '../rings/served-ring';
@@ -13,6 +13,7 @@ const object = z.object({
     .object({
       name: z.string().optional(),
       labels: z.record(z.string(), z.string()).nullish(),
+      annotations: z.record(z.string(), z.string()).nullish(),
       ownerReferences: z
         .array(
           z.object({ apiVersion: z.string(), kind: z.string(), name: z.string(), controller: z.boolean().nullish() }),
@@ -40,6 +41,8 @@ export type AdmissionRequest = z.infer<typeof admissionReview>['request'];
 
 export interface Decision {
   readonly changes: LabelChanges;
+  /** What the changes are to. By default that is the labels. */
+  readonly field?: MapField;
   /** The changes put back what the request tried to alter, so the user gets a warning. */
   readonly undoesUpdate?: boolean;
 }
@@ -53,6 +56,11 @@ export type Review = (ringName: string, request: AdmissionRequest) => Promise<ob
 
 export const labelsOf = (subject: AdmissionRequest['object']): Labels | undefined =>
   subject?.metadata?.labels ?? undefined;
+
+export const mapsOf = (subject: AdmissionRequest['object']): Record<MapField, Labels | undefined> => ({
+  labels: labelsOf(subject),
+  annotations: subject?.metadata?.annotations ?? undefined,
+});
 
 const NO_CHANGE: Decision = { changes: {} };
 
@@ -71,10 +79,10 @@ export function reviewer({ metrics }: Context, rings: RingCatalog, ownUsername: 
 
   return async (ringName, request) => {
     const ring = rings.get(ringName);
-    const { changes, undoesUpdate } = ring ? await decide(ring, request) : NO_CHANGE;
-    const patch = jsonPatch(labelsOf(request.object), changes);
+    const { changes, field = 'labels', undoesUpdate } = ring ? await decide(ring, request) : NO_CHANGE;
+    const patch = jsonPatch(field, mapsOf(request.object)[field], changes);
     const mutation = { patchType: 'JSONPatch', patch: Buffer.from(JSON.stringify(patch)).toString('base64') };
-    const warnings = [`only the sharder changes the labels of ring ${ringName}, so they were left as they were`];
+    const warnings = [`only the sharder changes the ${field} of ring ${ringName}, so they were left as they were`];
     return {
       apiVersion: 'admission.k8s.io/v1',
       kind: 'AdmissionReview',
@@ -88,12 +96,12 @@ export function reviewer({ metrics }: Context, rings: RingCatalog, ownUsername: 
   };
 }
 
-function jsonPatch(labels: Labels | undefined, changes: LabelChanges): object[] {
+function jsonPatch(field: MapField, map: Labels | undefined, changes: LabelChanges): object[] {
   const operations = Object.entries(changes).map(([key, value]) => {
-    const path = labelPointer(key);
+    const path = pointerTo(field, key);
     return value === null ? { op: 'remove', path } : { op: 'add', path, value };
   });
-  return labels || operations.length === 0
+  return map || operations.length === 0
     ? operations
-    : [{ op: 'add', path: '/metadata/labels', value: {} }, ...operations];
+    : [{ op: 'add', path: `/metadata/${field}`, value: {} }, ...operations];
 }

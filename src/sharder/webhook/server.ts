@@ -72,8 +72,9 @@ async function answer(request: IncomingMessage, response: ServerResponse, review
   const [path = ''] = (request.url ?? '').split('?');
   if (!path.startsWith(WEBHOOK_PATH)) throw new RequestError(404, `webhooks are under ${WEBHOOK_PATH}`);
   if (request.method !== 'POST') throw new RequestError(405, 'use POST');
+  const [ring = ''] = path.slice(WEBHOOK_PATH.length).split('/');
   const asked = parseRequest(await readRequestBody(request, MAX_BODY_BYTES));
-  const body = JSON.stringify(await review(path.slice(WEBHOOK_PATH.length), asked));
+  const body = JSON.stringify(await review(ring, asked));
   response.writeHead(200, { 'Content-Type': 'application/json', 'Content-Length': Buffer.byteLength(body) }).end(body);
 }
 

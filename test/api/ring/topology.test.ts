@@ -1,5 +1,5 @@
 import fc from 'fast-check';
-import { byDepth, neededId, ringResources, selectorOf, sharderNeeds } from '../../../src/api/ring/topology';
+import { byDepth, ringResources, selectorOf } from '../../../src/api/ring/topology';
 
 const core = (resource: string) => ({ group: '', resource });
 
@@ -63,29 +63,8 @@ describe('a sidecar ring', () => {
     members: { namespace: 'shards', workloads: [{ kind: 'Deployment', name: 'db', replicas: 3 } as const] },
     sidecar: {},
   };
-  const beyondLeases = (needs: ReturnType<typeof sharderNeeds>) =>
-    Object.entries(needs)
-      .flatMap(([verb, on]) => on.map((resource) => `${verb} ${neededId(resource)}`))
-      .filter((need) => !need.includes('leases'));
 
   test("covers kube-system and the sharder's namespace", () => {
     expect(selectorOf(spec, 'sharding-system')).toEqual({});
-  });
-
-  test('needs a sharder that counts main objects, keeps the map, and evicts and scales members', () => {
-    expect(beyondLeases(sharderNeeds('db', spec))).toEqual([
-      'list services',
-      ...['pods', 'configmaps', 'deployments.apps'].map((resource) => `list ${resource} in shards`),
-      ...['pods', 'configmaps', 'deployments.apps'].map((resource) => `watch ${resource} in shards`),
-      'create configmaps in shards',
-      'create pods/eviction in shards',
-      'update configmaps in shards',
-      'patch deployments.apps/scale in shards',
-      'delete pods in shards',
-    ]);
-  });
-
-  test('needs none of that to observe', () => {
-    expect(beyondLeases(sharderNeeds('db', { ...spec, sidecar: { observe: true } }))).toEqual([]);
   });
 });

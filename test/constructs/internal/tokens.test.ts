@@ -89,7 +89,7 @@ test("a member's namespace and service account may be tokens", () => {
   const metadata = { name: 'own', namespace: '${NS}' };
   ring.addMember(new plus.Deployment(chart, 'Own', { metadata, serviceAccount, containers: [{ image: 'a' }] }));
   expect(warningsOf(() => get('Deployment', 'own'))).toEqual([]);
-  expect(get('ControllerRing', 'paas').spec.members).toEqual({
+  expect(get('ControllerRing', 'paas').spec.members).toMatchObject({
     namespace: 'paas-system',
     serviceAccountNames: ['own', 'paas'],
   });

@@ -61,7 +61,7 @@ describe('a Helm chart', () => {
   });
 
   test('that is too large for a release gets a warning with the fix', () => {
-    const noise = createHash('shake256', { outputLength: 520 * 1024 })
+    const noise = createHash('shake256', { outputLength: 600 * 1024 })
       .update('seed')
       .digest('base64');
     const controller = { code: bundleOf(`console.log("${noise}")`) };

@@ -28,6 +28,9 @@ test("a ring keeps its spec, with no sharding added, and the sharder's role foll
     'websites.web.example.com',
     'deployments.apps',
     'configmaps.',
+    // It names no members, so its shards' Leases can be anywhere.
+    'leases.coordination.k8s.io',
+    ...Array(2).fill('mutatingwebhookconfigurations.admissionregistration.k8s.io'),
   ]);
 });
 
@@ -75,7 +78,7 @@ test('one of several rings is taken by name', () => {
 
 test('members in the file get their roles, and reading our own output changes nothing', () => {
   const objects = read(`${CLEAN}  members: { namespace: web, serviceAccountNames: [helm] }\n  sharding: {}\n`);
-  expect(objects.find(({ kind }) => kind === 'RoleBinding').subjects).toMatchObject([
+  expect(objects.findLast(({ kind }) => kind === 'RoleBinding').subjects).toMatchObject([
     { namespace: 'web', name: 'helm' },
   ]);
   expect(read(objects.map((object) => dump(object)).join('---\n'))).toEqual(objects);

@@ -1,5 +1,5 @@
 import { ApiResource } from 'cdk8s-plus-28';
-import { ShardedController } from '../../../src';
+import { ShardedController, ShardingKey } from '../../../src';
 import { APPS, paas } from '../paas';
 
 /** What an account may do through the bindings of one kind, as `{ resource: 'sorted verbs' }`. */
@@ -43,25 +43,68 @@ test('a shard gets Leases in its own namespace only', () => {
   });
 });
 
-test("the sharder may find and label the ring's resources, and nothing that the ring does not name", () => {
-  const ring = { resources: [{ resource: APPS, controls: [ApiResource.DEPLOYMENTS] }] };
-  expect(grants(paas({ ring }), 'ClusterRole', SHARDER)).toEqual({
-    'paas.example.com apps': 'list patch watch',
-    'apps deployments': 'list patch watch',
-
-    'admissionregistration.k8s.io mutatingwebhookconfigurations': 'create get list update watch',
-    'coordination.k8s.io leases': 'create delete get list update watch',
+describe('the sharder', () => {
+  const WEBHOOKS = 'admissionregistration.k8s.io mutatingwebhookconfigurations';
+  const LEASES = 'coordination.k8s.io leases';
+  const EVERYWHERE = {
+    [LEASES]: 'get list watch',
     'sharding.timebertt.dev controllerrings': 'list watch',
     'sharding.timebertt.dev controllerrings/status': 'patch',
-    events: 'create',
-    namespaces: 'get list patch watch',
-  });
-});
+    namespaces: 'get list watch',
+  };
+  const resources = [{ resource: APPS, controls: [ApiResource.DEPLOYMENTS] }];
+  const inNamespace = (app: ReturnType<typeof paas>, namespace: string) => {
+    const all = (kind?: string) => app.all(kind).filter(({ metadata }) => metadata.namespace === namespace);
+    return grants({ ...app, all }, 'Role', SHARDER);
+  };
 
-test("of its own namespace's Secrets, the sharder reads only its certificate", () => {
-  expect(grants(paas(), 'Role', SHARDER)).toEqual({
-    secrets: 'create',
-    'secrets sharder-webhook-tls': 'list update watch',
+  test("of a label ring labels its resources, and writes its webhook configuration and its members' Leases", () => {
+    const app = paas({ ring: { resources } });
+    expect(grants(app, 'ClusterRole', SHARDER)).toEqual({
+      ...EVERYWHERE,
+      'paas.example.com apps': 'list patch watch',
+      'apps deployments': 'list patch watch',
+      [WEBHOOKS]: 'list watch',
+      [`${WEBHOOKS} controllerring-paas`]: 'create get patch update',
+      namespaces: 'get list patch watch',
+    });
+    expect(inNamespace(app, 'paas-system')).toEqual({ [LEASES]: 'create delete update' });
+    expect(inNamespace(app, 'default')).toEqual({ events: 'create' });
+    expect(inNamespace(app, 'sharding-system')).toEqual({
+      [LEASES]: 'create',
+      [`${LEASES} sharder`]: 'update',
+      secrets: 'create',
+      'secrets sharder-webhook-tls': 'list update watch',
+    });
+  });
+
+  test('of a ring by object writes no Namespace', () => {
+    const app = paas({ ring: { resources, key: ShardingKey.OBJECT } });
+    expect(grants(app, 'ClusterRole', SHARDER).namespaces).toBe('get list watch');
+  });
+
+  test("of a sidecar ring counts main objects, and writes only in the members' namespace", () => {
+    const app = paas({ ring: { resources, sidecar: {} } });
+    expect(grants(app, 'ClusterRole', SHARDER)).toEqual({ ...EVERYWHERE, 'paas.example.com apps': 'list' });
+    expect(inNamespace(app, 'sharding-system')).toEqual({ [LEASES]: 'create', [`${LEASES} sharder`]: 'update' });
+    expect(inNamespace(app, 'paas-system')).toEqual({
+      [LEASES]: 'create delete update',
+      pods: 'delete list watch',
+      'pods/eviction': 'create',
+      configmaps: 'create',
+      'configmaps paas-shard-map': 'get list update watch',
+      'apps deployments paas': 'list watch',
+    });
+  });
+
+  test('with permitAnyRing has what a ring without constructs needs, apart from its resources', () => {
+    const app = paas({ sharder: { permitAnyRing: true }, ring: { resources, sidecar: {} } });
+    expect(grants(app, 'ClusterRole', SHARDER)).toMatchObject({
+      [WEBHOOKS]: 'create get list patch update watch',
+      [LEASES]: 'create delete get list update watch',
+      namespaces: 'get list patch watch',
+    });
+    expect(inNamespace(app, 'sharding-system')).toHaveProperty(['secrets sharder-webhook-tls']);
   });
 });
 
@@ -71,7 +114,8 @@ test("grants follow a workload into a namespace other than its chart's", () => {
     expect(grants(moved, kind, 'infra/sharder')).toEqual(grants(paas(), kind, SHARDER));
     expect(grants(moved, kind, 'web/paas')).toEqual(grants(paas(), kind, SHARD));
   }
-  expect(moved.all('RoleBinding').map(({ metadata }) => metadata.namespace)).toEqual(['infra', 'web']);
+  const namespaces = moved.all('RoleBinding').map(({ metadata }) => metadata.namespace);
+  expect(new Set(namespaces)).toEqual(new Set(['default', 'infra', 'web']));
 });
 
 test('members that join later, even twice, are in the ring once and have the same rights', () => {
@@ -83,6 +127,7 @@ test('members that join later, even twice, are in the ring once and have the sam
   expect(app.get('ControllerRing', 'paas').spec.members).toEqual({
     namespace: 'paas-system',
     serviceAccountNames: ['batch', 'canary', 'legacy', 'paas'],
+    workloads: ['paas', 'canary'].map((name) => ({ kind: 'Deployment', name })),
   });
   expect(grants(app, 'ClusterRole', 'paas-system/legacy')).toEqual(grants(app, 'ClusterRole', SHARD));
 });

@@ -15,7 +15,11 @@ describe('in a label ring', () => {
     const { workload, all } = sharded({ sidecar, spec: { strategy: { type: 'Recreate' } }, member: { replicas: 3 } });
     expect(workload().spec.replicas).toBe(3);
     expect(workload().spec.strategy).toEqual(SURGE);
-    expect(all('ControllerRing')[0].spec.members).toEqual({ namespace: 'vendor', serviceAccountNames: ['operator'] });
+    expect(all('ControllerRing')[0].spec.members).toEqual({
+      namespace: 'vendor',
+      serviceAccountNames: ['operator'],
+      workloads: [{ kind: 'Deployment', name: 'operator' }],
+    });
     expect(all('ServiceAccount')).toHaveLength(1);
   });
 
@@ -33,9 +37,9 @@ describe('in a label ring', () => {
 });
 
 test.each([
-  ['label', null, undefined],
-  ['sidecar', { leaderElectionLease }, [{ kind: 'Deployment', name: 'operator' }]],
-])("in a %s ring the user's patches win", (_, sidecar, workloads) => {
+  ['label', null],
+  ['sidecar', { leaderElectionLease }],
+])("in a %s ring the user's patches win", (_, sidecar) => {
   const { include, ring, workload, all } = vendor({ sidecar, spec: { strategy: { rollingUpdate: {} } } });
   const member = Workload.find(include);
   member.apiObject.addJsonPatch(
@@ -48,7 +52,7 @@ test.each([
   expect(all('ControllerRing')[0].spec.members).toEqual({
     namespace: 'patched',
     serviceAccountNames: ['mine'],
-    workloads,
+    workloads: [{ kind: 'Deployment', name: 'operator' }],
   });
 });
 

@@ -16,10 +16,10 @@ test('rings of another app bind their roles to an imported sharder, and emit not
   }
   const objects = Testing.synth(chart);
   expect(new Set(objects.map(({ kind }) => kind))).toEqual(
-    new Set(['ClusterRole', 'ClusterRoleBinding', 'ControllerRing']),
+    new Set(['ClusterRole', 'ClusterRoleBinding', 'RoleBinding', 'ControllerRing']),
   );
   const subjects = objects.flatMap(({ subjects = [] }) => subjects).map((to) => `${to.namespace}/${to.name}`);
-  expect(subjects).toEqual(['infra/sharder', 'infra/other', 'infra/sharder']);
+  expect(subjects).toEqual(['infra/sharder', 'infra/other', 'infra/sharder'].flatMap((to) => [to, to]));
 });
 
 describe('a certificate', () => {

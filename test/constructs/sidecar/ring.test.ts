@@ -70,8 +70,8 @@ test("the sharder gets what it needs for the ring, and a member's account gets o
   const resources = [{ resource: APPS, controls: [ApiResource.SECRETS] }];
   const manifests = sharded({ ring: { resources }, sidecar: { leaderElectionLease } }).all();
   expect(permissionsOf(manifests, 'sharder')).toEqual([
-    'create configmaps in vendor',
-    'create pods/eviction in vendor',
+    'create pods/eviction,configmaps in vendor',
+    'create,update,delete leases in vendor',
     'get,list,watch,update configmaps/apps-shard-map in vendor',
     'list apps',
     'list,watch deployments/operator in vendor',
@@ -138,12 +138,12 @@ test('permissions are applied before the ring, and the ring before a member that
   expect(kinds.filter((kind) => kind.includes('Role'))).toHaveLength(10);
 });
 
-test('observe runs one replica, needs no resources, and gives the sharder nothing', () => {
+test("observe runs one replica, needs no resources, and gives the sharder only its members' Leases", () => {
   const spec = { replicas: 2, strategy: { type: 'Recreate' } };
   const { all, workload } = sharded({ ring: { resources: [] }, sidecar: { observe: true }, spec });
   expect(workload().spec).toMatchObject({ ...spec, replicas: 1 });
   expect(ringSpec.parse(all('ControllerRing')[0].spec)).toMatchObject({ resources: [], sidecar: { observe: true } });
-  expect(permissionsOf(all(), 'sharder')).toEqual([]);
+  expect(permissionsOf(all(), 'sharder')).toEqual(['create,update,delete leases in vendor']);
 });
 
 test('an observing pod counts as an unsharded replica, and its ring names no workload', () => {
@@ -245,7 +245,7 @@ describe('fromManifest', () => {
     const sharding = { key: 'Namespace' };
     expect(spec()).toEqual({ resources, members, sharding, sidecar: { crossNamespaceWrites: true } });
     expect(read(spec()).spec()).toEqual(spec());
-    expect(permissionsOf(all(), 'sharder')).toContain('create pods/eviction in vendor');
+    expect(permissionsOf(all(), 'sharder')).toContain('create pods/eviction,configmaps in vendor');
     expect(permissionsOf(all(), 'operator')).toContain('get,list,watch namespaces');
   });
 

@@ -4,9 +4,10 @@ import { shardLabel } from '../../../src/api/labels';
 import { RING_RESOURCE } from '../../../src/api/ring/schema';
 import { apps } from '../../../src/example/app';
 import { configMaps, namespaces, secrets } from '../../../src/kube/resource';
+import { allowedToSharder } from '../../support/denials';
 import { eventually } from '../../support/eventually';
 import { DIST, applyDist } from '../../support/install';
-import { RING, chainsAtRest, conditionsOf, createApps, createNamespaces, numbered } from '../../support/paas';
+import { RING, chainsAtRest, conditionsOf, createApps, createNamespaces, numbered, shardOf } from '../../support/paas';
 import { cluster, onCluster } from '../support/suite';
 
 const TEAMS = numbered('team', 12);
@@ -57,7 +58,7 @@ for (const flags of [[], ['--server-side']]) {
       for (const name of ['kube-system', 'sharding-system']) {
         const secret = await cluster.client.create(secrets, { metadata: { namespace: name, name: 'probe' } });
         expect(secret.metadata.labels).toBeUndefined();
-        expect((await cluster.client.get(namespaces, { name })).metadata.labels).not.toHaveProperty([shardLabel(RING)]);
+        expect(shardOf(await cluster.client.get(namespaces, { name }))).toBeUndefined();
       }
     });
 
@@ -72,6 +73,14 @@ for (const flags of [[], ['--server-side']]) {
         expect((await cluster.client.get<any>(RING_RESOURCE, { name: RING })).status.availableShards).toBe(3);
         expect((await conditionsOf(cluster)).Converged.status).toBe('True');
       });
+    });
+
+    test("no Namespace's labels have changed, and the sharder may write no more than a label ring needs", async () => {
+      for (const name of TEAMS) {
+        const { labels } = (await cluster.client.get(namespaces, { name })).metadata;
+        expect(labels).toEqual({ 'kubernetes.io/metadata.name': name });
+      }
+      expect(await allowedToSharder(cluster)).toEqual(['patch a Namespace', 'create a Secret in its own namespace']);
     });
 
     test('over the running install kubectl diff is empty, and applying again changes nothing', async () => {

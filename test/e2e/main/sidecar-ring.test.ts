@@ -1,8 +1,11 @@
+import { secrets } from '../../../src/kube/resource';
 import { clusterOptionsFor, controllerManagerWith } from '../../support/controller-manager';
+import { allowedToSharder } from '../../support/denials';
 import { eventually } from '../../support/eventually';
 import { numbered } from '../../support/paas';
 import { pods } from '../../support/resources';
 import { auditOf } from '../../support/sidecar-stack';
+import { SHARDER_NAMESPACE } from '../../support/stack';
 import { Tenants } from '../../support/tenants';
 import { NEW_NAMESPACE, sidecarSteps } from '../support/sidecar-steps';
 import { cluster, onClusterWithSidecars } from '../support/suite';
@@ -31,6 +34,14 @@ onClusterWithSidecars(
       work: (round) => scaleAll(PODS_IN_EACH + (round % 3)),
       workInNew: (namespace) => tenants.createNamespace(namespace).then(() => tenants.scale(namespace, 'web', 1)),
       verify: async (writes) => expect(await tenants.discrepancies(writes)).toEqual([]),
+    });
+
+    test('the sharder has done all that with no certificate and no webhook, and may write nothing else', async () => {
+      expect(await cluster.client.list(secrets, { namespace: SHARDER_NAMESPACE })).toEqual([]);
+      const logs = cluster.allPods.flatMap(({ namespace, log }) => (namespace === SHARDER_NAMESPACE ? log : []));
+      expect(logs.join()).toContain('leading');
+      expect(logs.join()).not.toContain('serving admission');
+      expect(await allowedToSharder(cluster)).toEqual([]);
     });
 
     test('one pod deleted and replaced behind its back is noticed', async () => {

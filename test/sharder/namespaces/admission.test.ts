@@ -1,7 +1,7 @@
 import fc from 'fast-check';
-import { UNASSIGNED, drainLabel, shardLabel } from '../../../src/api/labels';
+import { UNASSIGNED, drainLabel, recordOf, shardLabel } from '../../../src/api/labels';
 import type { RingMembers } from '../../../src/api/ring/schema';
-import { type Update, admitCreate, admitUpdate } from '../../../src/sharder/namespaces/admission';
+import { type Update, admitCreate, admitNamespace, admitUpdate } from '../../../src/sharder/namespaces/admission';
 
 const [SHARD, DRAIN] = [shardLabel('paas'), drainLabel('paas')];
 const on = (shard: string) => ({ [SHARD]: shard });
@@ -18,7 +18,7 @@ describe('CREATE', () => {
     ["gets its namespace's shard", undefined, false, settled, on('a')],
     ['loses the labels that it was copied with', leaving('old'), true, settled, on('a')],
     ['gets no shard in an unplaced namespace', leaving('old'), true, UNASSIGNED, {}],
-    ['of a Namespace loses both labels', leaving('old'), false, undefined, {}],
+    ['loses both labels if its placement is not known', leaving('old'), false, undefined, {}],
     ['in transit gets no shard', on('a'), false, inTransit, {}],
     ['in transit joins its owner if that is of the ring, without the drain', leaving('a'), true, inTransit, on('a')],
   ])('%s', (_, labels, ownedByRingKind, placement, stored) => {
@@ -34,7 +34,7 @@ describe('CREATE', () => {
 describe('UPDATE', () => {
   const MEMBER = 'system:serviceaccount:paas-system:controller';
   const MEMBERS = { namespace: 'paas-system', serviceAccountNames: ['controller'] };
-  const ACK = { username: MEMBER, isNamespace: false, oldLabels: leaving('a'), labels: undefined };
+  const ACK = { username: MEMBER, oldLabels: leaving('a'), labels: undefined };
   function stored(fields: Partial<Update>, ring: { members?: RingMembers } = { members: MEMBERS }) {
     const update = { ...ACK, ...fields };
     return after(update.labels, admitUpdate({ name: 'paas', members: ring.members }, update));
@@ -57,8 +57,6 @@ describe('UPDATE', () => {
     expect(stored({ username })).toEqual(leaving('a'));
   });
 
-  test('knows no acknowledgement on a Namespace', () => expect(stored({ isNamespace: true })).toEqual(leaving('a')));
-
   test.each([
     ['a replacement that lacks the label', on('a'), undefined],
     ['a move', on('a'), on('b')],
@@ -72,7 +70,7 @@ describe('UPDATE', () => {
   test('never gives an object a shard that it did not have, and leaves its other labels alone', () => {
     const labels = fc.dictionary(fc.constantFrom(SHARD, DRAIN, 'app'), fc.constantFrom('a', 'b'));
     const username = fc.constantFrom(MEMBER, 'alice');
-    const updates = fc.record({ labels, oldLabels: labels, username, isNamespace: fc.boolean() });
+    const updates = fc.record({ labels, oldLabels: labels, username });
 
     const property = fc.property(updates, (update) => {
       const result = stored(update);
@@ -82,4 +80,17 @@ describe('UPDATE', () => {
     });
     fc.assert(property, { seed: 1, numRuns: 500 });
   });
+});
+
+test('a Namespace keeps its record through any update, in labels or annotations, and a new one has none', () => {
+  const map = fc.dictionary(fc.constantFrom(SHARD, DRAIN, 'app'), fc.constantFrom('a', 'b', ''));
+  const namespace = fc.record({ labels: map, annotations: map }, { requiredKeys: [] });
+  const property = fc.property(namespace, namespace, (now, before) => {
+    const changes = admitNamespace('paas', now, before);
+    const stored = { ...now, annotations: after(now.annotations, changes) };
+    expect(recordOf('paas', stored)).toEqual(recordOf('paas', before));
+    // A JSON patch fails if it removes what is not there.
+    for (const [key, value] of Object.entries(changes)) expect(value).not.toBe(now.annotations?.[key] ?? null);
+  });
+  fc.assert(property, { seed: 1, numRuns: 1000 });
 });

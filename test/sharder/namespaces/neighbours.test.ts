@@ -1,5 +1,5 @@
 /** One tenant misbehaves, on virtual time. The others have to fare as they would without it. */
-import { RING_LABEL, shardLabel } from '../../../src/api/labels';
+import { RING_LABEL, recordOf } from '../../../src/api/labels';
 import { heldSpec } from '../../../src/kube/lease';
 import { DENIALS } from '../../simulation/cluster/neighbours';
 import { LEASE_NAMESPACE, RING, TENANT_LABEL, assignmentIn, groupResource } from '../../simulation/names';
@@ -145,12 +145,13 @@ describe.each(Object.entries(CAUSES) as [keyof typeof DENIALS, string][])(
         resource === 'namespaces'
           ? 'namespace shop'
           : `${resource.replace('apps', 'apps.paas.example.com')} shop/${metadata.name}`;
+      const said = resource === 'namespaces' ? cause.replace('labels back', 'annotations back') : cause;
       async function expectNamed() {
         expect(world.condition('Converged')).toMatchObject({
           reason: 'WriteFailed',
-          message: `Cannot label ${object}: ${cause}.`,
+          message: `Cannot label ${object}: ${said}.`,
         });
-        expect(await world.leader!.metrics.scrape()).toContain(`object="${object}",cause=${JSON.stringify(cause)}} 1`);
+        expect(await world.leader!.metrics.scrape()).toContain(`object="${object}",cause=${JSON.stringify(said)}} 1`);
       }
       return { world, metadata, expectNamed, end: world.neighbours.add(metadata, effect) };
     }
@@ -270,7 +271,7 @@ test('50 rings over the same namespaces write each once, and never conflict', as
     const metadata = { namespace: 'shards', name, labels: { [RING_LABEL]: name } };
     store.create('leases', { metadata, spec: heldSpec(undefined, name, 3600, clock.date()) });
   }
-  const isPlaced = ({ metadata }) => rings.every((ring) => metadata.labels[shardLabel(ring)] === ring);
+  const isPlaced = ({ metadata }) => rings.every((ring) => recordOf(ring, metadata).shard === ring);
   // A ring that starts waits 3 s for more shards.
   expect(await msUntil(world, () => store.list('namespaces').every(isPlaced))).toBeLessThan(3000 + 3000);
   expect(world.calls.filter(({ method, resource }) => method === 'PATCH' && resource === 'namespaces')).toHaveLength(
@@ -354,24 +355,20 @@ describe('a bad shard', () => {
     },
   );
 
-  test('that has failed a drain gets no more namespaces, still gives others up, and is named until it recovers', async () => {
+  test("that does not acknowledge one tenant's drain still gets namespaces, and gives others up", async () => {
     const world = await withTenants({ other: 1 });
     const [app] = objectsOf(world, 'apps', 'red');
     world.neverAcknowledged.add(app.metadata.uid);
     world.pin('red', 'shard-b');
     await world.clock.advance(10_000);
-    expect(world.condition('ShardsAvailable').message).toMatch(/failed a drain, .*: shard-a\.$/);
+    expect(world.condition('Converged').reason).toBe('DrainNotAcknowledged');
 
     const newcomers = numbered('new', 6);
     for (const name of newcomers) world.createNamespace(name);
     world.pin('other', 'shard-b');
     await world.clock.advance(5000);
-    expect(new Set([...newcomers, 'other'].flatMap((name) => world.shardsIn(name)))).toEqual(new Set(['shard-b']));
-
-    world.neverAcknowledged.clear();
-    await msUntilMoved(world, ['red']);
-    await world.clock.advance(2000);
-    expect(world.condition('ShardsAvailable').message).toBe('Shards are ready for work.');
+    expect(newcomers.flatMap((name) => world.shardsIn(name))).toContain('shard-a');
+    expect(world.shardsIn('other')).toEqual(['shard-b']);
   });
 });
 

@@ -1,5 +1,5 @@
 /** Cold starts, scale-outs, pauses and progress in a label ring, on virtual time. */
-import { shardLabel } from '../../../src/api/labels';
+import { recordOf } from '../../../src/api/labels';
 import { RING, assignmentIn } from '../../simulation/names';
 import { Scenario } from '../../simulation/scenario';
 import { numbered } from '../../support/paas';
@@ -64,7 +64,7 @@ describe('a cold start', () => {
   test('does not wait for ever while more keep coming', async () => {
     const world = await withoutShards();
     await startOneBySecond(world, numbered('web', 33));
-    expect(world.store.list('namespaces').every(({ metadata }) => metadata.labels[shardLabel(RING)])).toBe(true);
+    expect(world.store.list('namespaces').every(({ metadata }) => recordOf(RING, metadata).shard)).toBe(true);
   });
 });
 

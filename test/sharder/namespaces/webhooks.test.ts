@@ -1,5 +1,5 @@
 import { drainLabel, shardLabel } from '../../../src/api/labels';
-import { admitUpdate } from '../../../src/sharder/namespaces/admission';
+import { admitNamespace, admitUpdate } from '../../../src/sharder/namespaces/admission';
 import { namespaceWebhooks } from '../../../src/sharder/namespaces/webhooks';
 import { evaluateCel } from '../../support/cel';
 
@@ -26,7 +26,12 @@ test("all webhooks fail open, keep to the ring's namespaces and call the ring's 
     namespaceSelector,
     clientConfig: {
       caBundle: btoa('PEM'),
-      service: { namespace: 'sharding', name: 'sharder', port: 9443, path: '/webhooks/sharder/controllerring/paas' },
+      service: {
+        namespace: 'sharding',
+        name: 'sharder',
+        port: 9443,
+        path: expect.stringMatching(/^\/webhooks\/sharder\/controllerring\/paas(\/|$)/),
+      },
     },
   };
   expect(webhooks).toMatchObject([common, common, common]);
@@ -102,8 +107,9 @@ describe('the match conditions', () => {
       for (const username of users) {
         for (const [oldLabels, labels] of states.flatMap((before) => states.map((after) => [before, after]))) {
           called('UPDATE', oldLabels, labels, username, hooks).forEach((isCalled, index) => {
-            const update = { username, isNamespace: index === 1, labels, oldLabels };
-            if (!isCalled) expect(admitUpdate({ name: 'paas', members }, update)).toEqual({});
+            const ofObject = admitUpdate({ name: 'paas', members }, { username, labels, oldLabels });
+            const ofNamespace = admitNamespace('paas', { labels }, { labels: oldLabels });
+            if (!isCalled) expect([ofObject, ofNamespace][index]).toEqual({});
           });
         }
       }

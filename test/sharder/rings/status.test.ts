@@ -8,6 +8,7 @@ const SHARDS = {
   ready: ['a'],
   clashes: [],
   ignored: [],
+  removedPools: [],
 };
 const AT_REST = { moving: 0, unassignedObjects: 0, swept: true, stuck: [], refused: [], failing: [], unwatched: [] };
 const blocked = (object: string) => ({ object, cause: 'no drain' });

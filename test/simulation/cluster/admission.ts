@@ -10,6 +10,7 @@ const TIMEOUT_MS = 5000;
 
 export interface Admitted {
   readonly labels: Record<string, string>;
+  readonly annotations: Record<string, string>;
   /** False if the webhook is not configured for this namespace, or failed open. */
   readonly wasChecked: boolean;
 }
@@ -22,7 +23,7 @@ export async function admit(
   oldObject?: any,
 ): Promise<Admitted> {
   const { store } = world;
-  const { name, namespace = name, labels = {} } = object.metadata;
+  const { name, namespace = name, labels = {}, annotations = {} } = object.metadata;
   const operation = oldObject ? 'UPDATE' : 'CREATE';
   const group = KINDS[resource]?.group ?? '';
   const request = { uid: '1', operation, resource: { group, resource }, namespace, userInfo: { username } };
@@ -35,16 +36,16 @@ export async function admit(
       rules.some(({ resources, operations }) => resources.includes(resource) && operations.includes(operation)) &&
       matchesSelector(namespaceSelector, namespaceLabels),
   );
-  if (!webhook) return { labels, wasChecked: false };
+  if (!webhook) return { labels, annotations, wasChecked: false };
   const { matchConditions = [] } = webhook;
   if (!matchConditions.every(({ expression }) => evaluateCel(expression, { request, object, oldObject }))) {
-    return { labels, wasChecked: true };
+    return { labels, annotations, wasChecked: true };
   }
   const response = await callReplica(
     world,
     admissionReview.parse({ request: { ...request, object, oldObject } }).request,
   );
-  return { labels: response?.patch ? patched(labels, response.patch) : labels, wasChecked: !!response };
+  return { ...patched({ labels, annotations }, response?.patch), wasChecked: !!response };
 }
 
 /** Resolves with nothing if the call fails. */
@@ -62,12 +63,13 @@ function callReplica({ clock, network, random, replicas, isWebhookReachable }: W
   });
 }
 
-function patched(labels: Record<string, string>, base64: string): Record<string, string> {
-  const result = { ...labels };
+function patched(maps: Omit<Admitted, 'wasChecked'>, base64 = btoa('[]')): typeof maps {
+  const result = structuredClone(maps);
   for (const { op, path, value } of JSON.parse(atob(base64))) {
-    const key = path.split('/')[3]?.replaceAll('~1', '/');
-    if (key && op === 'add') result[key] = value;
-    else if (key) delete result[key];
+    const [field, escaped] = path.split('/').slice(2);
+    const key = escaped?.replaceAll('~1', '/');
+    if (key && op === 'add') result[field][key] = value;
+    else if (key) delete result[field][key];
   }
   return result;
 }

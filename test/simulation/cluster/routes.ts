@@ -40,7 +40,8 @@ export function answer(world: Cluster, call: Call): unknown {
   if (!resource) return discovery(call.path);
   if (resource === 'selfsubjectreviews') return { status: { userInfo: { username: SHARDER_USER } } };
   if (resource === 'selfsubjectaccessreviews') {
-    return { status: { allowed: settings.mayWatch !== false || body.spec.resourceAttributes.verb !== 'watch' } };
+    const { verb, resource: asked } = body.spec.resourceAttributes;
+    return { status: { allowed: settings.mayWatch !== false || verb !== 'watch' || !(asked in KINDS) } };
   }
   if (resource === 'pods' && method !== 'GET') return world.evict(call);
   if (resource === 'controllerrings' && call.query.dryRun) return answerProbe(world);
@@ -65,21 +66,23 @@ export function answer(world: Cluster, call: Call): unknown {
 function patch({ store }: Cluster, { resource, namespace, name, query, body }: Call): unknown {
   const ref = { namespace, name: name! };
   const stored = store.get(resource, ref);
+  // A server-side apply, which the sharder uses only to create.
+  if (!stored && query.fieldManager) return store.create(resource, body);
   const merge = stored && Array.isArray(body) ? asMergePatch(stored, body) : body;
   return stored && query.dryRun ? merged(stored, merge) : store.patch(resource, ref, merge);
 }
 
-/** Of a JSON patch that tests the metadata, and changes labels. */
+/** Of a JSON patch that tests the metadata, and changes labels or annotations. */
 function asMergePatch({ metadata }: any, operations: any[]): object {
-  const labels = {};
+  const changes = {};
   for (const { op, path, value = null } of operations) {
     const [field, escaped] = path.split('/').slice(2);
     const key = escaped?.replaceAll('~1', '/');
-    if (op === 'test' && ((key ? metadata.labels?.[key] : metadata[field]) ?? null) !== value)
+    if (op === 'test' && ((key ? metadata[field]?.[key] : metadata[field]) ?? null) !== value)
       throw refusal(422, 'Invalid');
-    if (op !== 'test' && key) labels[key] = value;
+    if (op !== 'test' && key) changes[field] = { ...changes[field], [key]: value };
   }
-  return { metadata: { labels } };
+  return { metadata: changes };
 }
 
 /** A dry run on a ring is the sharder's probe of the webhook. */
