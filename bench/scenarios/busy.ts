@@ -57,7 +57,7 @@ async function setUp(rig: Rig, appCount: number) {
   }
 
   /** Resolves with the seconds until every object has another shard's label. */
-  async function timed(move: (home: string, changes: () => Change[]) => Promise<number>, busy?: Resource<any>) {
+  async function timed(move: (home: string, changes: () => Change[]) => Promise<number>, busy?: Resource) {
     const home = await atRest();
     // Not the first of a list, whose label is written before the API server has much to do.
     const name = `app-${Math.floor((2 * appCount) / 3)}`;
@@ -88,8 +88,8 @@ async function setUp(rig: Rig, appCount: number) {
     return (await eventually(() => changes().find(isRelease) ?? assert.fail(`${home} holds its Lease`))).seenAt;
   };
   return {
-    handOver: (busy?: Resource<any>) => timed(handOver, busy),
-    failOver: (busy?: Resource<any>) => timed(failOver, busy),
+    handOver: (busy?: Resource) => timed(handOver, busy),
+    failOver: (busy?: Resource) => timed(failOver, busy),
   };
 }
 

@@ -110,7 +110,11 @@ export class Membership {
     this.live = names.filter((name) => isLive(this.healthOf(name)));
     this.removedPools = (rules.removedPools ?? []).filter((pool) => this.live.some((one) => workloadOf(one) === pool));
     this.pools = [...(rules.pools ?? []), ...this.removedPools.map((name) => ({ name, percent: 0 }))];
-    this.cordons = new Map(this.leases.flatMap(({ name, cordon }) => (cordon ? [[name, cordon]] : [])));
+    // A removed pool's shards are drained, so that no pin keeps a namespace there.
+    const cordonOf = ({ name, cordon }: ObservedLease) =>
+      this.removedPools.some((pool) => pool === workloadOf(name)) ? 'Draining' : cordon;
+    const cordons = this.leases.map((lease) => [lease.name, cordonOf(lease)] as const);
+    this.cordons = new Map(cordons.filter((entry): entry is [string, Cordon] => entry[1] !== undefined));
   }
 
   /** The only namespace whose Leases count, if the ring names one. */

@@ -131,3 +131,10 @@ test("whoever goes by the leader's labels finds the same members ready", () => {
   expect(readyWith(undefined)).toEqual(['back', 'renewing']);
   expect(readyWith({ namespace: 'paas-system' })).toEqual(['back', 'renewing', 'twin']);
 });
+
+test('the shards of a pool that has left the ring are in a pool that selects nothing, and are drained', () => {
+  const leases = ['web-0', 'web-canary-0'].map((name) => lease(name));
+  const rules = { namespace: undefined, rejoinMs: 0, removedPools: ['web-canary', 'long-gone'] };
+  const { pools, cordons } = new Membership(leases, [], rules, { since: 0, until: 0, longestEarlierMs: 0 });
+  expect([pools, [...cordons]]).toEqual([[{ name: 'web-canary', percent: 0 }], [['web-canary-0', 'Draining']]]);
+});

@@ -1,11 +1,12 @@
 /** Reads the files that travel with a bundle. */
 import { readFileSync, readdirSync, statSync } from 'node:fs';
-import { join, resolve } from 'node:path';
+import { join, relative, resolve, sep } from 'node:path';
 import { quote } from '../../api/validation';
 
 /** Far more than fits in a bundle once it is compressed. They also end a loop of symbolic links. */
 const MAX_MEBIBYTES = 16;
 const MAX_ENTRIES = 5000;
+const SECRET_NAMES = /^\.(env(\.(?!example$).+)?|git|npmrc|netrc|ssh|aws|kube)$/;
 
 export interface ShippedFile {
   readonly path: string;
@@ -15,7 +16,8 @@ export interface ShippedFile {
 
 /** Sorted by path, whatever the order of `given`. */
 export function readFiles(folder: string, given: readonly string[]): ShippedFile[] {
-  const paths = new Set(given.map((path) => resolve(folder, path)));
+  const named = new Set(given.map((path) => resolve(folder, path)));
+  const paths = new Set(named);
   const modes = new Map<string, number>();
   let bytes = 0;
   for (const path of paths) {
@@ -32,7 +34,20 @@ export function readFiles(folder: string, given: readonly string[]): ShippedFile
       );
     }
   }
-  return [...modes.keys()]
+  const files = [...modes.keys()]
     .sort()
     .map((path) => ({ path, content: readFileSync(path), isExecutable: ((modes.get(path) ?? 0) & 0o100) !== 0 }));
+  const secret = files.find((file) => !named.has(file.path) && looksSecret(relative(folder, file.path), file.content));
+  if (!secret) return files;
+  throw new Error(
+    `a folder in files has ${quote(secret.path)}, which may hold a secret, and would go into a ConfigMap: move it, or ` +
+      'name it in files if it is public',
+  );
+}
+
+/** What a package ships is public already. */
+function looksSecret(path: string, content: Buffer): boolean {
+  const parts = path.split(sep);
+  if (parts.includes('node_modules')) return false;
+  return parts.some((part) => SECRET_NAMES.test(part)) || content.includes(' PRIVATE KEY-----');
 }

@@ -53,6 +53,15 @@ describe('files', () => {
     expect(Object.values(app.pod('paas').metadata.annotations)).toEqual(['bundle-files']);
   });
 
+  test.each([
+    ['.env', 'TOKEN=1'],
+    ['tls/server.pem', '-----BEGIN EC PRIVATE KEY-----'],
+  ])('a folder with %s is refused, unless that file is named too', (name, content) => {
+    const main = program('', { [`src/data/${name}`]: content });
+    expectRefusal(() => synthesized(main, { files: ['data'] }), 'paas/Controller', name, 'if it is public');
+    expect(() => synthesized(main, { files: ['data', `data/${name}`] })).not.toThrow();
+  });
+
   test('a worker thread starts from one', () => {
     const main = `import { Worker } from 'node:worker_threads'; new Worker(new URL('./worker.js', import.meta.url));`;
     const result = run(main, [], { 'worker.js': 'console.log("worker")' }, { files: ['worker.js'] });
