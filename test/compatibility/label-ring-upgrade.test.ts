@@ -204,7 +204,7 @@ function upgradeFrom(release: string): void {
     expect(labelsOf(await allNamespaces())).toEqual(labelsOf(namespacesBefore));
   });
 
-  test("cleanup removes the Namespaces' old labels, and nothing moves", async () => {
+  test("cleanup removes the Namespaces' old labels where they are stale, and nothing moves", async () => {
     const before = await paas.converged(cluster, Object.keys(homes));
     // As one that has not moved since the upgrade.
     const [key, name] = [`shard.alpha.sharding.timebertt.dev/${paas.RING}`, TEAMS[0]];
@@ -214,7 +214,7 @@ function upgradeFrom(release: string): void {
 
     const shardctl = buildShardctl(scratchFolder());
     expect((await shardctl(['cleanup', paas.RING, `--kubeconfig=${cluster.kubeconfig}`])).code).toBe(0);
-    expect(await cluster.client.list(namespaces, { labelSelector: key })).toEqual([]);
+    expect(await cluster.client.list(namespaces, { labelSelector: key })).toMatchObject([{ metadata: { name } }]);
     expect(await paas.converged(cluster, Object.keys(homes))).toEqual(before);
     expect(history.slice(since).filter(({ kind }) => kind !== 'Lease')).toEqual([]);
   });

@@ -137,12 +137,15 @@ onCluster('steering a label ring', () => {
       });
       await applyFolder(cluster, reverted, '--server-side', '--force-conflicts');
       expect((await paas.warningEvents(cluster, 'PoolRemoved')).join()).toContain(`${BIG}, ${CANARY}`);
+      const isRemoved = (shard: string) => shard.startsWith(CANARY) || shard.startsWith(BIG);
+      await eventually(async () => expect(Object.values(await atRest()).filter(isRemoved)).toEqual([]));
+
       await deletePod(cluster.pods(stack.SHARD_NAMESPACE).find(({ name }) => name.startsWith(CANARY))!.name);
       await changeLeader();
       await eventually(async () => expect(await paas.readyShards(cluster)).toHaveLength(4));
       await paas.createNamespaces(cluster, paas.numbered('after-revert', 4));
       const homes = await paas.converged(cluster, [...ALL, ...paas.numbered('after-revert', 4)]);
-      expect(Object.values(homes).filter((shard) => shard.startsWith(CANARY) || shard.startsWith(BIG))).toEqual([]);
+      expect(Object.values(homes).filter(isRemoved)).toEqual([]);
     });
 
     test('without a shard one falls back, and one that may not says what waits', async () => {

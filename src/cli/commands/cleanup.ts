@@ -1,15 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Command } from 'commander';
 import pMap from 'p-map';
-import {
-  type Labels,
-  UNASSIGNED,
-  assignmentPatch,
-  drainLabel,
-  recordOf,
-  recordPatch,
-  shardLabel,
-} from '../../api/labels';
+import { type Labels, UNASSIGNED, assignmentPatch, drainLabel, shardLabel } from '../../api/labels';
 import { ringName } from '../../api/names';
 import { resourceId } from '../../api/ring/schema';
 import { ringResources } from '../../api/ring/topology';
@@ -79,12 +71,10 @@ async function clean(cluster: Cluster, ring: string, dryRun: boolean) {
       const cause = `the sidecars of ${listSome(oldPods)} still go by the labels of ${listSome(stale.map(({ name }) => name))}`;
       throw new Error(`${cause}: roll their workload, or take it out of the ring`);
     }
-    for (const { name } of stale) {
-      // The sharder may have moved it since the list.
-      const current = (await unlessNotFound(client.get(namespaces, { name })))?.metadata;
-      const changes = current && leftOn(current, ring, live);
-      if (changes) await patch(current, changes);
-      if (changes?.labels && !dryRun) await sleep(BETWEEN_NAMESPACES_MS);
+    for (const namespace of stale) {
+      const changes = leftOn(namespace, ring, live) ?? {};
+      await patch(namespace, changes).catch((error: unknown) => fail(`namespace ${namespace.name}`, error));
+      if ('labels' in changes && !dryRun) await sleep(BETWEEN_NAMESPACES_MS);
     }
   }
 
@@ -114,17 +104,16 @@ async function clean(cluster: Cluster, ring: string, dryRun: boolean) {
   return { ring, dryRun, resources, leases: leaseCount, failures };
 }
 
-/** The changes to a Namespace's metadata, if any. One that a live ring has placed by labels keeps its record, in annotations. */
-function leftOn(namespace: ObjectMeta, ring: string, live: RingWithStatus | undefined) {
-  const { labels, annotations, resourceVersion } = namespace;
+/** The changes to a Namespace's metadata, if any. Labels that are still a live ring's record of it stay. */
+function leftOn({ labels, annotations = {} }: ObjectMeta, ring: string, live: RingWithStatus | undefined) {
   const hasKeys = (map: Labels = {}) => shardLabel(ring) in map || drainLabel(ring) in map;
   const isPlaced = live?.kind.labelsObjects && live.kind.placesNamespaces && covers(live, labels);
-  if (!hasKeys(labels) && (isPlaced || !hasKeys(annotations))) return undefined;
-  return {
-    resourceVersion,
-    labels: hasKeys(labels) ? assignmentPatch(ring, UNASSIGNED) : undefined,
-    annotations: recordPatch(ring, {}, isPlaced ? recordOf(ring, namespace) : UNASSIGNED),
+  const removal = assignmentPatch(ring, UNASSIGNED);
+  const changes = {
+    ...(hasKeys(labels) && (!isPlaced || shardLabel(ring) in annotations) && { labels: removal }),
+    ...(hasKeys(annotations) && !isPlaced && { annotations: removal }),
   };
+  return Object.keys(changes).length > 0 ? changes : undefined;
 }
 
 async function labelsInUse(

@@ -32,7 +32,7 @@ export class Code {
   /**
    * A TypeScript or JavaScript program: written with `./shard` for a label ring, and without it for a sidecar ring. It
    * is bundled at synth and shipped in ConfigMaps, so there is no image to build. The limit is 1 MiB, compressed. Synth
-   * warns of each line that works under `node` and will not in a bundle.
+   * stops at each line that works under `node` and will not in a bundle.
    * @param entryFile - its main file, absolute or relative to the working directory
    */
   static fromBundle(entryFile: string, options: ProgramOptions = {}): Code {

@@ -10,7 +10,7 @@ import {
 } from 'cdk8s-plus-28';
 import { Construct } from 'constructs';
 import * as z from 'zod';
-import { DOMAIN, HEALTH_PORT, SHARD_OPTIONS_ENV } from '../../api/labels';
+import { HEALTH_PORT, SHARD_ENV, SHARD_OPTIONS_ENV } from '../../api/labels';
 import { dnsLabel } from '../../api/names';
 import { quote } from '../../api/validation';
 import { Code } from '../code/code';
@@ -116,10 +116,10 @@ export class ShardedController extends Construct implements IPodSelector {
       },
     };
     this.deployment = addDeployment(this, workload, props);
-    if (sidecar && code._contains(DOMAIN)) {
+    if (sidecar && code._contains(SHARD_ENV.leaseNamespace)) {
       refuse(
         this,
-        'its code selects objects by shard label, as ./shard does, and a sidecar ring labels none: use a label ring',
+        'its code is written as a shard, which selects objects by label, and a sidecar ring labels none: use a label ring',
       );
     }
     ring._sidecar?.addTo(this.deployment, {

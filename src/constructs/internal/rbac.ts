@@ -78,13 +78,17 @@ export function addRole(
   return role;
 }
 
-export const bindRole = (
+export function bindRole(
   scope: Construct,
   idPrefix: string,
   metadata: NamespacedName,
   role: string,
   account: NamespacedName,
-): ApiObject => add(scope, idPrefix, 'RoleBinding', { metadata, ...binding('Role', role, account) });
+): ApiObject {
+  const roleBinding = add(scope, idPrefix, 'RoleBinding', { metadata, ...binding('Role', role, account) });
+  applyAfterNamespace(roleBinding, metadata.namespace);
+  return roleBinding;
+}
 
 /** Returns the Role. */
 export function grantInNamespace(scope: Construct, idPrefix: string, namespace: string, grant: Grant): ApiObject {

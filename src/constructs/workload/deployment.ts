@@ -5,6 +5,7 @@ import type { Construct } from 'constructs';
 import * as z from 'zod';
 import { dnsSubdomain, labelKey, labelValue } from '../../api/names';
 import { quote } from '../../api/validation';
+import { applyAfterNamespace } from '../internal/namespace';
 import { Kube } from '../internal/objects';
 import { checked, refuse } from '../internal/props';
 import { refuseUnreadProps } from '../internal/unknown-props';
@@ -34,7 +35,7 @@ export function addDeployment(scope: Construct, spec: WorkloadSpec, props: Workl
   const pod = podSpec(scope, spec, props);
   const allAnnotations = { ...spec.podAnnotations, ...podAnnotations, ...disposableVolumes(spec, props) };
 
-  return new Kube.Deployment(scope, 'Deployment', {
+  const deployment = new Kube.Deployment(scope, 'Deployment', {
     metadata: { name, namespace, labels: selector, annotations: spec.annotations },
     spec: {
       replicas: spec.replicas,
@@ -56,6 +57,8 @@ export function addDeployment(scope: Construct, spec: WorkloadSpec, props: Workl
       },
     },
   });
+  applyAfterNamespace(deployment, namespace);
+  return deployment;
 }
 
 function podSpec(scope: Construct, spec: WorkloadSpec, props: WorkloadProps): k8s.PodSpec {

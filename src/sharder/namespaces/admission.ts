@@ -13,9 +13,10 @@ import {
 } from '../../api/labels';
 import { serviceAccountUser } from '../../api/names';
 import type { ResolvedRing } from '../../api/ring/resolved';
-import { type RingMembers, resourceId } from '../../api/ring/schema';
+import { resourceId } from '../../api/ring/schema';
 import type { LabelChanges } from '../../kube/label-patch';
 import { groupOf } from '../../kube/resource';
+import { workloadOf } from '../../membership/pod-names';
 import type { Runnable } from '../../runtime/runnable';
 import { whenAborted } from '../../runtime/signals';
 import type { Context } from '../context';
@@ -74,6 +75,8 @@ export function admitCreate(
   return changesTo(ring, object.labels, shard === undefined ? {} : { [shardLabel(ring)]: shard });
 }
 
+type Ring = Pick<ResolvedRing, 'name' | 'members' | 'removedPools'>;
+
 export interface Update {
   readonly username: string;
   readonly labels: Labels | undefined;
@@ -81,11 +84,11 @@ export interface Update {
 }
 
 /** An update never assigns: an acknowledged drain passes, and any other change to the two labels is undone. */
-export function admitUpdate(ring: Pick<ResolvedRing, 'name' | 'members'>, update: Update): LabelChanges {
+export function admitUpdate(ring: Ring, update: Update): LabelChanges {
   const isAcknowledgement =
     assignmentOf(ring.name, update.oldLabels).draining &&
     !isAssigned(assignmentOf(ring.name, update.labels)) &&
-    mayAcknowledge(ring.members, update.username);
+    mayAcknowledge(ring, update);
   return isAcknowledgement ? {} : changesTo(ring.name, update.labels, update.oldLabels);
 }
 
@@ -96,8 +99,13 @@ export function admitNamespace(ring: string, now: NamespaceMetadata, before: Nam
   return changesTo(ring, now.annotations, recordPatch(ring, now, wanted));
 }
 
-function mayAcknowledge(members: RingMembers | undefined, username: string): boolean {
-  return members?.serviceAccountNames?.some((name) => serviceAccountUser(members.namespace, name) === username) ?? true;
+function mayAcknowledge({ name, members, removedPools }: Ring, { username, oldLabels }: Update): boolean {
+  if (!members?.serviceAccountNames) return true;
+  const account = (accountName: string) => serviceAccountUser(members.namespace, accountName);
+  // A pool's account leaves the ring together with the pool, before its pods have handed anything over.
+  const workload = workloadOf(assignmentOf(name, oldLabels).shard ?? '');
+  if (removedPools.some((pool) => pool === workload)) return username.startsWith(account(''));
+  return members.serviceAccountNames.map(account).includes(username);
 }
 
 function changesTo(ring: string, actual: Labels = {}, wanted: LabelChanges = {}): LabelChanges {

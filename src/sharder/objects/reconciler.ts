@@ -32,6 +32,8 @@ export class ObjectReconciler implements Runnable {
   private readonly pending = new Map<string, Pending>();
   private readonly queue: WorkQueue;
   private hashRing: HashRing;
+  /** An acknowledgement goes stale only when the set of shards changes. */
+  private drainId = '';
 
   constructor(
     private readonly context: Context,
@@ -59,6 +61,7 @@ export class ObjectReconciler implements Runnable {
 
   hashOver(shards: readonly string[]): void {
     this.hashRing = new HashRing(shards, this.options.hash);
+    this.drainId = String(+this.context.clock.date());
     this.context.metrics.calculations.inc({ controllerring: this.options.ring.name });
   }
 
@@ -130,7 +133,7 @@ export class ObjectReconciler implements Runnable {
         await leases.holds.acquire(shard);
       }
       const priority = hold ? PRIORITY.failover : object.shard === undefined ? PRIORITY.repair : PRIORITY.handover;
-      const options = { priority, guard: () => leases.holds.assertHeld(held) };
+      const options = { priority, drainId: this.drainId, guard: () => leases.holds.assertHeld(held) };
       await unlessNotFound(writer.labelObject(object, write, options));
     } finally {
       leases.holds.dropClaims(object.uid);

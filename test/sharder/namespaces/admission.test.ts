@@ -37,7 +37,7 @@ describe('UPDATE', () => {
   const ACK = { username: MEMBER, oldLabels: leaving('a'), labels: undefined };
   function stored(fields: Partial<Update>, ring: { members?: RingMembers } = { members: MEMBERS }) {
     const update = { ...ACK, ...fields };
-    return after(update.labels, admitUpdate({ name: 'paas', members: ring.members }, update));
+    return after(update.labels, admitUpdate({ name: 'paas', members: ring.members, removedPools: ['canary'] }, update));
   }
 
   test.each(['true', ''])('lets a member acknowledge a drain whose value is %j', (value) => {
@@ -54,6 +54,14 @@ describe('UPDATE', () => {
     'system:serviceaccount:elsewhere:controller',
     'system:serviceaccount:paas-system:controller-2',
   ])('undoes an acknowledgement by %s, who is no member', (username) => {
+    expect(stored({ username })).toEqual(leaving('a'));
+  });
+
+  test('lets a removed pool acknowledge under its own account, which the ring no longer lists', () => {
+    const oldLabels = leaving('canary-6d4b75cb6d-x7k2p');
+    const username = 'system:serviceaccount:paas-system:canary';
+    expect(stored({ oldLabels, username })).toEqual({});
+    expect(stored({ oldLabels, username: 'system:serviceaccount:elsewhere:canary' })).toEqual(oldLabels);
     expect(stored({ username })).toEqual(leaving('a'));
   });
 

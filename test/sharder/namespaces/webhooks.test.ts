@@ -107,7 +107,7 @@ describe('the match conditions', () => {
       for (const username of users) {
         for (const [oldLabels, labels] of states.flatMap((before) => states.map((after) => [before, after]))) {
           called('UPDATE', oldLabels, labels, username, hooks).forEach((isCalled, index) => {
-            const ofObject = admitUpdate({ name: 'paas', members }, { username, labels, oldLabels });
+            const ofObject = admitUpdate({ name: 'paas', members, removedPools: [] }, { username, labels, oldLabels });
             const ofNamespace = admitNamespace('paas', { labels }, { labels: oldLabels });
             if (!isCalled) expect([ofObject, ofNamespace][index]).toEqual({});
           });
