@@ -61,7 +61,7 @@ const LAYOUT = {
   'src/sidecar': layered(
     ['settings', 'request', 'journal', 'health', 'readiness', 'wire', 'in-cluster'],
     ['context', 'fence'],
-    ['live-map', 'recording', 'work'],
+    ['live-map', 'recording', 'work', 'standby'],
     ['view', 'claim', 'leases', 'observer', 'writes'],
     ['sidecar'],
     ['proxy', 'pod-files'],

@@ -5,14 +5,14 @@ import { KubeClient } from '../kube/client';
 import { Connections } from '../kube/connections';
 import { messageOf } from '../kube/errors';
 import { Transport } from '../kube/transport';
-import { loadHash } from '../placement/hash-ring';
+import { type Hash, loadHash } from '../placement/hash-ring';
 import { issueCertificate } from '../runtime/certificate';
 import { systemClock } from '../runtime/clock';
 import { healthServer } from '../runtime/health';
 import { jsonLogger } from '../runtime/log';
 import { createMetrics } from '../runtime/metrics';
-import { runGroup } from '../runtime/runnable';
-import { anySignal, terminationSignal } from '../runtime/signals';
+import { type Runnable, runGroup } from '../runtime/runnable';
+import { anySignal, terminationSignal, whenAborted } from '../runtime/signals';
 import type { Context } from './context';
 import { inCluster } from './in-cluster';
 import { Observer } from './observer';
@@ -22,10 +22,28 @@ import { proxyServer } from './proxy/server';
 import { Upstream } from './proxy/upstream';
 import { readSettings } from './settings';
 import { Sidecar } from './sidecar';
+import { Standby } from './standby';
 
 const USER_AGENT = 'shard-sidecar';
 /** Longer than any pod lives. The key never leaves the pod. */
 const CERTIFICATE_SECONDS = 10 * 365 * 86_400;
+
+/** A shard's sidecar calls `serve` once it has a view. The others have nothing to wait for. */
+function startCore(
+  context: Context,
+  hash: Hash,
+  serve: (role: Role) => void,
+): Runnable & { readonly isReady: boolean } {
+  const { settings } = context;
+  if (settings.standsBy) {
+    serve({ standby: new Standby(settings) });
+    return { isReady: true, run: whenAborted };
+  }
+  if (!settings.sidecar.observe) return new Sidecar(context, { journal: podJournal(), hash, onStart: serve });
+  const observer = new Observer(context);
+  serve({ observer });
+  return observer;
+}
 
 async function main(): Promise<void> {
   const stop = terminationSignal();
@@ -52,10 +70,7 @@ async function main(): Promise<void> {
       isListening = true;
     };
     const serve = (role: Role) => start(proxyServer(context, { role, upstream, certificate, onListening }));
-    const core = settings.sidecar.observe
-      ? new Observer(context)
-      : new Sidecar(context, { journal: podJournal(), hash, onStart: serve });
-    if (core instanceof Observer) serve({ observer: core });
+    const core = startCore(context, hash, serve);
     start(
       healthServer(
         settings.healthPort,

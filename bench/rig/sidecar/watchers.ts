@@ -6,7 +6,7 @@ import { ApiResource, EnvValue, Probe } from 'cdk8s-plus-28';
 import { buildSync } from 'esbuild';
 import { HEALTH_PORT } from '../../../src/api/labels';
 import { WEBHOOK_PORT } from '../../../src/api/config/sharder';
-import { SIDECAR_CONTAINER, SIDECAR_DEFAULTS } from '../../../src/api/config/sidecar';
+import { SIDECAR_CONTAINER } from '../../../src/api/config/sidecar';
 import type { RingResource } from '../../../src/index';
 import type { LocalPod } from '../../../test/cluster/pod';
 import { scrape } from '../../../test/e2e/support/scrape';
@@ -14,7 +14,6 @@ import { applyObjects, grantTo } from '../../../test/reference/install';
 import { eventually } from '../../../test/support/eventually';
 import { rolledOut } from '../../../test/support/install';
 import { RING, readyShards } from '../../../test/support/paas';
-import { samplesOf, total } from '../../../test/support/samples';
 import { type StockController, atRest } from '../../../test/support/sidecar-stack';
 import { SHARD_NAMESPACE, synthesize } from '../../../test/support/stack';
 import { constructsOf } from '../../trees';
@@ -124,13 +123,6 @@ export const allShown = (rig: Rig, objects: number): Promise<number> =>
   }, TIMEOUT_MS);
 
 export const sidecarOf = (pod: LocalPod) => pod.containerNamed(SIDECAR_CONTAINER);
-
-/** The sum of a sidecar's series that have these labels. */
-export async function sidecarMetric(pod: LocalPod, metric: { name: string }, labels: Record<string, string>) {
-  const text = await (await fetch(`http://${pod.address}:${SIDECAR_DEFAULTS.healthPort}/metrics`)).text();
-  const wanted = Object.entries(labels);
-  return total(samplesOf(text, metric.name).filter((one) => wanted.every(([key, value]) => one.labels[key] === value)));
-}
 
 /** Waits until exactly so many watchers are shards of the reference, and resolves with their names. */
 export const shardsReady = (rig: Rig, count: number): Promise<string[]> =>

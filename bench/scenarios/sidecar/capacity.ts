@@ -14,7 +14,7 @@ import { Tenants } from '../../../test/support/tenants';
 import { countWrites } from '../../rig/meters';
 import { IN_FLIGHT, teams } from '../../rig/populate';
 import { Rig, TIMEOUT_MS } from '../../rig/rig';
-import { sidecarMetric } from '../../rig/sidecar/watchers';
+import { sidecarMetric } from '../../../test/e2e/support/scrape';
 import { atLeast, atMost, figure, scenario } from '../../scenario';
 import type { Size } from '../../sizes';
 

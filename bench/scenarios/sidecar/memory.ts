@@ -7,7 +7,8 @@ import { Rig, TIMEOUT_MS } from '../../rig/rig';
 import { type Caller, ENCODINGS, type Encoding } from '../../rig/sidecar/caller';
 import { storeConfigMaps } from '../../rig/sidecar/etcd';
 import { ONE_SIDECAR, OneSidecar, SERVED } from '../../rig/sidecar/one-sidecar';
-import { sidecarMetric, sidecarOf } from '../../rig/sidecar/watchers';
+import { sidecarMetric } from '../../../test/e2e/support/scrape';
+import { sidecarOf } from '../../rig/sidecar/watchers';
 import { type Figure, atMost, count, figure, scenario } from '../../scenario';
 import type { Size } from '../../sizes';
 

@@ -53,6 +53,8 @@ export const sidecarConfig = z.strictObject({
   leaseDurationSeconds: z.int().min(3).max(300).default(SIDECAR_DEFAULTS.leaseDurationSeconds),
   resources: z.array(ringSpec.shape.resources.element),
   sidecar: sidecarSpec,
+  /** The pod is no shard, and serves a member's webhooks. */
+  standsBy: z.literal(true).optional(),
   /** Of the controller. */
   container: z.string(),
   /** Absent if the ring names no workloads. */

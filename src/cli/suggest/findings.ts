@@ -73,16 +73,16 @@ function gapsOf({ truncated, unread }: Evidence, { reconcilers }: Layout): Findi
   ];
 }
 
-function changesFor({ uses, webhooks }: Evidence): Finding[] {
+function changesFor({ uses, webhooks, leases }: Evidence): Finding[] {
   const [election] = uses.filter(isWritten).flatMap((use) => otherElectionBy(use) ?? []);
   return [
     ...foundIf(election !== undefined, 'OtherElection', 'FitsWithChanges', `The controller ${election}.`),
     ...foundIf(
       webhooks.length > 0,
       'Webhooks',
-      'FitsWithChanges',
-      `The controller's pods serve webhooks: ${listSome(webhooks)}. One that reads the controller's cache would see a ` +
-        "single shard's namespaces. Run the webhooks as a workload of their own, outside the ring.",
+      leases.length > 0 ? 'Fits' : 'FitsWithChanges',
+      `The controller's pods serve webhooks: ${listSome(webhooks)}. addMember gives them pods of their own, which see ` +
+        `everything and never lead.${leases.length > 0 ? '' : ' For that, turn leader election on.'}`,
     ),
   ];
 }

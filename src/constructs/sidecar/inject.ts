@@ -67,8 +67,8 @@ export function withSidecar(
         [ISTIO_EXCLUDED_PORTS]: [metadata?.annotations?.[ISTIO_EXCLUDED_PORTS], settings.config.healthPort]
           .filter(Boolean)
           .join(),
-        // A pod without it counts as an unsharded replica, which one that only observes is.
-        ...(!settings.config.sidecar.observe && { [SIDECAR_RING]: settings.ring }),
+        // It marks a shard's pod. A member's pod without it counts as an unsharded replica, which one that only observes is.
+        ...(!settings.config.sidecar.observe && !settings.config.standsBy && { [SIDECAR_RING]: settings.ring }),
       },
     },
     spec: {

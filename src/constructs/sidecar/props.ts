@@ -60,6 +60,18 @@ export interface SidecarPodOptions {
    * @default - none
    */
   readonly monitoring?: ScrapeOptions;
+  /**
+   * The names of Services whose callers may reach any shard. Synth stops at any other that selects a member's pods,
+   * unless it is headless, only for metrics or for a webhook.
+   * @default - none
+   */
+  readonly sharedServices?: string[];
+  /**
+   * The names of Services for webhooks that the controller registers at run time. They are pointed at a copy of the
+   * member that sees everything and never leads.
+   * @default - those that the app's webhook configurations, CRDs and APIServices name
+   */
+  readonly webhookServices?: string[];
 }
 
 /** What the sidecars let the controller do, and how they run. */

@@ -3,9 +3,10 @@ import { ApiObject, Size, resolve } from 'cdk8s';
 import { Cpu, k8s } from 'cdk8s-plus-28';
 import { Construct } from 'constructs';
 import * as z from 'zod';
+import { dnsLabel } from '../../api/names';
 import type { MemberWorkload, RingSpec } from '../../api/ring/schema';
 import { type SidecarSpec, electsLeader } from '../../api/ring/sidecar';
-import { API_SERVER_PORT, sidecarConfig } from '../../api/config/sidecar';
+import { API_SERVER_PORT, type SidecarConfig, sidecarConfig } from '../../api/config/sidecar';
 import { quote } from '../../api/validation';
 import { Code } from '../code/code';
 import { applyAfter } from '../internal/apply-order';
@@ -14,7 +15,7 @@ import { OBJECT_EXPECTED, checked, refuse, seconds, warnOnce } from '../internal
 import { afterRender } from '../internal/workarounds/user-objects';
 import { quoteAmbiguousStrings } from '../internal/workarounds/yaml-quoting';
 import { type ScrapeOptions, addSidecarMonitor, scraping } from '../monitoring/monitoring';
-import { type WorkloadManifest, checkedManifest, findContainer } from '../workload/manifest';
+import { type PodTemplate, type WorkloadManifest, checkedManifest, findContainer } from '../workload/manifest';
 import { autoscalerOf } from '../workload/related-objects';
 import { resourceRequirements } from '../workload/resources';
 import { NON_ROOT } from '../workload/security-context';
@@ -27,7 +28,9 @@ import { SIDECAR_PORT_NAME, type SidecarSettings, withSidecar } from './inject';
 import { checkNoKnownMisfit } from './misfits';
 import type { SidecarPodOptions } from './props';
 import { identityOf, workloadConfig } from './rollout';
+import { type ServiceRules, checkServices, webhookServicesOf } from './services';
 import { checkClaims, checkQuotas, inheritedVariables, openMetricsPort } from './surroundings';
+import { addWebhookPods } from './webhook-pods';
 
 /** What is the same for every member. */
 const ringConfig = sidecarConfig.omit({ container: true, workload: true });
@@ -49,6 +52,8 @@ export const podOptions = z.strictObject(
     securityContext: z.looseObject({}, OBJECT_EXPECTED).optional(),
     monitoring: scraping.optional(),
     redirectByName: z.boolean().default(true),
+    sharedServices: z.array(dnsLabel).default([]),
+    webhookServices: z.array(dnsLabel).default([]),
   },
   OBJECT_EXPECTED,
 );
@@ -66,6 +71,7 @@ export class Sidecar {
   private readonly securityContext: k8s.SecurityContext | undefined;
   private readonly code: Code;
   private readonly monitoring: ScrapeOptions | undefined;
+  private readonly services: ServiceRules;
   /** The members of a ring are in one namespace, so they share the bundle of the first. */
   private bound: { program: Program; objects: ApiObject[] } | undefined;
 
@@ -87,6 +93,7 @@ export class Sidecar {
     this.spec = sidecar;
     this.securityContext = options.securityContext;
     this.monitoring = options.monitoring;
+    this.services = options;
     this.settings = {
       ring: name,
       redirectsByName: options.redirectByName,
@@ -116,6 +123,7 @@ export class Sidecar {
     const user = platformAssignsUser ? {} : { runAsUser: NON_ROOT, runAsGroup: NON_ROOT };
     const securityContext = this.securityContext ?? user;
     let replicasInRing: number | undefined;
+    let renderStandby: () => PodTemplate;
     afterRender(workload, (rendered) => {
       const manifest = checkedManifest(owner, rendered);
       const { template } = manifest.spec;
@@ -134,6 +142,7 @@ export class Sidecar {
       if (!this.spec.observe) {
         checkElection(owner, controller, this.spec);
         checkClaims(owner, manifest);
+        checkServices(owner, manifest, this.services);
       }
 
       const autoscaler = this.spec.observe ? autoscalerOf(owner, manifest) : undefined;
@@ -156,10 +165,14 @@ export class Sidecar {
       if (replicasInRing) delete manifest.spec.replicas;
 
       const inherited = inheritedVariables(owner, manifest, controller);
-      const settings = { ...this.settings, config, securityContext, inherited };
-      // The copy has no undefined fields, and shares nothing with another member, which YAML would write as an alias.
-      const edited = withSidecar(template, controller, settings, resolve([], program, workload) as Program);
-      manifest.spec.template = JSON.parse(JSON.stringify(edited)) as typeof edited;
+      const withConfig = (own: SidecarConfig) => {
+        const settings = { ...this.settings, config: own, securityContext, inherited };
+        const edited = withSidecar(template, controller, settings, resolve([], program, workload) as Program);
+        // The copy has no undefined fields, and shares nothing with another member, which YAML would write as an alias.
+        return JSON.parse(JSON.stringify(edited)) as PodTemplate;
+      };
+      manifest.spec.template = withConfig(config);
+      renderStandby = () => withConfig({ ...config, workload: undefined, standsBy: true });
       quoteAmbiguousStrings(workload, manifest);
     });
 
@@ -168,6 +181,17 @@ export class Sidecar {
       const identity = identityOf(checkedManifest(owner, workload.toJson()));
       return { ...identity, ...(replicasInRing && { replicas: replicasInRing }) };
     });
+
+    const mayStandBy = stated && electsLeader(this.spec) && !this.spec.observe;
+    const services = mayStandBy ? webhookServicesOf(owner, stated, this.services) : [];
+    if (stated && services.length > 0) {
+      const render = () => {
+        workload.toJson();
+        return renderStandby();
+      };
+      const copy = addWebhookPods(scope, { member: stated, services, render });
+      for (const object of objects) applyAfter(copy, () => object);
+    }
 
     if (this.monitoring === undefined) return;
     if (stated) openMetricsPort(scope, stated, this.healthPort);

@@ -33,8 +33,9 @@ export interface StrategyManifest<Amount = number | string> {
 
 export interface WorkloadManifest {
   readonly kind: string;
-  readonly metadata: { readonly name: string; readonly namespace?: string };
+  readonly metadata: Pick<k8s.ObjectMeta, 'namespace' | 'labels' | 'annotations'> & { readonly name: string };
   readonly spec: {
+    readonly volumeClaimTemplates?: readonly unknown[];
     replicas?: number;
     readonly minReadySeconds?: number;
     readonly selector?: LabelSelector;

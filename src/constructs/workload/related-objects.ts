@@ -29,11 +29,15 @@ interface ServiceAccount extends Named {
   readonly automountServiceAccountToken?: boolean;
 }
 
-export function inNamespaceOf<T = Named>(scope: IConstruct, workload: WorkloadManifest, kind: string): (T & Named)[] {
+export function objectsOfKind(scope: IConstruct, kind: string): ApiObject[] {
   return scope.node.root.node
     .findAll()
     .filter((construct): construct is ApiObject => construct instanceof ApiObject && construct.kind === kind)
-    .filter((object) => mayShareCluster(scope, object))
+    .filter((object) => mayShareCluster(scope, object));
+}
+
+export function inNamespaceOf<T = Named>(scope: IConstruct, workload: WorkloadManifest, kind: string): (T & Named)[] {
+  return objectsOfKind(scope, kind)
     .map((object) => object.toJson() as T & Named)
     .filter(({ metadata }) => metadata.namespace === workload.metadata.namespace);
 }

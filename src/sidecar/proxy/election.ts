@@ -28,14 +28,19 @@ export function holderIn(request: ResourceRequest, headers: Headers, body: Buffe
   }
 }
 
+/** The name of the Lease that a write is for, which a create has only in its body. */
+export const leaseNameIn = ({ name }: ResourceRequest, headers: Headers, body: Buffer): string =>
+  name ?? decodeLease(body, headers['content-type']?.[0]).name ?? '';
+
+export const leaseIsTaken = ({ verb }: ResourceRequest): StatusError =>
+  new StatusError(409, 'another replica has the Lease', verb === 'create' ? 'AlreadyExists' : undefined);
+
 /** Resolves with false if the request is for the API server. */
 export async function serveElection(exchange: Exchange, body: Buffer): Promise<boolean> {
   const isCreate = exchange.request.verb === 'create';
   const answer = await answerOf(exchange, body);
   if (answer === 'Pass') return false;
-  if (answer === 'Conflict') {
-    throw new StatusError(409, 'another replica has the Lease', isCreate ? 'AlreadyExists' : undefined);
-  }
+  if (answer === 'Conflict') throw leaseIsTaken(exchange.request);
   if (typeof answer === 'string') throw refused(`this replica may not lead now: ${EXPLANATIONS[answer]}`);
   exchange.reply.json(isCreate ? 201 : 200, answer);
   return true;

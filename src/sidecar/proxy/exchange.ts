@@ -4,6 +4,7 @@ import type { Context } from '../context';
 import type { Observer } from '../observer';
 import type { ResourceRequest } from '../request';
 import type { Sidecar } from '../sidecar';
+import type { Standby } from '../standby';
 import type { View } from '../view/view';
 import { codecFor } from '../wire';
 import { type Codec, WireError } from '../wire/codec';
@@ -17,7 +18,7 @@ interface Enforcing {
   readonly view: View;
 }
 
-export type Role = Enforcing | { readonly observer: Observer };
+export type Role = Enforcing | { readonly observer: Observer } | { readonly standby: Standby };
 
 /** One request for a resource, with all that it takes to answer it. */
 export interface Exchange<R extends WatchReply = Reply> extends Enforcing {

@@ -8,10 +8,11 @@ import { RequestError, readRequestBody } from '../../runtime/request-body';
 import type { Context } from '../context';
 import { EXPLANATIONS, describeWrite, isFenced } from '../fence';
 import { type ResourceRequest, isWrite, namespaceOf, parseRequest } from '../request';
+import type { Standby } from '../standby';
 import type { Relists } from '../view/relists';
 import type { View } from '../view/view';
 import { MAX_OBJECT_BYTES } from '../wire/codec';
-import { holderIn, isForOneLease, serveElection } from './election';
+import { holderIn, isForOneLease, leaseIsTaken, leaseNameIn, serveElection } from './election';
 import type { Exchange, Role, WatchExchange } from './exchange';
 import { requestHeaders } from './headers';
 import { serveList } from './list';
@@ -100,6 +101,7 @@ export class Handler {
         return request.verb === 'watch' ? serveWatch(exchange, relists) : serveList(exchange, relists);
       }
     }
+    if (request && 'standby' in role && isFenced(request)) this.fenceStandby(role.standby, request, outgoing);
     this.count('passed');
     await reply.relay(await upstream.send(outgoing, reply.closed));
   }
@@ -113,7 +115,22 @@ export class Handler {
   }
 
   private record(request: ResourceRequest | undefined, holder?: string): void {
-    ('observer' in this.role ? this.role.observer : this.role.sidecar).record(request, holder);
+    if ('observer' in this.role) this.role.observer.record(request, holder);
+    if ('sidecar' in this.role) this.role.sidecar.record(request, holder);
+  }
+
+  /** Throws unless the write may pass. */
+  private fenceStandby(standby: Standby, request: ResourceRequest, { headers, body }: Required<UpstreamRequest>): void {
+    if (isForOneLease(request)) {
+      if (standby.mayTake(leaseNameIn(request, headers, body))) return;
+      this.count('election');
+      throw leaseIsTaken(request);
+    }
+    const refusal = standby.refusalOf(request);
+    if (!refusal) return;
+    this.count('refused');
+    this.context.log.warn({}, refusal);
+    throw refused(refusal);
   }
 
   /** A controller that is forbidden to read its main resources is not at work. */

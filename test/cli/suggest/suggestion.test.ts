@@ -82,6 +82,11 @@ test('a controller like cert-manager gets its shared namespace, its cluster-scop
   ).toMatchSnapshot();
 });
 
+test('a controller with webhooks has to elect a leader', () => {
+  const suggestion = suggest(WORKLOADS, { webhooks: ['ValidatingWebhookConfiguration apps'], leases: [] });
+  expect(suggestion.verdict).toBe('FitsWithChanges');
+});
+
 const UNWATCHED = { watchedEverywhere: false, objects: undefined };
 
 test('a resource that is only watched is kept, and every shard sees those in the namespace of the controller', () => {
@@ -194,7 +199,7 @@ test.each<[string, string, ServedUse[], Partial<Evidence>]>([
   ['NoLeaderElection', 'Fits', WORKLOADS, { leases: [] }],
   ['ElectsLeader', 'Fits', WORKLOADS, { declared: {} }],
   ['UnknownNames', 'Fits', WORKLOADS, { unserved: ['gones.paas.io'] }],
-  ['Webhooks', 'FitsWithChanges', WORKLOADS, { webhooks: ['ValidatingWebhookConfiguration apps'] }],
+  ['Webhooks', 'Fits', WORKLOADS, { webhooks: ['ValidatingWebhookConfiguration apps'] }],
   ['Truncated', 'CannotTell', WORKLOADS, { truncated: true }],
   ['Unread', 'CannotTell', WORKLOADS, { unread: ['secrets: 403'] }],
   ['NothingToShard', 'CannotTell', [], {}],
