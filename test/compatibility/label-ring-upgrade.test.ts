@@ -147,6 +147,9 @@ function upgradeFrom(release: string): void {
     const released = sharders();
 
     await whileCreating(async () => {
+      await apply(newObjects().filter(({ kind }) => kind === 'CustomResourceDefinition'));
+      // kubectl validates by the published schema, which follows the CRD after a moment.
+      await eventually(() => apply(newObjects().filter(({ kind }) => kind === 'ControllerRing')));
       await apply(newObjects().filter((object) => !isDeployment(paas.RING)(object)));
       await rolledOut(cluster, SHARDER_NAMESPACE, 'deployment/sharder');
       await leaderAtRest('new');

@@ -148,6 +148,15 @@ onCluster('steering a label ring', () => {
       expect(Object.values(homes).filter(isRemoved)).toEqual([]);
     });
 
+    test('when they are put back, they get their namespaces again', async () => {
+      await sync(2, { [CANARY]: { percent: 60 }, [BIG]: big });
+      await eventually(async () => {
+        const homes = await atRest();
+        expect(on(homes, BIG)).toEqual(['big']);
+        expect(on(homes, CANARY)).toEqual(expect.arrayContaining(first));
+      });
+    });
+
     test('without a shard one falls back, and one that may not says what waits', async () => {
       await sync(2, { [CANARY]: { percent: 60, replicas: 0 }, [BIG]: { ...big, replicas: 0 } });
       await paas.chainsAtRest(cluster, TEAMS);
