@@ -74,6 +74,8 @@ export class Installation {
     const steps = [
       () => this.stopPods(),
       () => this.removeRings(),
+      // Some are in namespaces that stay: `default`, and that of the cluster's own sharder.
+      () => this.delete(({ kind }) => kind === 'Role' || kind === 'RoleBinding'),
       // Whatever else has a namespace goes with it.
       () => this.delete(({ kind, metadata }) => !metadata.namespace && kind !== crds.kind && kind !== rings.kind),
       () => this.removeCrds(),

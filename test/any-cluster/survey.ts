@@ -10,7 +10,7 @@ import { type ManifestOptions, RUN_LABEL } from './manifests';
 const SHARDER = 'app.kubernetes.io/name=controller-sharding,app.kubernetes.io/component=sharder';
 
 export const cleanupCommand = (run: string) =>
-  `kubectl delete namespaces,clusterroles,clusterrolebindings,crds,controllerrings -l ${RUN_LABEL}=${run}`;
+  `kubectl delete namespaces,roles,rolebindings,clusterroles,clusterrolebindings,crds,controllerrings -A -l ${RUN_LABEL}=${run}`;
 
 /** A cluster can have only one sharder, and a new one would start to serve every ring. */
 export async function survey(client: KubeClient): Promise<Pick<ManifestOptions, 'sharder' | 'createCrd'>> {

@@ -22,6 +22,8 @@ const createLease = (namespace: string, name: string, spec: object = heldSpec(un
 const stateOf = async (name: string, namespace = SHARD_NAMESPACE) =>
   (await cluster.client.get(leases, { namespace, name })).metadata.labels?.[STATE_LABEL];
 
+/** One test takes `members` out of the ring, whose shards may then have Leases anywhere. */
+const sharder = { permitAnyRing: true };
 const patchRing = (spec: object) => cluster.client.patch(RING_RESOURCE, { name: paas.RING }, { spec });
 
 onCluster(
@@ -35,7 +37,7 @@ onCluster(
     afterEach(() => expect(unsafeMoves(history, ['App', 'Secret'])).toEqual([]));
 
     test('chains that are older than the ring are labelled, descendants before their owners', async () => {
-      const idle = { controller: { replicas: 0 } };
+      const idle = { sharder, controller: { replicas: 0 } };
       await applyFolder(cluster, synthesize(cluster, idle));
       await paas.createNamespaces(cluster, TEAMS);
       for (const namespace of TEAMS) {
@@ -55,7 +57,7 @@ onCluster(
         expect(status.unassignedObjects).toBe(3 * TEAMS.length);
       });
 
-      await deploy(cluster);
+      await deploy(cluster, { sharder });
       await paas.chainsAtRest(cluster, TEAMS);
       for (const namespace of TEAMS) {
         const labelled = movesSince(0).filter((change) => change.namespace === namespace);

@@ -113,12 +113,12 @@ onClusterWithSidecars(
       });
     });
 
-    test('suggest warns of the webhooks whose Service selects the pod, and of no others', async () => {
+    test('suggest names the webhooks whose Service selects the pod, and of no others', async () => {
       await applyObjects(cluster, [...webhooksAt('own', { app: NAME }), ...webhooksAt('other', { app: 'other' })]);
       const { code, stderr } = await shardctl('suggest', RING);
-      expect(code).toBe(3);
+      expect(code).toBe(0);
       expect(stderr).toMatch(
-        /with these changes.\nchange: .* webhooks: ValidatingWebhookConfiguration own, the conversion of owns.example.com\. .*\nnote: /,
+        /\nnote: .* webhooks: ValidatingWebhookConfiguration own, the conversion of owns.example.com\. addMember gives/,
       );
     });
 

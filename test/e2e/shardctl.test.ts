@@ -165,7 +165,7 @@ onCluster('shardctl', () => {
     expect(Object.fromEntries(failures.map(({ check, message }) => [check, message]))).toEqual({
       leader: expect.stringContaining('no sharder renews'),
       ready: expect.stringContaining('no sharder has seen this spec'),
-      permissions: expect.stringContaining('sharding-system/sharder may not list'),
+      permissions: expect.stringMatching(/^sharding-system\/sharder may not .*list apps.paas.example.com/),
       webhook: expect.stringContaining('got no shard'),
       certificate: expect.stringContaining('not found'),
       strays: expect.stringContaining('1 object without the right shard'),

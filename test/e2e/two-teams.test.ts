@@ -99,10 +99,10 @@ onCluster(
 
     test('in other namespaces than the defaults, real RBAC lets both work', async () => {
       await applyFolder(cluster, platformRepository({ certificate: WebhookCertificate.fromSecret('own') }));
-      await eventually(() => expect(cluster.pods('platform')[0].log).toContain('the certificate Secret needs'));
-      ca = await keepCertificate('own');
       await paas.createNamespaces(cluster, ['product', ...TEAMS]);
       await cluster.kubectl(['apply', '-f', productRepository()]);
+      await eventually(() => expect(cluster.pods('platform')[0].log).toContain('the certificate Secret needs'));
+      ca = await keepCertificate('own');
       await rolledOut(cluster, 'product', 'statefulset/shards');
       await paas.createApps(cluster, TEAMS);
       await eventually(async () =>

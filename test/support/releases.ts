@@ -43,14 +43,18 @@ export function runIn(tree: string, args: string[]): string {
 
 /** A tree finds this checkout's packages in a folder above it. Those that the checkout has dropped go into its own. */
 function installDropped(tree: string): void {
-  const { dependencies, devDependencies } = JSON.parse(readFileSync(join(tree, 'package.json'), 'utf8'));
-  const dropped = Object.entries({ ...dependencies, ...devDependencies }).filter(
-    ([name]) => !existsSync(join(ROOT, 'node_modules', name)),
-  );
-  if (dropped.length === 0) return;
+  const locked: Record<string, { version: string; optional?: boolean }> = JSON.parse(
+    readFileSync(join(tree, 'package-lock.json'), 'utf8'),
+  ).packages;
+  // At the locked versions and without peers, as npm can search for newer ones without end.
+  const packages = Object.entries(locked)
+    .filter(([path, { optional }]) => path.lastIndexOf('node_modules/') === 0 && !optional)
+    .filter(([path]) => !existsSync(join(ROOT, path)))
+    .map(([path, { version }]) => `${path.slice('node_modules/'.length)}@${version}`);
+  if (packages.length === 0) return;
   const prefix = join(tree, 'dropped');
-  const packages = dropped.map(([name, range]) => `${name}@${range}`);
-  execFileSync('npm', ['install', `--prefix=${prefix}`, '--ignore-scripts', '--no-audit', '--silent', ...packages]);
+  const flags = [`--prefix=${prefix}`, '--legacy-peer-deps', '--ignore-scripts', '--no-audit', '--silent'];
+  execFileSync('npm', ['install', ...flags, ...packages], { timeout: 300_000 });
   renameSync(join(prefix, 'node_modules'), join(tree, 'node_modules'));
 }
 
