@@ -157,7 +157,8 @@ function upgradeFrom(release: string): void {
     });
 
     await expectNothingChanged();
-    const ofTeams = (all: ObjectMeta[]) => all.filter(({ name }) => name in homes);
+    // The shards' own Namespace is among the manifests.
+    const ofTeams = (all: ObjectMeta[]) => all.filter(({ name }) => name in homes && name !== SHARD_NAMESPACE);
     expect(ofTeams(await allNamespaces())).toEqual(ofTeams(namespacesBefore));
     expect(await leaderAtRest('new')).toBe(loadBefore);
     expect(released.map(({ exitCodes }) => exitCodes)).toEqual([[0], [0]]);
