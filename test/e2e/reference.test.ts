@@ -149,7 +149,10 @@ describeUnless(reference.NO_REFERENCE, "the reference's own programs", () => {
         await allChecksummed();
 
         const { metadata } = await cluster.client.get(webhookConfigurations, CONFIGURATION);
-        expect([metadata.uid, metadata.annotations]).toEqual([before.metadata.uid, undefined]);
+        expect([metadata.uid, metadata.annotations]).toEqual([
+          before.metadata.uid,
+          { 'admissions.enforcer/disabled': 'true' },
+        ]);
         expect(moves()).toEqual([]);
         await scale(cluster, 4);
         await atRest(ShardingKey.OBJECT, 4);
