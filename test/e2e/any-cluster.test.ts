@@ -4,7 +4,8 @@ import { ROOT } from '../support/build-runtime';
 import { applyDist } from '../support/install';
 import { cluster, onClusterWithSidecars } from './support/suite';
 
-const KINDS = 'namespaces,roles,rolebindings,clusterroles,clusterrolebindings,crds,mutatingwebhookconfigurations,deployments,pods';
+const KINDS =
+  'namespaces,roles,rolebindings,clusterroles,clusterrolebindings,crds,mutatingwebhookconfigurations,deployments,pods';
 
 /** An object that is deleted and created again, or whose spec is changed, shows too. */
 async function inventory(kinds = KINDS): Promise<string[]> {
