@@ -42,6 +42,8 @@ export interface Size {
     /** It is measured with a tenth of these objects too. */
     readonly listed: number;
     readonly capacity: Record<'shards' | 'namespaces' | 'podsEach' | 'qps', number>;
+    /** By object. Its capacity is measured with the shards and the limit above, and its events with these shards. */
+    readonly roots: Record<'deployments' | 'podsEach' | 'shards', number>;
     readonly price: Population & Record<'few' | 'many' | 'updates' | 'settleSeconds', number>;
   };
 }
@@ -74,6 +76,7 @@ export const SIZES = {
       events: 3000,
       listed: 1000,
       capacity: { shards: 2, namespaces: 4, podsEach: 3, qps: 50 },
+      roots: { deployments: 4, podsEach: 3, shards: 1 },
       price: { namespaces: 6, objects: 60, few: 1, many: 2, updates: 50, settleSeconds: 1 },
     },
   },
@@ -102,6 +105,7 @@ export const SIZES = {
       events: 60_000,
       listed: 10_000,
       capacity: { shards: 2, namespaces: 20, podsEach: 10, qps: 20 },
+      roots: { deployments: 30, podsEach: 5, shards: 3 },
       price: { namespaces: 100, objects: 1000, few: 2, many: 3, updates: 500, settleSeconds: 3 },
     },
   },
@@ -131,6 +135,7 @@ export const SIZES = {
       events: 150_000,
       listed: 100_000,
       capacity: { shards: 5, namespaces: 50, podsEach: 15, qps: 20 },
+      roots: { deployments: 100, podsEach: 7, shards: 3 },
       price: { namespaces: 300, objects: 3000, few: 3, many: 10, updates: 2000, settleSeconds: 5 },
     },
   },

@@ -245,6 +245,9 @@ spec:
                         maxLength: 63
                         pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                         type: string
+                      shared:
+                        description: "In a sidecar ring by object: every shard sees and reconciles all of these."
+                        type: boolean
                     required:
                       - group
                       - resource
@@ -302,7 +305,7 @@ spec:
                       type: string
                   type: object
                 sidecar:
-                  description: "Makes it a sidecar ring: a proxy in each pod shows the controller its shard's namespaces."
+                  description: "Makes it a sidecar ring: a proxy in each pod shows the controller only its shard's share."
                   properties:
                     clusterScopedWrites:
                       description: The cluster-scoped resources that every shard may write. "*" is any group or resource.
@@ -395,12 +398,15 @@ spec:
                 - fieldPath: .resources
                   message: list at least one resource
                   rule: size(self.resources) > 0 || (has(self.sidecar) && has(self.sidecar.observe) && self.sidecar.observe)
-                - fieldPath: .sharding.key
-                  message: "a sidecar ring is sharded by namespace: use Namespace, or leave it out"
-                  rule: "!has(self.sidecar) || !has(self.sharding) || !has(self.sharding.key) || self.sharding.key != 'Object'"
+                - fieldPath: .namespaceSelector
+                  message: "a sidecar ring by object covers every namespace: leave it out, or set spec.sharding.key to Namespace"
+                  rule: "!has(self.sidecar) || !(has(self.sharding) && has(self.sharding.key) && self.sharding.key == 'Object') || !has(self.namespaceSelector)"
+                - fieldPath: .resources
+                  message: only a sidecar ring with spec.sharding.key Object can have a shared resource
+                  rule: has(self.sidecar) && has(self.sharding) && has(self.sharding.key) && self.sharding.key == 'Object' || self.resources.all(r, !has(r.shared) || !r.shared)
                 - fieldPath: .pools
                   message: "pools divide namespaces: set spec.sharding.key to Namespace, or leave them out"
-                  rule: "!has(self.pools) || size(self.pools) == 0 || has(self.sidecar) || (has(self.sharding) && (!has(self.sharding.key) || self.sharding.key != 'Object'))"
+                  rule: "!has(self.pools) || size(self.pools) == 0 || (has(self.sidecar) || has(self.sharding)) && !(has(self.sharding) && has(self.sharding.key) && self.sharding.key == 'Object')"
                 - fieldPath: .sharding.drainTimeoutSeconds
                   message: use at least 1 s
                   rule: has(self.sidecar) || !has(self.sharding) || !has(self.sharding.drainTimeoutSeconds) || self.sharding.drainTimeoutSeconds != 0
@@ -500,6 +506,9 @@ spec:
                       pool:
                         description: "Absent: the default pool."
                         type: string
+                      roots:
+                        description: "In a ring by object: how many roots its share has."
+                        type: integer
                       state:
                         enum:
                           - AtWork
@@ -531,7 +540,7 @@ spec:
                         type: string
                       type: array
                     namespaces:
-                      description: How many namespaces it moves.
+                      description: How many namespaces it moves, or in a ring by object how many buckets that have roots.
                       type: integer
                     reason:
                       enum:
@@ -540,6 +549,7 @@ spec:
                         - Pin
                         - Pool
                         - Labels
+                        - Owners
                         - Rules
                         - Rebalance
                       type: string

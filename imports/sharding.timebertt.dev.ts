@@ -129,7 +129,7 @@ export interface ControllerRingSpec {
   readonly sharding?: ControllerRingSpecSharding;
 
   /**
-   * Makes it a sidecar ring: a proxy in each pod shows the controller its shard's namespaces.
+   * Makes it a sidecar ring: a proxy in each pod shows the controller only its shard's share.
    *
    * @schema ControllerRingSpec#sidecar
    */
@@ -314,6 +314,13 @@ export interface ControllerRingSpecResources {
    * @schema ControllerRingSpecResources#resource
    */
   readonly resource: string;
+
+  /**
+   * In a sidecar ring by object: every shard sees and reconciles all of these.
+   *
+   * @schema ControllerRingSpecResources#shared
+   */
+  readonly shared?: boolean;
 }
 
 /**
@@ -326,6 +333,7 @@ export function toJson_ControllerRingSpecResources(obj: ControllerRingSpecResour
     'controlledResources': obj.controlledResources?.map(y => toJson_ControllerRingSpecResourcesControlledResources(y)),
     'group': obj.group,
     'resource': obj.resource,
+    'shared': obj.shared,
   };
   // filter undefined values
   return Object.entries(result).reduce((r, i) => (i[1] === undefined) ? r : ({ ...r, [i[0]]: i[1] }), {});
@@ -424,7 +432,7 @@ export function toJson_ControllerRingSpecSharding(obj: ControllerRingSpecShardin
 /* eslint-enable max-len, @stylistic/max-len, quote-props, @stylistic/quote-props */
 
 /**
- * Makes it a sidecar ring: a proxy in each pod shows the controller its shard's namespaces.
+ * Makes it a sidecar ring: a proxy in each pod shows the controller only its shard's share.
  *
  * @schema ControllerRingSpecSidecar
  */

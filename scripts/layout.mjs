@@ -34,6 +34,7 @@ const LAYOUT = {
     ['selector'],
     ['shares'],
     ['ring'],
+    ['roots'],
     ['config', 'reports'],
   ),
   'src/shard': layered(
@@ -61,8 +62,8 @@ const LAYOUT = {
   'src/sidecar': layered(
     ['settings', 'request', 'journal', 'health', 'readiness', 'wire', 'in-cluster'],
     ['context', 'fence'],
-    ['live-map', 'recording', 'work', 'standby'],
-    ['view', 'claim', 'leases', 'observer', 'writes'],
+    ['live-map', 'recording', 'work', 'standby', 'writes'],
+    ['view', 'claim', 'leases', 'observer'],
     ['sidecar'],
     ['proxy', 'pod-files'],
     ['main'],

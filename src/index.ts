@@ -10,7 +10,9 @@ export type { MonitoringOptions, ScrapeOptions } from './constructs/monitoring/m
 export {
   type CertManagerPresetOptions,
   type FluxPresetOptions,
+  type GatewayApiOptions,
   type KubeControllerManagerPresetOptions,
+  type OperatorPresetOptions,
   type Preset,
   Presets,
 } from './constructs/presets';

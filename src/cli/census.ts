@@ -1,4 +1,4 @@
-/** The namespaces that a ring covers, each with its shard and its weight. */
+/** The namespaces that a ring covers, or its roots, each with its shard and its weight. */
 import { type Assignment, LOAD_ANNOTATION, type Labels } from '../api/labels';
 import { parseLoadReport, ratesOf, weightOfRate } from '../api/reports/load';
 import type { ObjectMeta } from '../kube/resource';
@@ -27,7 +27,7 @@ export class Census {
     for (const namespace of namespaces.filter(({ labels }) => covers(ring, labels))) {
       const { name } = namespace;
       const steering = steeringFor(ring, namespace);
-      const counts = { weight: steering.statedWeight ?? 0, strays: 0 };
+      const counts = { weight: steering.statedWeight ?? Number(ring.kind.placesRoots), strays: 0 };
       this.namespaces.set(name, { name, ...steering, ...placementOf(namespace), ...counts });
     }
   }

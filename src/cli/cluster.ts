@@ -14,8 +14,9 @@ import {
   namespaces,
   webhookConfigurations,
 } from '../kube/resource';
-import type { Census } from './census';
+import type { Census, Described } from './census';
 import { type RingWithStatus, parseRing } from './ring';
+import { Roots } from './sidecar/roots';
 import { type Shards, Survey, shardsFrom } from './survey';
 import { note } from './terminal';
 
@@ -115,6 +116,16 @@ export class Cluster {
     return (await this.client.list(namespaces, { metadataOnly: true })).map(({ metadata }) => metadata);
   }
 
+  async rootsOf(ring: RingWithStatus): Promise<Roots> {
+    return new Roots(this.client, ring, await this.resourcesOf(ring));
+  }
+
+  /** What a sidecar ring has in its buckets: the namespaces, or each root under its key. */
+  async placedBy(ring: RingWithStatus): Promise<Described[]> {
+    if (!ring.kind.placesRoots) return this.namespaces();
+    return (await (await this.rootsOf(ring)).keys()).map((name) => ({ name }));
+  }
+
   async shardsOf(ring: RingWithStatus): Promise<Shards> {
     return shardsFrom(ring, await this.leasesOf(ring));
   }
@@ -135,6 +146,7 @@ export class Cluster {
   /** Lists the metadata of the whole ring, and keeps only counts. */
   async countObjects<T extends Census>(census: T): Promise<T> {
     const { ring } = census;
+    if (ring.kind.placesRoots) return census;
     const counted = (await this.resourcesOf(ring)).filter(({ main }) => main || ring.kind.labelsObjects);
     for (const resource of counted) {
       for await (const { items } of this.client.pages(resource, { metadataOnly: true })) {

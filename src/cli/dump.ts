@@ -7,13 +7,14 @@ import { EncodingError } from '../api/input/text';
 import { NAMESPACE_NAME_LABEL } from '../api/labels';
 import { ringName } from '../api/names';
 import { RING_RESOURCE, resourceId } from '../api/ring/schema';
+import { keyOfObject } from '../api/roots';
 import { shardMapName } from '../api/shares/map';
 import { quote, validate } from '../api/validation';
 import { messageOf } from '../kube/errors';
 import { keyOf } from '../kube/resource';
 import { loadHash } from '../placement/hash-ring';
 import type { Described } from './census';
-import { type Dumped, Inventory, LEASES, NAMESPACES, isOfResource } from './input/inventory';
+import { type Dumped, Inventory, type Kind, LEASES, NAMESPACES, isOfResource } from './input/inventory';
 import { readObjects } from './input/objects';
 import { type Present, presentByLabels, presentByMap } from './present';
 import { type RingWithStatus, parseRing } from './ring';
@@ -71,21 +72,40 @@ export async function readDump(files: readonly string[], name: string, sharderNa
   const ignored = new Set(inventory.kinds.flatMap((kind) => (used.has(kind) || kind.objects ? [] : quote(kind.kind))));
   if (ignored.size > 0) note(`These kinds are not main resources, and weigh nothing: ${[...ignored].join(', ')}.`);
 
+  const leases = inventory.objectsOf(LEASES).map(({ metadata, spec }) => ({ metadata, spec: leaseSpec.parse(spec) }));
+  const shares = ring.kind.hasMap && new RingShares(ring, mapIn(inventory, ring), leases, await loadHash());
+  if (shares && ring.kind.placesRoots) return presentByMap(shares, rootsIn(inventory, ring));
+
   const homes = main.flatMap((kind) => [...kind.homes.values()]).filter((namespace) => namespace !== undefined);
   const listed = inventory.objectsOf(NAMESPACES);
   const namespaces = namespacesOf(listed, homes);
   if (ring.spec.namespaceSelector && namespaces.length > listed.length) {
     note("warning: the input lacks Namespaces, so the ring's selector sees no labels on them; add them to kubectl get");
   }
-  const leases = inventory.objectsOf(LEASES).map(({ metadata, spec }) => ({ metadata, spec: leaseSpec.parse(spec) }));
-  const present = ring.kind.hasMap
-    ? presentByMap(new RingShares(ring, mapIn(inventory, ring), leases, await loadHash()), namespaces)
-    : presentByLabels(new Survey(ring, leases, namespaces));
+  const present = shares ? presentByMap(shares, namespaces) : presentByLabels(new Survey(ring, leases, namespaces));
   const { census } = present;
   for (const namespace of homes) census.weigh(namespace);
   census.weighLoad();
   if (census.namespaces.size > 0) return present;
   throw new Error('the input has no namespace that the ring covers: use kubectl get namespaces,RESOURCE -A -o json');
+}
+
+/** Each under its key. Sorted, so that the order of the input is no matter. */
+function rootsIn(inventory: Inventory, { spec }: RingWithStatus): Described[] {
+  const reconcilers = spec.resources.filter(({ shared }) => !shared);
+  const keys = reconcilers.flatMap((resource) => {
+    const owners = reconcilers.filter((one) => one.controlledResources?.map(resourceId).includes(resourceId(resource)));
+    const isOwned = (controller: Kind | undefined) => owners.some((one) => controller && isOfResource(controller, one));
+    return inventory
+      .kindsOf(resource)
+      .flatMap((kind) =>
+        [...kind.homes].flatMap(([key, namespace]) =>
+          isOwned(kind.controllers.get(key)) ? [] : keyOfObject(kind, namespace ?? '', key.slice(key.indexOf('/') + 1)),
+        ),
+      );
+  });
+  if (keys.length === 0) throw new Error("the input has none of the ring's roots: use kubectl get RESOURCE -A -o json");
+  return keys.sort().map((name) => ({ name }));
 }
 
 function mapIn({ shardMaps }: Inventory, { name, members }: RingWithStatus) {

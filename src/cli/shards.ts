@@ -4,7 +4,7 @@ import { claimName } from '../api/shares/leases';
 import { listSome, quote } from '../api/validation';
 import { type ObjectRef, leases } from '../kube/resource';
 import type { Cluster } from './cluster';
-import { checkPlacesNamespaces } from './kinds';
+import { checkIsSteered } from './kinds';
 import type { RingWithStatus } from './ring';
 import { membersOf } from './sidecar/shares';
 
@@ -54,7 +54,7 @@ export async function findShard(cluster: Cluster, shard: string, wanted: string 
     const rings = matches.map(({ ring }) => ring.name).join(', ');
     throw new Error(`several rings have a shard ${shard}: choose one of ${rings} with --ring`);
   }
-  checkPlacesNamespaces(found.ring, 'cordons');
+  checkIsSteered(found.ring, 'cordons');
   return found;
 }
 

@@ -2,6 +2,7 @@
 import { resourceId } from '../api/ring/schema';
 import { ANY, type SidecarSpec } from '../api/ring/sidecar';
 import type { RefusalReason } from '../api/reports/sidecar';
+import { MOST_OWNERS } from '../api/roots';
 import { type ResourceRequest, isWrite } from './request';
 
 export type Write = Pick<ResourceRequest, 'verb' | 'group' | 'resource' | 'namespace'>;
@@ -12,7 +13,8 @@ export interface FenceFacts {
   readonly ringLeads: boolean;
   /** The ring says that the controller elects a leader, and this pod's has never led. */
   readonly hasYetToLead: boolean;
-  readonly owns: (namespace: string) => boolean;
+  /** Why the view would refuse the write. */
+  readonly byView: RefusalReason | undefined;
 }
 
 const EVENTS = ['events', 'events.events.k8s.io'];
@@ -36,9 +38,8 @@ export function refusalOf(write: Write, spec: SidecarSpec, facts: FenceFacts): R
   if (isAllowed && facts.hasYetToLead) return undefined;
   if (!facts.holdsLease) return 'NoLease';
   if (!facts.ringLeads) return 'NotLeading';
-  if (isAllowed) return undefined;
-  if (write.namespace === undefined) return 'ClusterScoped';
-  return spec.crossNamespaceWrites || facts.owns(write.namespace) ? undefined : 'NamespaceNotOwned';
+  const isForeign = facts.byView === 'NamespaceNotOwned' || facts.byView === 'ObjectNotOwned';
+  return isAllowed || (isForeign && spec.crossNamespaceWrites) ? undefined : facts.byView;
 }
 
 function isEveryShards(write: Write, { clusterScopedWrites = [], sharedWrites = [] }: SidecarSpec): boolean {
@@ -59,4 +60,7 @@ export const EXPLANATIONS: Readonly<Record<RefusalReason, string>> = {
   NotLeading: "the ring does not hold the controller's leader-election Lease",
   NamespaceNotOwned: "the namespace is not this shard's, and the resource not in the ring's sidecar.sharedWrites",
   ClusterScoped: "the resource is cluster-scoped, and not in the ring's sidecar.clusterScopedWrites",
+  ObjectNotOwned: "the object's root is not this shard's",
+  NotInRing: 'the resource is not in the ring, so every shard would write this status',
+  OwnersTooDeep: `the object has more than ${MOST_OWNERS} owners above it`,
 };

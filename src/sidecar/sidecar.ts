@@ -11,7 +11,7 @@ import { LOAD_PERIOD_MS, loadAnnotation } from '../api/reports/load';
 import { type RefusalReason, type SidecarReport, reportOf } from '../api/reports/sidecar';
 import { electsLeader } from '../api/ring/sidecar';
 import { reservationName } from '../api/shares/leases';
-import type { Hash } from '../api/shares/map';
+import { type Hash, parseMap } from '../api/shares/map';
 import { Informer } from '../kube/informer';
 import { lastEndOf, pods, trimPod } from '../kube/pods';
 import { RateMeter } from '../runtime/rate-meter';
@@ -27,7 +27,9 @@ import { LiveMap } from './live-map';
 import { isReady } from './readiness';
 import { Recording } from './recording';
 import type { ResourceRequest } from './request';
-import { View } from './view/view';
+import { NamespaceView } from './view/namespaces';
+import { RootView } from './view/roots/view';
+import type { Judgement, View } from './view/view';
 import { Work } from './work';
 import { LONGEST_BACK_OFF_MS, Writes } from './writes';
 
@@ -157,33 +159,30 @@ export class Sidecar implements Runnable {
   }
 
   /** Why the write may not be forwarded, if it may not. If it may, run it with `writes.forward`. */
-  refusalOf(write: Write): RefusalReason | undefined {
+  refusalOf(write: Write, { key, refusal }: Judgement): RefusalReason | undefined {
     const { sidecar, namespace: home } = this.context.settings;
     const { namespace } = write;
     const reason = refusalOf(write, sidecar, {
       holdsLease: this.holdsShard,
       ringLeads: this.elections.ringLeads,
       hasYetToLead: this.hasYetToLead,
-      owns: (one) => this.view?.mayWrite(one) ?? false,
+      byView: refusal,
     });
     if (reason) this.writes.noteRefused(write, reason);
-    // No tenant has asked for those.
-    const isOwn = namespace === undefined || namespace === home;
-    if (reason && isOwn && this.health.state !== 'AtWork') this.refusedAtStart = describeWrite(write).slice(0, 400);
-    if (reason || namespace === undefined) return reason;
-    this.onEvent(namespace, false);
-    if (isOwn) return undefined;
-    this.elections.uses.onWork();
-    if (this.view?.owns(namespace)) this.work.onWritten(namespace);
+    const isTenants = (key ?? namespace ?? home) !== home;
+    if (reason && !isTenants && this.health.state !== 'AtWork')
+      this.refusedAtStart = describeWrite(write).slice(0, 400);
+    if (reason) return reason;
+    if (key !== undefined) this.load.add(namespace ?? '');
+    if (isTenants) this.elections.uses.onWork();
+    if (isTenants && key !== undefined) this.work.onWritten(key);
     return undefined;
   }
 
-  /** One write or event. Work in a namespace that is not this shard's would not move with it. */
-  onEvent(namespace: string, isNewWork: boolean): void {
-    if (!this.view?.owns(namespace)) return;
+  /** @param key - the namespace or root of this shard's that the event is work for */
+  onEvent(namespace: string, key: string, isNewWork: boolean): void {
     this.load.add(namespace);
-    const isTenants = namespace !== this.context.settings.namespace;
-    if (isNewWork && isTenants && this.health.state === 'AtWork') this.work.onShown(namespace);
+    if (isNewWork && key !== this.context.settings.namespace && this.health.state === 'AtWork') this.work.onShown(key);
   }
 
   private get mayLead(): boolean {
@@ -192,7 +191,10 @@ export class Sidecar implements Runnable {
 
   private start(taken: TakenView): void {
     const { context, options, group } = this;
-    const view = (this.view = new View(context, { ...options, taken, map: this.map }));
+    const map = parseMap(taken.data);
+    const given = { ...options, shard: taken.shard, map, liveMap: this.map };
+    const view = map.objectTypes ? new RootView(context, given, map.objectTypes) : new NamespaceView(context, given);
+    this.view = view;
     const announce = async (signal: AbortSignal) => {
       await Promise.all([view.whenSynced(signal), Promise.race([this.elections.begin(), whenAborted(signal)])]);
       options.onStart({ sidecar: this, view });
@@ -258,7 +260,7 @@ export class Sidecar implements Runnable {
     if (claim.takeOver !== 'Granted') this.takingOverSince = undefined;
     else if (!claim.held || this.takingOverSince === undefined) this.takingOverSince = clock.now();
 
-    const news = JSON.stringify([health.state, this.view?.outdated, claim.view, elections.report]);
+    const news = JSON.stringify([health.state, this.view?.report, claim.view, elections.report]);
     if (news !== this.published) claim.publish();
     this.published = news;
   }
@@ -286,8 +288,7 @@ export class Sidecar implements Runnable {
       controller: this.health.state,
       view: claim.view,
       isReadyToTakeOver: !claim.held && claim.takeOver !== undefined ? true : undefined,
-      outdated: view?.outdated.length ? view.outdated : undefined,
-      refusedRecord: view?.refusedRecord?.slice(0, 512),
+      ...view?.report,
       ...this.elections.report,
       refused: this.writes.refused,
       refusedAtStart: this.refusedAtStart,

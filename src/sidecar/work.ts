@@ -5,9 +5,9 @@ import type { Clock } from '../runtime/clock';
 const ANSWER_MS = 30_000;
 /** So that a few changes that needed no write are not held against a shard for ever. */
 const FORGET_MS = 3_600_000;
-const MOST_NAMESPACES = 1000;
+const MOST_KEYS = 1000;
 
-/** Where the controller was shown work, and where it has written. The sharder compares that between shards. */
+/** In which namespaces or for which roots the controller was shown work, and has written. The sharder compares that between shards. */
 export class Work {
   private readonly shownAt = new Map<string, number>();
   private readonly writtenIn = new Set<string>();
@@ -15,13 +15,12 @@ export class Work {
   constructor(private readonly clock: Clock) {}
 
   /** A main object has been created or changed. What a controller finds at its start may well need nothing. */
-  onShown(namespace: string): void {
-    if (this.shownAt.size < MOST_NAMESPACES && !this.shownAt.has(namespace))
-      this.shownAt.set(namespace, this.clock.now());
+  onShown(key: string): void {
+    if (this.shownAt.size < MOST_KEYS && !this.shownAt.has(key)) this.shownAt.set(key, this.clock.now());
   }
 
-  onWritten(namespace: string): void {
-    if (this.writtenIn.size < MOST_NAMESPACES || this.shownAt.has(namespace)) this.writtenIn.add(namespace);
+  onWritten(key: string): void {
+    if (this.writtenIn.size < MOST_KEYS || this.shownAt.has(key)) this.writtenIn.add(key);
   }
 
   get report(): SidecarReport['work'] {

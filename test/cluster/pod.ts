@@ -122,9 +122,14 @@ export class LocalPod {
     if (!this.terminating) for (const container of this.withoutSidecars) container.signal('SIGTERM');
     this.terminatedAt = Math.min(this.terminatedAt, machineNow());
     this.termination.abort();
-    const kill = () => this.containers.forEach((container) => container.signal('SIGKILL'));
-    const deadline = setTimeout(kill, graceSeconds * 1000);
-    void this.ended.then(() => clearTimeout(deadline));
+    const killAfter = (seconds: number, some: readonly LocalContainer[]) =>
+      setTimeout(() => some.forEach((container) => container.signal('SIGKILL')), seconds * 1000);
+    // A kubelet gives a sidecar 2 s, also if the other containers have used up the grace period.
+    const deadlines = [
+      killAfter(graceSeconds, this.withoutSidecars),
+      killAfter(graceSeconds && graceSeconds + 2, this.containers),
+    ];
+    void this.ended.then(() => deadlines.forEach(clearTimeout));
   }
 
   private get withoutSidecars(): LocalContainer[] {

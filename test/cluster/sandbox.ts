@@ -58,11 +58,9 @@ export async function prepareContainer(sandbox: Sandbox, volumes: Volumes, conta
     }
   }
   // The path of a volume that is not mounted is replaced wherever a value starts with it.
+  const targets = new RegExp(`(?<=^|=)(${relocated.map(({ target }) => target).join('|') || '(?!)'})(?=/|$)`);
   const relocate = (text: string) =>
-    relocated.reduce(
-      (result, { source, target }) => result.replace(new RegExp(`(?<=^|=)${target}(?=/|$)`), source),
-      text,
-    );
+    text.replace(targets, (path) => relocated.find(({ target }) => target === path)!.source);
   // Pods share the machine's network, so a pod's loopback has to be an address of its own.
   const readdress = (text: string) => (inCluster ? text.replace(OWN_ADDRESS, address) : text);
   const expand = (text: string) =>

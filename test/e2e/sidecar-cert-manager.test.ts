@@ -1,16 +1,19 @@
 /** cert-manager's own Helm chart and controller, unmodified. It reissues a certificate whose Secret it cannot see. */
 import { X509Certificate } from 'node:crypto';
 import { join } from 'node:path';
-import { type Chart, Duration, Helm } from 'cdk8s';
+import { type Chart, Duration, Helm, Include } from 'cdk8s';
 import { k8s } from 'cdk8s-plus-28';
-import { ControllerRing, Presets, Workload } from '../../src/index';
+import { type CertManagerPresetOptions, ControllerRing, Presets, ShardingKey, Workload } from '../../src/index';
 import { type Resource, keyOf, secrets } from '../../src/kube/resource';
 import { installed } from '../cluster/binaries';
+import type { Write } from '../cluster/audit-log';
 import { eventually } from '../support/eventually';
 import { issuedAgainByOwnRace } from '../support/own-races';
 import { createNamespaces, numbered } from '../support/paas';
+import { type StockController, auditOf } from '../support/sidecar-stack';
 import { LEASE_SECONDS } from '../support/stack';
 import { type Conditioned, notReady, readyOf } from './support/conditions';
+import { ringLife } from './support/ring-life';
 import { sidecarSteps } from './support/sidecar-steps';
 import { cluster, describeUnless, onClusterWithSidecars } from './support/suite';
 
@@ -28,7 +31,12 @@ const issuers = resourceOf('Issuer');
 const clusterIssuers = { ...resourceOf('ClusterIssuer'), namespaced: false };
 const ingresses = { ...resourceOf('Ingress', 'networking.k8s.io'), resource: 'ingresses' };
 
-function addHelmChart(chart: Chart): Helm {
+const gateways = resourceOf('Gateway', 'gateway.networking.k8s.io');
+const listenerSets = resourceOf('ListenerSet', gateways.group);
+const GATEWAY_FLAGS = ['--enable-gateway-api', '--enable-gateway-api-listenerset', '--feature-gates=ListenerSets=true'];
+
+function addHelmChart(chart: Chart, hasGateways: boolean): Helm {
+  if (hasGateways) new Include(chart, 'GatewayApi', { url: join(CERT_MANAGER_DIR, 'gateway-api.yaml') });
   new k8s.KubeNamespace(chart, 'Namespace', { metadata: { name: NAME } });
   const helm = new Helm(chart, 'Helm', {
     chart: join(CERT_MANAGER_DIR, 'chart.tgz'),
@@ -47,6 +55,7 @@ function addHelmChart(chart: Chart): Helm {
         '--internal-healthz-listen-address=127.0.0.1:9403',
         // A race between its own controllers can fail a request, and by default it tries again after an hour.
         '--certificate-request-minimum-backoff-duration=1s',
+        ...(hasGateways ? GATEWAY_FLAGS : []),
       ],
     },
   });
@@ -76,6 +85,23 @@ async function askByIngress(namespace: string, name: string): Promise<void> {
   const host = `${name}.example`;
   const spec = { tls: [{ secretName: name, hosts: [host] }], rules: [{ host }] };
   await cluster.client.create(ingresses, { metadata: { namespace, name, annotations }, spec });
+}
+
+/** A Gateway in this namespace, and a ListenerSet here for one in another. cert-manager creates both Certificates. */
+async function askByGateway(namespace: string, name: string, parentIn: string): Promise<void> {
+  const annotations = { 'cert-manager.io/cluster-issuer': 'ca', 'cert-manager.io/private-key-algorithm': 'ECDSA' };
+  const listenersFor = (secret: string) => {
+    asked.add(keyOf({ namespace, name: secret }));
+    const tls = { mode: 'Terminate', certificateRefs: [{ name: secret }] };
+    return [{ name: 'https', hostname: `${secret}.example`, port: 443, protocol: 'HTTPS', tls }];
+  };
+  const metadata = { namespace, name, annotations };
+  await cluster.client.create(gateways, {
+    metadata,
+    spec: { gatewayClassName: 'none', listeners: listenersFor(name) },
+  });
+  const spec = { parentRef: { namespace: parentIn, name }, listeners: listenersFor(`${name}-set`) };
+  await cluster.client.create(listenerSets, { metadata, spec });
 }
 
 const WAYS_TO_ASK = [
@@ -115,6 +141,8 @@ async function issuerConditions() {
 
 async function populate(): Promise<void> {
   const { client } = cluster;
+  asked.clear();
+  issued.clear();
   await cluster.kubectl(['wait', '--for=condition=Established', 'crd', '--all']);
   await createNamespaces(cluster, TENANTS);
   for (const namespace of [NAME, ...TENANTS]) {
@@ -140,41 +168,82 @@ async function workInNew(namespace: string): Promise<void> {
   await allIssued();
 }
 
+async function verify(writes: readonly Write[]): Promise<void> {
+  // A request is named after its Certificate and the revision that it is for.
+  const created = writes.filter(({ verb, resource }) => verb === 'create' && resource === requests.resource);
+  const names = created.map(({ namespace, name }) => `${namespace}/${name}`);
+  const again = issuedAgainByOwnRace(writes);
+  const expected = [...asked].flatMap((key) => (again.has(key) ? [`${key}-1`, `${key}-2`] : `${key}-1`));
+  expect(new Set(names)).toEqual(new Set(expected));
+  expect(await certificatesAtRest()).toEqual(issued);
+  // A shard that missed a CA's Secret would have marked its issuer as not ready.
+  expect(await issuerConditions()).toEqual(issuersAtStart);
+}
+
+const controllerWith = (options: CertManagerPresetOptions = {}) =>
+  ({
+    ring: NAME,
+    namespace: NAME,
+    deployment: NAME,
+    leaderElectionLease: { namespace: 'kube-system', name: 'cert-manager-controller' },
+    resources: [ingresses, issuers, certificates, requests, secrets],
+    mustOwn: ({ resource }) => resource !== clusterIssuers.resource,
+    define(chart, sharded) {
+      const helm = addHelmChart(chart, options.gatewayApi !== undefined);
+      if (!sharded) return;
+      const preset = Presets.certManager({ leaseDuration: Duration.seconds(LEASE_SECONDS), ...options });
+      const ring = new ControllerRing(chart, 'Ring', { sharder: sharded.sharder, name: NAME, ...preset });
+      const deployment = helm.apiObjects.find(({ kind, name }) => kind === 'Deployment' && name === NAME)!;
+      ring.addMember(Workload.fromApiObject(deployment), { replicas: sharded.replicas });
+    },
+  }) satisfies StockController;
+
+/** @param askAll - for one round, whose name it gets */
+function lifeOf(
+  controller: StockController,
+  units: () => string[],
+  askAll: (name: string) => Promise<unknown>[],
+): void {
+  let round = 0;
+  async function work(): Promise<void> {
+    await Promise.all(askAll(`round${++round}`));
+    await allIssued();
+    await verify(auditOf(cluster, controller).work);
+  }
+  ringLife(controller, { units, populate, work });
+}
+
+function byObject(): void {
+  const [home] = TENANTS;
+  const controller: StockController = {
+    ...controllerWith({ key: ShardingKey.OBJECT }),
+    // A private key's Secret has a generated name, which the audit log lacks.
+    mustOwn: ({ resource, name }) => name !== undefined && !/issuers$/.test(resource),
+    unitOf: ({ namespace, name }) => `${namespace}/${name!.split('-')[0]}`,
+  };
+  const roots = () => [...asked].map((key) => `cert-manager.io/Certificate/${key}`);
+  lifeOf(controller, roots, (round) =>
+    numbered('n', 12).map((_, index) => WAYS_TO_ASK[index % WAYS_TO_ASK.length](home, `${round}n${index}`)),
+  );
+}
+
+function withGateways(): void {
+  const controller: StockController = {
+    ...controllerWith({ gatewayApi: { listenerSets: true } }),
+    mustOwn: ({ resource, verb }) =>
+      resource !== clusterIssuers.resource && !(resource === certificates.resource && verb === 'create'),
+  };
+  lifeOf(
+    controller,
+    () => TENANTS,
+    (round) => TENANTS.map((team, index) => askByGateway(team, round, TENANTS.at(index - 1)!)),
+  );
+}
+
 describeUnless(CERT_MANAGER_DIR ? undefined : 'CERT_MANAGER_DIR is not set', 'cert-manager', () => {
   const images = { [IMAGE]: [join(CERT_MANAGER_DIR, 'controller')] };
-  const steps = () =>
-    sidecarSteps({
-      ring: NAME,
-      namespace: NAME,
-      deployment: NAME,
-      leaderElectionLease: { namespace: 'kube-system', name: 'cert-manager-controller' },
-      resources: [ingresses, issuers, certificates, requests, secrets],
-      mustOwn: ({ resource }) => resource !== clusterIssuers.resource,
-      tenants: TENANTS,
-      populate,
-      work,
-      workInNew,
-
-      define(chart, sharded) {
-        const helm = addHelmChart(chart);
-        if (!sharded) return;
-        const preset = Presets.certManager({ leaseDuration: Duration.seconds(LEASE_SECONDS) });
-        const ring = new ControllerRing(chart, 'Ring', { sharder: sharded.sharder, name: NAME, ...preset });
-        const deployment = helm.apiObjects.find(({ kind, name }) => kind === 'Deployment' && name === NAME)!;
-        ring.addMember(Workload.fromApiObject(deployment), { replicas: sharded.replicas });
-      },
-
-      async verify(writes) {
-        // A request is named after its Certificate and the revision that it is for.
-        const created = writes.filter(({ verb, resource }) => verb === 'create' && resource === requests.resource);
-        const names = created.map(({ namespace, name }) => `${namespace}/${name}`);
-        const again = issuedAgainByOwnRace(writes);
-        const expected = [...asked].flatMap((key) => (again.has(key) ? [`${key}-1`, `${key}-2`] : `${key}-1`));
-        expect(new Set(names)).toEqual(new Set(expected));
-        expect(await certificatesAtRest()).toEqual(issued);
-        // A shard that missed a CA's Secret would have marked its issuer as not ready.
-        expect(await issuerConditions()).toEqual(issuersAtStart);
-      },
-    });
-  onClusterWithSidecars('in a sidecar ring', steps, { images });
+  const steps = () => sidecarSteps({ ...controllerWith(), tenants: TENANTS, populate, work, workInNew, verify });
+  onClusterWithSidecars('by namespace', steps, { images });
+  onClusterWithSidecars('by object, with its work in one namespace', byObject, { images });
+  onClusterWithSidecars("with ListenerSets whose Gateways are other shards'", withGateways, { images });
 });

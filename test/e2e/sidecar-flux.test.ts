@@ -8,14 +8,16 @@ import type { AddressInfo } from 'node:net';
 import { join } from 'node:path';
 import { type ApiObject, type Chart, Duration, Include, JsonPatch } from 'cdk8s';
 import { k8s } from 'cdk8s-plus-28';
-import { ControllerRing, Presets, Workload } from '../../src/index';
+import { ControllerRing, Presets, ShardingKey, Workload } from '../../src/index';
 import { type Resource, configMaps, keyOf } from '../../src/kube/resource';
 import type { Write } from '../cluster/audit-log';
 import { eventually } from '../support/eventually';
 import { createNamespaces, numbered } from '../support/paas';
 import { scratchFile, scratchFolder } from '../support/scratch';
+import { type StockController, auditOf } from '../support/sidecar-stack';
 import { LEASE_SECONDS } from '../support/stack';
 import { type Conditioned, notReady } from './support/conditions';
+import { ringLife } from './support/ring-life';
 import { sidecarSteps } from './support/sidecar-steps';
 import { cluster, describeUnless, onClusterWithSidecars } from './support/suite';
 
@@ -160,31 +162,45 @@ async function verify(writes: readonly Write[]): Promise<void> {
   expect(actedAs).toEqual(new Set(TENANTS.map((tenant) => `${tenant} system:serviceaccount:${tenant}:default`)));
 }
 
+const controllerBy = (key: ShardingKey) =>
+  ({
+    ring: NAME,
+    namespace: NAMESPACE,
+    deployment: NAME,
+    leaderElectionLease: { namespace: NAMESPACE, name: `${NAME}-leader-election` },
+    resources: [kustomizations],
+    mustOwn: (write) => write.resource === kustomizations.resource || isOwn(write),
+    define(chart, sharded) {
+      const deployment = addManifests(chart);
+      if (!sharded) return;
+      const preset = Presets.fluxKustomizeController({ leaseDuration: Duration.seconds(LEASE_SECONDS) });
+      const ring = new ControllerRing(chart, 'Ring', { sharder: sharded.sharder, name: NAME, ...preset, key });
+      ring.addMember(Workload.fromApiObject(deployment), { replicas: sharded.replicas });
+    },
+  }) satisfies StockController;
+
+function byObject(): void {
+  const rootOf = (namespace: string, name: string) =>
+    `${kustomizations.group}/${kustomizations.kind}/${namespace}/${name}`;
+  const controller: StockController = {
+    ...controllerBy(ShardingKey.OBJECT),
+    unitOf: ({ namespace, name }) => rootOf(namespace!, name!.split('-')[0]),
+  };
+  let round = 0;
+  ringLife(controller, {
+    units: () => TENANTS.flatMap((namespace) => ['own', 'neighbour'].map((name) => rootOf(namespace, name))),
+    populate,
+    work: () => work(++round).then(() => verify(auditOf(cluster, controller).work)),
+  });
+}
+
 describeUnless(FLUX_DIR ? undefined : 'FLUX_DIR is not set', "Flux's kustomize-controller", () => {
   beforeAll(() => once(artifactServer.listen(0, '127.0.0.1'), 'listening'));
   afterAll(() => void artifactServer.close());
 
+  const images = { [`fluxcd/${NAME}`]: [join(FLUX_DIR, NAME)] };
   const steps = () =>
-    sidecarSteps({
-      ring: NAME,
-      namespace: NAMESPACE,
-      deployment: NAME,
-      leaderElectionLease: { namespace: NAMESPACE, name: `${NAME}-leader-election` },
-      resources: [kustomizations],
-      mustOwn: (write) => write.resource === kustomizations.resource || isOwn(write),
-      tenants: TENANTS,
-      populate,
-      work,
-      workInNew,
-      verify,
-
-      define(chart, sharded) {
-        const deployment = addManifests(chart);
-        if (!sharded) return;
-        const preset = Presets.fluxKustomizeController({ leaseDuration: Duration.seconds(LEASE_SECONDS) });
-        const ring = new ControllerRing(chart, 'Ring', { sharder: sharded.sharder, name: NAME, ...preset });
-        ring.addMember(Workload.fromApiObject(deployment), { replicas: sharded.replicas });
-      },
-    });
-  onClusterWithSidecars('in a sidecar ring', steps, { images: { [`fluxcd/${NAME}`]: [join(FLUX_DIR, NAME)] } });
+    sidecarSteps({ ...controllerBy(ShardingKey.NAMESPACE), tenants: TENANTS, populate, work, workInNew, verify });
+  onClusterWithSidecars('by namespace', steps, { images });
+  onClusterWithSidecars('by object', byObject, { images });
 });

@@ -50,7 +50,13 @@ onCluster('a sidecar ring that is written by hand', () => {
   });
 
   test.each([
-    ['the Object key', { sharding: { key: 'Object' } }, /sharding.key.*a sidecar ring is sharded by namespace/],
+    ['a selector by object', { sharding: { key: 'Object' }, namespaceSelector: {} }, /namespaceSelector.*covers every/],
+    ['pools by object', { sharding: { key: 'Object' }, pools: [{ name: 'a', percent: 1 }] }, /pools divide namespaces/],
+    [
+      'a shared resource by namespace',
+      { resources: [{ group: '', resource: 'secrets', shared: true }] },
+      /shared resource/,
+    ],
     ['a drain timeout', { sharding: { drainTimeoutSeconds: 5 } }, /drainTimeoutSeconds.*drains nothing/],
     ['no resources', { resources: [] }, /spec.resources.*at least one resource/],
     [

@@ -1,13 +1,14 @@
-import { type FenceFacts, isFenced, refusalOf } from '../../src/sidecar/fence';
+import { type FenceFacts, type Write, isFenced, refusalOf as refusalGiven } from '../../src/sidecar/fence';
 import { parseRequest } from '../../src/sidecar/request';
 
 const read = (line: string) => parseRequest(...(line.split(' ') as [string, string]))!;
-const facts: FenceFacts = {
-  holdsLease: true,
-  ringLeads: true,
-  hasYetToLead: false,
-  owns: (namespace) => namespace === 'own',
-};
+const facts: FenceFacts = { holdsLease: true, ringLeads: true, hasYetToLead: false, byView: undefined };
+/** In a view that has the namespace "own". */
+function refusalOf(write: Write, spec: object, given: FenceFacts) {
+  const { namespace } = write;
+  const byView = namespace === undefined ? 'ClusterScoped' : namespace === 'own' ? undefined : 'NamespaceNotOwned';
+  return refusalGiven(write, spec, { ...given, byView });
+}
 const podsIn = (namespace: string) => read(`POST /api/v1/namespaces/${namespace}/pods`);
 
 test.each([
@@ -71,4 +72,12 @@ test('nothing is written without both Leases', () => {
     expect(refusalOf(write, spec, { ...facts, holdsLease: false })).toBe('NoLease');
     expect(refusalOf(write, spec, { ...facts, ringLeads: false })).toBe('NotLeading');
   }
+});
+
+test("crossNamespaceWrites lets another shard's object pass, and no other refusal of a ring by object", () => {
+  const reasons = ['ObjectNotOwned', 'NotInRing', 'OwnersTooDeep'] as const;
+  const refusals = reasons.map((byView) =>
+    refusalGiven(podsIn('own'), { crossNamespaceWrites: true }, { ...facts, byView }),
+  );
+  expect(refusals).toEqual([undefined, 'NotInRing', 'OwnersTooDeep']);
 });

@@ -3,7 +3,7 @@ import type { SidecarSpec } from '../../src/api/ring/sidecar';
 import { heldSpec } from '../../src/kube/lease';
 import { VirtualClock } from '../support/virtual-clock';
 import { LeaseClient } from './lease-client';
-import { Ring, type RingPod } from './ring';
+import { Ring, type RingPod, refusalOf } from './ring';
 
 const DECLARED = { electsLeader: true };
 const WRITE = { verb: 'create', group: '', resource: 'pods', namespace: 'shop' } as const;
@@ -52,7 +52,7 @@ test.each<[string, SidecarSpec, number]>([
   await clock.advance(withinMs);
   expect(leading(clients)).toEqual(Array(6).fill(true));
   expect([...names, 'wrong'].map(holderOf)).toEqual([...Array(3).fill('shards/ring'), undefined]);
-  expect(pods[0].sidecar.refusalOf(WRITE)).toBeUndefined();
+  expect(refusalOf(pods[0].sidecar, WRITE)).toBeUndefined();
 });
 
 test("a Lease is no heartbeat for having a pod's short name inside a word", async () => {
@@ -92,7 +92,7 @@ test('a restarted sidecar knows what it had learned before the controller asks a
   pods[0].kill();
   await holdFor(2000, 'leader');
   const [{ sidecar }] = await start(DECLARED, ['pod-a']);
-  expect(sidecar.refusalOf(WRITE)).toBe('NotLeading');
+  expect(refusalOf(sidecar, WRITE)).toBe('NotLeading');
 });
 
 test("a restarted sidecar does not take a lock for the election of a ring's only shard", async () => {
@@ -196,10 +196,10 @@ describe("another program's Lease", () => {
   test('is not taken although the ring names it, and stops nothing once the controller leads', async () => {
     await holdFor(2000, 'scheduler');
     const [pod] = await start({ leaderElectionLease: leaseOf('scheduler') }, ['pod-a']);
-    expect(pod.sidecar.refusalOf(WRITE)).toBe('NotLeading');
+    expect(refusalOf(pod.sidecar, WRITE)).toBe('NotLeading');
     clientOf(pod, 'leader').stand();
     await holdFor(4000, 'scheduler');
-    expect(pod.sidecar.refusalOf(WRITE)).toBeUndefined();
+    expect(refusalOf(pod.sidecar, WRITE)).toBeUndefined();
     await clock.advance(120_000);
     expect(holderOf('scheduler')).toBe('another');
   });
@@ -246,7 +246,7 @@ describe.each<[string, SidecarSpec]>([
     const pods = await startLeading();
     await clock.advance(6000);
     for (const [index, { sidecar }] of pods.entries())
-      sidecar.refusalOf({ ...WRITE, namespace: ['shop', 'other'][index] });
+      refusalOf(sidecar, { ...WRITE, namespace: ['shop', 'other'][index] });
     await clock.advance(6000);
     const clients = pods.map((pod) => clientOf(pod, 'lock').stand());
     await clock.advance(300_000);

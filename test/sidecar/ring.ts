@@ -5,9 +5,10 @@ import { SIDECAR_RING, claimName } from '../../src/api/shares/leases';
 import { BUCKETS, EMPTY_MAP, type Hash, type ShardMap, mapData, shardMapName } from '../../src/api/shares/map';
 import { KubeClient } from '../../src/kube/client';
 import type { Clock } from '../../src/runtime/clock';
+import type { Write } from '../../src/sidecar/fence';
 import type { Entry } from '../../src/sidecar/journal';
 import { Sidecar } from '../../src/sidecar/sidecar';
-import type { View } from '../../src/sidecar/view/view';
+import type { NamespaceView } from '../../src/sidecar/view/namespaces';
 import { Store } from '../simulation/cluster/store';
 import { sidecarContext } from './context';
 import { StoreApi } from './store-api';
@@ -15,13 +16,21 @@ import { StoreApi } from './store-api';
 export const [OWN, OTHER] = ['ring-0', 'ring-1'];
 const MAP = { namespace: 'system', name: shardMapName('ring') };
 
-/** A name that starts with "other" is in the last bucket, and any other in the first. */
-const hash: Hash = (key) => BigInt(key.startsWith('other') ? BUCKETS - 1 : 0);
+/** A name that starts with "other" is in the last bucket, and any other in the first. So is a root of such a name. */
+const hash: Hash = (key) => BigInt(/(^|\/)other[^/]*$/.test(key) ? BUCKETS - 1 : 0);
 
 /** The first shard has the largest share, so the first pod takes it. */
 export const bucketsOf = (first: string, last: string): string[] => [...Array(BUCKETS - 1).fill(first), last];
 
 export const claimOf = (shard: string) => ({ namespace: 'system', name: claimName(shard) });
+
+const views = new WeakMap<Sidecar, NamespaceView>();
+
+/** As the proxy asks for each write. */
+export function refusalOf(sidecar: Sidecar, write: Write) {
+  const key = views.get(sidecar)?.keyOf('', { namespace: write.namespace! });
+  return sidecar.refusalOf(write, key ? { key } : { refusal: 'NamespaceNotOwned' });
+}
 
 export interface PodOptions {
   readonly name?: string;
@@ -97,7 +106,7 @@ export class Ring {
     const sidecar = new Sidecar(context, {
       journal: { earlier: [...entries], append: (entry) => void entries.push(entry) },
       hash,
-      onStart: ({ view }) => void (pod.view = view),
+      onStart: ({ view }) => void views.set(sidecar, (pod.view = view as NamespaceView)),
     });
     const stop = new AbortController();
     const pod = {
@@ -107,7 +116,7 @@ export class Ring {
       context,
       sidecar,
       /** Set once the controller may start. */
-      view: undefined as View | undefined,
+      view: undefined as NamespaceView | undefined,
       hasEnded: false,
       terminate: () => stop.abort(),
       /** The sidecar's process ends, and sends nothing more. */

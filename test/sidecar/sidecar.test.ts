@@ -4,7 +4,7 @@ import { heldSpec, releasedSpec } from '../../src/kube/lease';
 import { whenAborted } from '../../src/runtime/signals';
 import type { Sidecar } from '../../src/sidecar/sidecar';
 import { VirtualClock } from '../support/virtual-clock';
-import { OTHER, OWN, type PodOptions, Ring, claimOf } from './ring';
+import { OTHER, OWN, type PodOptions, Ring, claimOf, refusalOf } from './ring';
 
 const CLAIM = claimOf(OWN);
 const LEADER = { namespace: 'kube-system', name: 'leader' };
@@ -37,7 +37,7 @@ describe('a new pod', () => {
   test('takes the vacant shard with the largest share, and waits if there is none', async () => {
     const pods = [await start({ name: 'a' }), await start({ name: 'b' }), await start({ name: 'c' })];
     expect(pods.map(({ view }) => view?.shard)).toEqual([OWN, OTHER, undefined]);
-    expect(pods.map(({ sidecar }) => sidecar.refusalOf(WRITE))).toEqual([undefined, 'NamespaceNotOwned', 'NoLease']);
+    expect(pods.map(({ sidecar }) => refusalOf(sidecar, WRITE))).toEqual([undefined, 'NamespaceNotOwned', 'NoLease']);
     expect(ring.report()).toMatchObject({ pod: 'a', podUid: holder(), view: { revision: 1 } });
   });
 
@@ -54,11 +54,11 @@ describe('a new pod', () => {
     ring.store.patch('pods', old.ref, { metadata: { deletionTimestamp: clock.date().toISOString() } });
     const next = await start({ name: 'next', spec });
     await clock.advance(60_000);
-    expect([holder(), next.view?.shard, next.sidecar.refusalOf(WRITE)]).toEqual([old.uid, early, 'NoLease']);
+    expect([holder(), next.view?.shard, refusalOf(next.sidecar, WRITE)]).toEqual([old.uid, early, 'NoLease']);
     old.sidecar.health.onConnections(0);
     old.terminate();
     await clock.advance(10);
-    expect([holder(), next.view?.shard, next.sidecar.refusalOf(WRITE)]).toEqual([next.uid, OWN, undefined]);
+    expect([holder(), next.view?.shard, refusalOf(next.sidecar, WRITE)]).toEqual([next.uid, OWN, undefined]);
   });
 
   test('waits two durations for a pod that is cut off, whose end then leaves the Lease alone', async () => {
@@ -85,7 +85,7 @@ describe('a new pod', () => {
     old.sidecar.health.onConnections(0);
     old.terminate();
     await clock.advance(10_000);
-    expect([holder(), next.sidecar.refusalOf(WRITE)]).toEqual(['', 'NoLease']);
+    expect([holder(), refusalOf(next.sidecar, WRITE)]).toEqual(['', 'NoLease']);
   });
 });
 
@@ -110,7 +110,7 @@ describe('a follower', () => {
     ring.store.patch('pods', old.ref, { status: { conditions: [] } });
     await clock.advance(2000);
     expect(readiness()).toEqual([false, true]);
-    expect([old, next].map(({ sidecar }) => sidecar.refusalOf(WRITE))).toEqual([undefined, 'NoLease']);
+    expect([old, next].map(({ sidecar }) => refusalOf(sidecar, WRITE))).toEqual([undefined, 'NoLease']);
   });
 
   test("that is about to take over has its read answered at the claim, and always within its client's timeout", async () => {
@@ -138,16 +138,16 @@ describe('after an outage', () => {
     const { api, sidecar } = await start();
     await lead(sidecar);
     sidecar.health.onConnections(0);
-    expect(sidecar.refusalOf(WRITE)).toBeUndefined();
+    expect(refusalOf(sidecar, WRITE)).toBeUndefined();
     api.isDown = true;
     await clock.advance(10_000);
-    expect([sidecar.refusalOf(WRITE), await lead(sidecar)]).toEqual(['NoLease', 'NoLease']);
+    expect([refusalOf(sidecar, WRITE), await lead(sidecar)]).toEqual(['NoLease', 'NoLease']);
     await clock.advance(300_000);
     meanwhile();
     api.isDown = false;
     for (let step = 0; step < 100; step++) {
       await clock.advance(50);
-      if (!sidecar.refusalOf(WRITE)) return 'serving';
+      if (!refusalOf(sidecar, WRITE)) return 'serving';
     }
     return sidecar.retiredSignal.aborted ? 'retired' : 'waiting';
   }
@@ -168,7 +168,7 @@ describe('after an outage', () => {
 test('a sidecar that is frozen past its Lease refuses writes before any timer has run', async () => {
   const { sidecar } = await start();
   clock.skip(10_000);
-  expect(sidecar.refusalOf(WRITE)).toBe('NoLease');
+  expect(refusalOf(sidecar, WRITE)).toBe('NoLease');
 });
 
 test('a write on its way is cancelled when the Lease lapses', async () => {
@@ -185,7 +185,7 @@ describe('a restarted sidecar', () => {
     ring.swapShares();
     const { sidecar, view, uid } = await start();
     expect([view?.shard, holder(), ring.report().view?.revision]).toEqual([OWN, uid, 1]);
-    expect([sidecar.refusalOf(WRITE), view?.owns('other')]).toEqual([undefined, false]);
+    expect([refusalOf(sidecar, WRITE), view?.owns('other')]).toEqual([undefined, false]);
     expect(await lead(sidecar)).toMatchObject({ spec: { holderIdentity: 'controller' } });
   });
 
@@ -193,7 +193,7 @@ describe('a restarted sidecar', () => {
     (await start()).kill();
     const pod = ring.startSidecar({ config: { sidecar: ELECTING } });
     await clock.advance(0);
-    expect([pod.view?.shard, pod.sidecar.refusalOf(WRITE)]).toEqual([OWN, undefined]);
+    expect([pod.view?.shard, refusalOf(pod.sidecar, WRITE)]).toEqual([OWN, undefined]);
   });
 
   test('serves nothing if another pod has taken its shard', async () => {
@@ -211,7 +211,7 @@ describe('at shutdown', () => {
     pod.sidecar.health.onConnections(0);
     pod.terminate();
     await clock.advance(4000);
-    expect([pod.sidecar.refusalOf(WRITE), holder()]).toEqual(['NoLease', pod.uid]);
+    expect([refusalOf(pod.sidecar, WRITE), holder()]).toEqual(['NoLease', pod.uid]);
     await clock.advance(1100);
     expect([pod.hasEnded, holder()]).toEqual([true, '']);
   });
@@ -329,7 +329,7 @@ describe("the controller's own election", () => {
     await lead(sidecar);
     setHolder(LEADER, 'unsharded');
     await clock.advance(2000);
-    expect(sidecar.refusalOf(WRITE)).toBe('NotLeading');
+    expect(refusalOf(sidecar, WRITE)).toBe('NotLeading');
   });
 
   test('the real Lease outlasts the slowest controller, and is not written once for each shard', async () => {
@@ -341,7 +341,7 @@ describe("the controller's own election", () => {
     const before = ring.store.history.length;
     for (let seconds = 0; seconds < 60; seconds++) {
       await clock.advance(1000);
-      expect(pods.map(({ sidecar }) => sidecar.refusalOf(WRITE))).not.toContain('NotLeading');
+      expect(pods.map(({ sidecar }) => refusalOf(sidecar, WRITE))).not.toContain('NotLeading');
     }
     const writes = ring.store.history.slice(before).filter(({ current }) => current.metadata.name === LEADER.name);
     expect(writes.length).toBeLessThan(62);
@@ -358,7 +358,7 @@ describe("the controller's own election", () => {
     const refusals = new Set();
     for (let step = 0; step < 1200; step++) {
       await clock.advance(250);
-      refusals.add(pods[0].sidecar.refusalOf(WRITE)).add(pods[1].sidecar.refusalOf(WRITE));
+      refusals.add(refusalOf(pods[0].sidecar, WRITE)).add(refusalOf(pods[1].sidecar, WRITE));
     }
     expect([...refusals]).toEqual([undefined, 'NamespaceNotOwned']);
   });
@@ -370,7 +370,7 @@ test.each([
 ])('the refusals of a controller that %s go on until its next try is overdue', async (_, pauses) => {
   const { sidecar } = await start();
   const goesOn = () => sidecar.writes.refused.NamespaceNotOwned.goesOn;
-  const refuse = () => sidecar.refusalOf({ ...WRITE, namespace: 'other' });
+  const refuse = () => refusalOf(sidecar, { ...WRITE, namespace: 'other' });
   refuse();
   for (const [index, seconds] of pauses.entries()) {
     await clock.advance(seconds * 1000 - Math.min(1, index));
@@ -385,11 +385,11 @@ test('a namespace counts as shown and not answered half a minute after a main ob
   const { sidecar } = await start({ spec: {} });
   sidecar.health.onRead();
   await clock.advance(3000);
-  for (const namespace of ['shop', 'blog', 'other']) sidecar.onEvent(namespace, true);
-  sidecar.onEvent('quiet', false);
+  for (const namespace of ['shop', 'blog']) sidecar.onEvent(namespace, namespace, true);
+  sidecar.onEvent('quiet', 'quiet', false);
   await clock.advance(25_000);
   expect(ring.report().work).toEqual({ shownIn: 0, answeredIn: 0, hasWritten: false });
-  sidecar.refusalOf(WRITE);
+  refusalOf(sidecar, WRITE);
   await clock.advance(10_000);
   expect(ring.report().work).toEqual({ shownIn: 2, answeredIn: 1, hasWritten: true });
 });

@@ -1,6 +1,6 @@
 import type { Api, ApiRequest, WatchStream } from '../../src/kube/api';
 import { whenAborted } from '../../src/runtime/signals';
-import { matcherOf, parseCall } from '../simulation/cluster/routes';
+import { discovery, matcherOf, parseCall } from '../simulation/cluster/routes';
 import { type Change, type Store, refusal } from '../simulation/cluster/store';
 
 /** The simulation's store, answering at once, unless it is down. */
@@ -20,6 +20,7 @@ export class StoreApi implements Api {
     if (this.held) await this.held;
     const call = parseCall(request);
     const { method, resource, namespace, name, body } = call;
+    if (!resource) return discovery(call.path);
     if (method === 'POST') return store.create(resource, body);
     if (method === 'PUT') return store.replace(resource, body);
     if (name) return store.get(resource, { namespace, name }) ?? Promise.reject(refusal(404, 'NotFound'));

@@ -17,6 +17,7 @@ const NOT_REACHED = {
 
 /** A plan goes through every bucket, and would take most of a run's time. */
 const FEW_BUCKETS: Edit = ['api/shares/map.ts', 'BUCKETS = 16_384', 'BUCKETS = 64'];
+const FEW_OWNERS: Edit = ['api/roots.ts', 'MOST_OWNERS = 32', 'MOST_OWNERS = 4'];
 
 let sources = new Map<string, string>();
 const edited: Plugin = {
@@ -36,7 +37,7 @@ afterAll(async () => (await bundler).dispose());
 /** Bundles the simulation with the source, so edited. Returns a function that runs jobs on it, in one process. */
 export async function simulator(edits: readonly Edit[] = []): Promise<(...jobs: Job[]) => Promise<Report[]>> {
   sources = new Map();
-  for (const [file, text, replacement] of [FEW_BUCKETS, ...edits]) {
+  for (const [file, text, replacement] of [FEW_BUCKETS, FEW_OWNERS, ...edits]) {
     const path = join(ROOT, 'src', file);
     const parts = (sources.get(path) ?? readFileSync(path, 'utf8')).split(text);
     if (parts.length !== 2) throw new Error(`${file} has ${parts.length - 1} times, and not once: ${text}`);

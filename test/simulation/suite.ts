@@ -8,23 +8,31 @@ const RUNS_PER_PROCESS = 500;
 
 interface Runs {
   readonly sidecars: boolean;
+  /** In place of those that a seed draws. */
+  readonly settings?: object;
   /** With `CI=true`. Otherwise a sixth of them run. */
   readonly fullCount: number;
   /** The faults, and what they lead to, that the runs have to include. */
   readonly events: readonly string[];
 }
 
-export function describeRuns({ sidecars, fullCount, events }: Runs): void {
+export function describeRuns({ sidecars, settings, fullCount, events }: Runs): void {
   const count = Number(SIMULATION_SEEDS ?? (CI === 'true' ? fullCount : fullCount / 6));
   let run: Awaited<ReturnType<typeof simulator>>;
   beforeAll(async () => (run = await simulator()));
 
   const traceOf = async (seed: number) =>
-    (await run({ sidecars, first: seed, count: 1, trace: true }))[0].trace.join('\n');
+    (await run({ sidecars, settings, first: seed, count: 1, trace: true }))[0].trace.join('\n');
 
   if (SIMULATION_SEED) {
     test(`seed ${SIMULATION_SEED} keeps every promise`, async () => {
-      const [{ trace, failures }] = await run({ sidecars, first: Number(SIMULATION_SEED), count: 1, trace: true });
+      const [{ trace, failures }] = await run({
+        sidecars,
+        settings,
+        first: Number(SIMULATION_SEED),
+        count: 1,
+        trace: true,
+      });
       process.stdout.write(`${trace.join('\n')}\n`);
       expect(failures).toEqual([]);
     });
@@ -33,7 +41,7 @@ export function describeRuns({ sidecars, fullCount, events }: Runs): void {
       const reports: Report[] = [];
       beforeAll(async () => {
         for (let first = 0; first < count; first += RUNS_PER_PROCESS) {
-          reports.push(...(await run({ sidecars, first, count: Math.min(RUNS_PER_PROCESS, count - first) })));
+          reports.push(...(await run({ sidecars, settings, first, count: Math.min(RUNS_PER_PROCESS, count - first) })));
         }
       }, 10_000 * count);
 

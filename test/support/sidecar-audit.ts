@@ -19,6 +19,8 @@ export interface RingUnderAudit {
   readonly since?: number;
   /** Which of a shard's writes have to be in its own namespaces. By default, all. */
   readonly mustOwn?: (write: Write) => boolean;
+  /** In a ring by object: the key of the root that such a write is for, which then counts in place of its namespace. */
+  readonly unitOf?: (write: Write) => string;
 }
 
 /** A pod of the controller. */
@@ -104,8 +106,9 @@ export class SidecarAudit {
       .filter(this.subject.mustOwn ?? (() => true))
       .sort((a, b) => a.receivedAt - b.receivedAt)
       .flatMap((next) => {
-        const last = lastIn.get(next.namespace);
-        lastIn.set(next.namespace, next);
+        const unit = this.subject.unitOf?.(next) ?? next.namespace;
+        const last = lastIn.get(unit);
+        lastIn.set(unit, next);
         return last && last.podUid !== next.podUid ? { last, next } : [];
       });
   }

@@ -1,18 +1,20 @@
-/** A ring with one pod, whose sidecar this process calls in the controller's place. Three scenarios share it. */
+/** A pod of a ring, whose sidecar this process calls in the controller's place. */
 import assert from 'node:assert/strict';
 import { dirname, join } from 'node:path';
 import { ApiResource } from 'cdk8s-plus-28';
 import { SIDECAR_CONTAINER, SIDECAR_DEFAULTS } from '../../../src/api/config/sidecar';
 import type { LocalPod } from '../../../test/cluster/pod';
 import { eventually } from '../../../test/support/eventually';
+import { rolledOut } from '../../../test/support/install';
 import { RING, createNamespaces, numbered } from '../../../test/support/paas';
 import { deployments } from '../../../test/support/resources';
+import { atRest } from '../../../test/support/sidecar-stack';
 import { SHARD_NAMESPACE } from '../../../test/support/stack';
 import type { Contender } from '../../scenario';
 import { populate, teams } from '../populate';
 import { Rig } from '../rig';
 import { Caller } from './caller';
-import { installWatchers, sidecarsAtRest, watchersOf } from './watchers';
+import { WATCHERS, installWatchers, sidecarsAtRest, watchersOf } from './watchers';
 
 export const ONE_SIDECAR = 'one sidecar';
 export const SERVED = teams(10);
@@ -29,9 +31,14 @@ export class OneSidecar {
       const resources = [{ resource: ApiResource.LIMIT_RANGES, controls }];
       await installWatchers(rig, { replicas: 1, watch: ['limitranges'], resources, settleSeconds: 0 });
       await sidecarsAtRest(rig, 1, SERVED);
-      const { stdout } = await rig.cluster.kubectl(['create', 'token', `--namespace=${SHARD_NAMESPACE}`, RING]);
-      return new OneSidecar(rig, stdout.trim());
+      return OneSidecar.in(rig);
     });
+  }
+
+  /** The first pod of a ring that is at rest. */
+  static async in(rig: Rig): Promise<OneSidecar> {
+    const { stdout } = await rig.cluster.kubectl(['create', 'token', `--namespace=${SHARD_NAMESPACE}`, RING]);
+    return new OneSidecar(rig, stdout.trim());
   }
 
   private constructor(
@@ -47,6 +54,7 @@ export class OneSidecar {
   /** Starts a new pod, whose sidecar takes this port on loopback for the API server's. */
   async replace(apiPort = new URL(this.rig.cluster.controlPlane.url).port): Promise<void> {
     const { pod, rig } = this;
+    const shards = watchersOf(rig).length;
     const env = [
       { name: 'KUBERNETES_SERVICE_PORT', value: apiPort },
       { name: 'REPLACES', value: pod.name },
@@ -55,7 +63,8 @@ export class OneSidecar {
     const name = `${deployments.resource}/${RING}`;
     await rig.cluster.kubectl(['patch', `--namespace=${SHARD_NAMESPACE}`, name, '-p', JSON.stringify(patch)]);
     await eventually(() => assert.ok(pod.terminating, `${pod.name} has not been replaced`));
-    await sidecarsAtRest(rig, 1, SERVED);
+    await rolledOut(rig.cluster, SHARD_NAMESPACE, name);
+    await atRest(rig.cluster, WATCHERS, [], shards);
   }
 
   async calling<T>(work: (callers: { proxied: Caller; direct: Caller }) => Promise<T>): Promise<T> {

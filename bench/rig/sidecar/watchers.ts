@@ -35,6 +35,8 @@ export interface WatcherOptions {
   readonly elects?: boolean;
   /** A sidecar ring then has no `namespaceSelector`, and so no rule on labels. */
   readonly coversAll?: boolean;
+  /** It implies `coversAll`. */
+  readonly byObject?: boolean;
   /** @default - Secrets, which control ConfigMaps */
   readonly resources?: RingResource[];
   /** @default - the product's */
@@ -42,7 +44,7 @@ export interface WatcherOptions {
 }
 
 export async function installWatchers({ cluster, contender }: Rig, options: WatcherOptions): Promise<void> {
-  const { replicas, watch, elects = false, coversAll = false, settleSeconds } = options;
+  const { replicas, watch, elects = false, byObject = false, coversAll = byObject, settleSeconds } = options;
   const outfile = join(cluster.dir, 'watcher.js');
   buildSync({ entryPoints: [join(__dirname, 'watcher.ts')], outfile, bundle: true, platform: 'node' });
   cluster.images.watcher = [process.execPath, outfile];
@@ -62,7 +64,7 @@ export async function installWatchers({ cluster, contender }: Rig, options: Watc
       resources: options.resources ?? [{ resource: ApiResource.SECRETS, controls: [ApiResource.CONFIG_MAPS] }],
       ...(contender === 'reference'
         ? { key: constructs.ShardingKey.OBJECT }
-        : { sidecar: { electsLeader: elects }, settleTime }),
+        : { sidecar: { electsLeader: elects }, settleTime, ...(byObject && { key: constructs.ShardingKey.OBJECT }) }),
     },
     controller: {
       replicas,
@@ -133,7 +135,7 @@ export const shardsReady = (rig: Rig, count: number): Promise<string[]> =>
     return names;
   }, TIMEOUT_MS);
 
-const WATCHERS = { ring: RING, namespace: SHARD_NAMESPACE, deployment: RING } as StockController;
+export const WATCHERS = { ring: RING, namespace: SHARD_NAMESPACE, deployment: RING } as StockController;
 
 /** Waits until so many shards are at work, each with some of these namespaces, and no round is planned. */
 export const sidecarsAtRest = (rig: Rig, count: number, namespaces: string[]): Promise<void> =>

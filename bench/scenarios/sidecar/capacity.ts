@@ -4,6 +4,7 @@ import { ApiObject, JsonPatch } from 'cdk8s';
 import pMap from 'p-map';
 import { SIDECAR_METRICS } from '../../../src/api/metrics';
 import { Informer } from '../../../src/kube/informer';
+import type { ObjectRef } from '../../../src/kube/resource';
 import { systemClock } from '../../../src/runtime/clock';
 import { clusterOptionsFor, controllerManager } from '../../../test/support/controller-manager';
 import { eventually } from '../../../test/support/eventually';
@@ -21,10 +22,10 @@ import type { Size } from '../../sizes';
 const QUIET_MS = 500;
 
 /** Without a burst, of which several shards would have several. The last of a repeated flag counts. */
-const limitedTo = (qps: number): StockController => ({
+export const limitedTo = (qps: number, ring?: object): StockController => ({
   ...controllerManager,
   define(chart, sharded) {
-    controllerManager.define(chart, sharded);
+    controllerManager.define(chart, { ...sharded!, ring });
     const deployment = chart.node.findAll().find((one) => one instanceof ApiObject && one.kind === deployments.kind);
     for (const flag of [`--kube-api-qps=${qps}`, '--kube-api-burst=1']) {
       (deployment as ApiObject).addJsonPatch(JsonPatch.add('/spec/template/spec/containers/0/command/-', flag));
@@ -32,8 +33,20 @@ const limitedTo = (qps: number): StockController => ({
   },
 });
 
-/** Gives each namespace a new Deployment, and resolves with the pods made a second until all exist. None is run. */
-async function podsPerSecond({ client, cluster }: Rig, namespaces: string[], name: string, replicas: number) {
+/** No pod of it is run. */
+export function applyDeployment({ client }: Rig, ref: ObjectRef, replicas: number): Promise<unknown> {
+  const labels = { app: ref.name };
+  const template = {
+    metadata: { labels },
+    spec: { schedulerName: 'none', containers: [{ name: 'app', image: 'never-run' }] },
+  };
+  const deployment = { metadata: ref, spec: { replicas, selector: { matchLabels: labels }, template } };
+  return client.apply(deployments, deployment, 'tenant');
+}
+
+/** Makes these Deployments or scales them up, and resolves with the pods made a second until all exist. */
+export async function podsPerSecond(rig: Rig, refs: ObjectRef[], added: number, had = 0) {
+  const { client, cluster } = rig;
   // The Events of earlier pods wait for the same rate limit.
   await eventually(async () => {
     const writesSince = await countWrites(cluster);
@@ -41,32 +54,37 @@ async function podsPerSecond({ client, cluster }: Rig, namespaces: string[], nam
     assert.equal((await writesSince()).allButLeases, 0, 'the controller is still writing');
   }, TIMEOUT_MS);
 
-  const labels = { app: name };
-  const options = { clock: systemClock, labelSelector: `app=${name}`, metadataOnly: true, onError: () => {} };
+  const options = {
+    clock: systemClock,
+    fieldSelector: 'spec.schedulerName=none',
+    metadataOnly: true,
+    onError: () => {},
+  };
   const made = new Informer(client, pods, options);
   let lastAt = NaN;
   made.events.on('change', (_, __, previous) => previous ?? (lastAt = performance.now()));
   void made.run(cluster.signal);
   await made.whenSynced(cluster.signal);
 
-  const template = {
-    metadata: { labels },
-    spec: { schedulerName: 'none', containers: [{ name, image: 'never-run' }] },
-  };
-  const spec = { replicas, selector: { matchLabels: labels }, template };
+  const wanted = made.size + added * refs.length;
   const startedAt = performance.now();
-  await pMap(namespaces, (namespace) => client.create(deployments, { metadata: { namespace, name }, spec }), {
-    concurrency: IN_FLIGHT,
-  });
-  const wanted = replicas * namespaces.length;
+  await pMap(refs, (ref) => applyDeployment(rig, ref, had + added), { concurrency: IN_FLIGHT });
   await eventually(() => assert.equal(made.size, wanted, `there are ${made.size} of ${wanted} pods`), TIMEOUT_MS);
-  return (1000 * wanted) / (lastAt - startedAt);
+  return (1000 * added * refs.length) / (lastAt - startedAt);
+}
+
+/** How many pods the busiest shard has been shown. A pod that is never run never changes, so each is shown once. */
+export async function largestCache({ cluster }: Rig): Promise<number> {
+  const shown = { resource: pods.resource, result: 'shown' };
+  const all = shardPods(cluster, controllerManager).map((pod) => sidecarMetric(pod, SIDECAR_METRICS.objects, shown));
+  return Math.max(...(await Promise.all(all)));
 }
 
 export function capacity({ sidecar: { capacity: size } }: Size) {
   const { shards, podsEach, qps } = size;
   const namespaces = teams(size.namespaces);
   const controller = limitedTo(qps);
+  const named = (name: string) => namespaces.map((namespace) => ({ namespace, name }));
   return scenario({
     title: `Sidecar ring: capacity of the stock kube-controller-manager, limited to ${qps} requests a second`,
     contenders: ['ours'],
@@ -89,19 +107,15 @@ export function capacity({ sidecar: { capacity: size } }: Size) {
           await deployStock(cluster, controller, shards);
           await atRest(cluster, controller, namespaces, shards);
           // Until it has made a pod, a controller may still be starting.
-          await podsPerSecond(rig, namespaces, 'first', 1);
+          await podsPerSecond(rig, named('first'), 1);
 
-          const many = await podsPerSecond(rig, namespaces, 'many', podsEach);
-          // A pod that is never run never changes, so each is shown once.
-          const shown = { resource: pods.resource, result: 'shown' };
-          const cached = await Promise.all(
-            shardPods(cluster, controller).map((pod) => sidecarMetric(pod, SIDECAR_METRICS.objects, shown)),
-          );
+          const many = await podsPerSecond(rig, named('many'), podsEach);
+          const cached = await largestCache(rig);
 
           await scale(cluster, 1, controller.deployment, controller.namespace);
           await atRest(cluster, controller, namespaces, 1);
-          const one = await podsPerSecond(rig, namespaces, 'one', podsEach);
-          const cache = (100 * Math.max(...cached)) / ((1 + podsEach) * namespaces.length);
+          const one = await podsPerSecond(rig, named('one'), podsEach);
+          const cache = (100 * cached) / ((1 + podsEach) * namespaces.length);
           return { one, many, gain: many / one, cache };
         },
         { ...clusterOptionsFor(namespaces), audit: false },

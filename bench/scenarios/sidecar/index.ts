@@ -1,5 +1,6 @@
 import type { Scenario } from '../../scenario';
 import type { Size } from '../../sizes';
+import { rootCapacity, rootEvents, rootMemory } from './by-object';
 import { capacity } from './capacity';
 import { creates } from './creates';
 import { events } from './events';
@@ -19,5 +20,8 @@ export const SIDECAR_SCENARIOS: Record<string, (size: Size) => Scenario> = {
   'sidecar-events': events,
   'sidecar-memory': memory,
   'sidecar-capacity': capacity,
+  'sidecar-root-capacity': rootCapacity,
+  'sidecar-root-events': rootEvents,
+  'sidecar-root-memory': rootMemory,
   'sidecar-price': price,
 };

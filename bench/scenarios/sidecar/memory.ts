@@ -23,7 +23,7 @@ interface Form {
   readonly paged: boolean;
 }
 
-const FORMS: Record<string, Form> = {
+export const FORMS: Record<string, Form> = {
   jsonPaged: { name: `JSON, pages of ${PAGE_SIZE}`, encoding: 'json', paged: true },
   protobufPaged: { name: `protobuf, pages of ${PAGE_SIZE}`, encoding: 'protobuf', paged: true },
   json: { name: 'JSON, unpaged', encoding: 'json', paged: false },
@@ -48,10 +48,18 @@ async function listAll(caller: Caller, { encoding, paged }: Form): Promise<numbe
 }
 
 /** A new sidecar lists all objects in each form in turn. Resolves with its peak RSS in each. */
-async function peaksOf(one: OneSidecar, from: number, objects: number): Promise<Record<string, number>> {
+export async function peaksOf(one: OneSidecar, from: number, objects: number, generations = 1) {
   const { cluster, client } = one.rig;
-  await storeConfigMaps(cluster.controlPlane, { from, to: objects, namespaces: SERVED, bytes: OBJECT_BYTES });
-  const path = `/api/v1/namespaces/${SERVED[(objects - 1) % SERVED.length]}/${configMaps.resource}/stored-${objects - 1}`;
+  // A ring by object has the cluster's own ConfigMaps too.
+  const others = generations > 1 ? (await client.list(configMaps, { metadataOnly: true })).length : 0;
+  await storeConfigMaps(cluster.controlPlane, {
+    from,
+    to: objects,
+    namespaces: SERVED,
+    bytes: OBJECT_BYTES,
+    generations,
+  });
+  const path = `/api/v1/namespaces/${SERVED[Math.floor((objects - 1) / generations) % SERVED.length]}/${configMaps.resource}/stored-${objects - 1}`;
   await eventually(() => client.request({ method: 'GET', path, query: { resourceVersion: 0 } }), TIMEOUT_MS);
   await one.replace();
 
@@ -65,7 +73,7 @@ async function peaksOf(one: OneSidecar, from: number, objects: number): Promise<
       resetPeak(sidecar);
       const bytes = await listAll(proxied, form);
       peaks[key] = peakMebibytes(sidecar);
-      assert.equal((await shown()) - before, objects, `the list in ${form.name} was not whole`);
+      assert.equal((await shown()) - before, objects + others, `the list in ${form.name} was not whole`);
       assert.ok(bytes > objects * OBJECT_BYTES, `the list in ${form.name} had only ${bytes} bytes`);
     }
   });

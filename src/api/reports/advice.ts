@@ -1,9 +1,16 @@
 /** What a user can do about what the sidecars report. The ring's conditions and shardctl both say it. */
 import { type GroupResource, resourceId } from '../ring/schema';
+import { MOST_OWNERS } from '../roots';
 import type { RefusalReason } from './sidecar';
 
 /** These come of props that do not fit the controller, and do not end by themselves. */
-export const MISFIT_REFUSALS: readonly string[] = ['NamespaceNotOwned', 'ClusterScoped'] satisfies RefusalReason[];
+export const MISFIT_REFUSALS: readonly string[] = [
+  'NamespaceNotOwned',
+  'ClusterScoped',
+  'ObjectNotOwned',
+  'NotInRing',
+  'OwnersTooDeep',
+] satisfies RefusalReason[];
 
 const REFUSALS: Record<RefusalReason, string> = {
   NoLease: "The sidecar did not hold its shard. If the count rises, see the sidecar's log.",
@@ -13,6 +20,11 @@ const REFUSALS: Record<RefusalReason, string> = {
     'If the controller reconciles a resource that the ring lacks, add that to resources. If every shard has to write ' +
     'this resource in this namespace, add both to sidecar.sharedWrites. "shardctl suggest" tells which.',
   ClusterScoped: 'If all shards would write the same, add the resource to sidecar.clusterScopedWrites.',
+  ObjectNotOwned:
+    "The object's root is another shard's. If the controller has to write objects that it does not own, set " +
+    'sidecar.crossNamespaceWrites.',
+  NotInRing: 'The controller reconciles a resource that the ring lacks: add that to resources.',
+  OwnersTooDeep: `A ring by object follows up to ${MOST_OWNERS} owners: shard this controller by namespace.`,
 };
 
 /** A reason is any text that a pod wrote, such as `constructor`. */

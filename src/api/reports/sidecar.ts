@@ -12,6 +12,12 @@ export const REFUSAL_REASONS = [
   'NamespaceNotOwned',
   /** The resource is not in `clusterScopedWrites`. */
   'ClusterScoped',
+  /** By object: its root is another shard's. */
+  'ObjectNotOwned',
+  /** By object: it writes the status of a resource that is not in the ring. */
+  'NotInRing',
+  /** By object: it has more than `MOST_OWNERS` above it. */
+  'OwnersTooDeep',
 ] as const;
 export type RefusalReason = (typeof REFUSAL_REASONS)[number];
 
@@ -74,6 +80,8 @@ const refusals = z.object({
   isOver: z.boolean().optional(),
 });
 
+const misowned = z.object({ reason: z.enum(['OwnerNotDeclared', 'ObjectAdopted', 'OwnersTooDeep']), object: text });
+
 export const sidecarReport = z.object({
   pod: text,
   /** A StatefulSet's next pod has the same name. */
@@ -84,10 +92,12 @@ export const sidecarReport = z.object({
   view: z.object({ map: text, revision: z.int() }).optional(),
   /** Of a follower: its predecessor is to turn unready, so that the Deployment deletes that pod. */
   isReadyToTakeOver: z.boolean().optional(),
-  /** Some namespaces that have joined or left the ring's selector, and that only a restart brings into or out of view. */
+  /** Some namespaces that only a restart brings into or out of view. By object, shard/namespace of such an object. */
   outdated: z.array(text).max(MOST_OUTDATED).optional(),
   /** A namespace whose record the API server will not store, with the cause. */
   refusedRecord: text.optional(),
+  /** By object: a main object whose owner does not fit the ring. */
+  misowned: misowned.optional().catch(undefined),
   /** A Lease, as namespace/name, that keeps the controller from leading. Another version may write something else. */
   waitingForLeader: z.object({ lease: text, holder: text }).optional().catch(undefined),
   /** Leases: those that the ring holds for this controller, others that it waits for, and a held one that it gave back. */
@@ -106,6 +116,7 @@ export const sidecarReport = z.object({
 });
 
 export type SidecarReport = z.infer<typeof sidecarReport>;
+export type Misowned = z.infer<typeof misowned>;
 export type Observed = z.infer<typeof observed>;
 export type ObservedAccess = z.infer<typeof observedAccess>;
 

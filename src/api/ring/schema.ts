@@ -48,6 +48,7 @@ const mainResource = groupResource.extend({
     .array(groupResource)
     .meta({ description: 'What the reconciler of this resource creates and owns.', ...keyedBy('group', 'resource') })
     .optional(),
+  shared: z.boolean().describe('In a sidecar ring by object: every shard sees and reconciles all of these.').optional(),
 });
 
 const workload = z.object({
@@ -153,7 +154,7 @@ const ringFields = z.object({
   sidecar: sidecarSpec
     // Server-side apply would turn a map that it has emptied into null, unless that is replaced whole.
     .meta({
-      description: "Makes it a sidecar ring: a proxy in each pod shows the controller its shard's namespaces.",
+      description: "Makes it a sidecar ring: a proxy in each pod shows the controller only its shard's share.",
       'x-kubernetes-map-type': 'atomic',
     })
     .optional(),
@@ -167,6 +168,7 @@ interface SpecRule {
   readonly cel: string;
 }
 
+const STATES_OBJECT = "has(self.sharding) && has(self.sharding.key) && self.sharding.key == 'Object'";
 const NO_DRAIN_TIMEOUT = '!has(self.sharding) || !has(self.sharding.drainTimeoutSeconds)';
 
 const SPEC_RULES: readonly SpecRule[] = [
@@ -177,18 +179,22 @@ const SPEC_RULES: readonly SpecRule[] = [
     cel: 'size(self.resources) > 0 || (has(self.sidecar) && has(self.sidecar.observe) && self.sidecar.observe)',
   },
   {
-    path: ['sharding', 'key'],
-    message: 'a sidecar ring is sharded by namespace: use Namespace, or leave it out',
-    holds: ({ sharding, sidecar }) => !sidecar || sharding?.key !== 'Object',
-    cel: "!has(self.sidecar) || !has(self.sharding) || !has(self.sharding.key) || self.sharding.key != 'Object'",
+    path: ['namespaceSelector'],
+    message: 'a sidecar ring by object covers every namespace: leave it out, or set spec.sharding.key to Namespace',
+    holds: (spec) => !isByRoot(spec) || !spec.namespaceSelector,
+    cel: `!has(self.sidecar) || !(${STATES_OBJECT}) || !has(self.namespaceSelector)`,
+  },
+  {
+    path: ['resources'],
+    message: 'only a sidecar ring with spec.sharding.key Object can have a shared resource',
+    holds: (spec) => isByRoot(spec) || !spec.resources.some(({ shared }) => shared),
+    cel: `has(self.sidecar) && ${STATES_OBJECT} || self.resources.all(r, !has(r.shared) || !r.shared)`,
   },
   {
     path: ['pools'],
     message: 'pools divide namespaces: set spec.sharding.key to Namespace, or leave them out',
     holds: (spec) => !spec.pools?.length || shardingOf(spec).key === 'Namespace',
-    cel:
-      '!has(self.pools) || size(self.pools) == 0 || has(self.sidecar) || ' +
-      "(has(self.sharding) && (!has(self.sharding.key) || self.sharding.key != 'Object'))",
+    cel: `!has(self.pools) || size(self.pools) == 0 || (has(self.sidecar) || has(self.sharding)) && !(${STATES_OBJECT})`,
   },
   {
     path: ['sharding', 'drainTimeoutSeconds'],
@@ -281,6 +287,10 @@ export function shardingOf(spec: z.infer<typeof ringFields>) {
   const stated = Object.entries<unknown>(fields).filter(([, value]) => value !== undefined);
   return { ...SHARDING_DEFAULTS, ...(Object.fromEntries(stated) as z.infer<typeof sharding>) };
 }
+
+/** A sidecar ring by object, which hashes the root of each object's owners. */
+export const isByRoot = ({ sidecar, sharding }: z.infer<typeof ringFields>): boolean =>
+  sidecar !== undefined && sharding?.key === 'Object';
 
 export type Sharding = ReturnType<typeof shardingOf>;
 

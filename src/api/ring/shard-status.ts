@@ -30,6 +30,7 @@ export const shardStatus = z.object({
   cordon: z.enum(['Cordoned', 'Draining']).optional(),
   buckets: z.int().describe('How many buckets its share has.'),
   namespaces: z.int().describe('How many namespaces its share has.'),
+  roots: z.int().describe('In a ring by object: how many roots its share has.').optional(),
 });
 export type ShardStatus = z.infer<typeof shardStatus>;
 
@@ -40,6 +41,8 @@ export const roundStatus = z.object({
     .describe('Restarting: it has begun. Otherwise, why it has not.'),
   donors: z.array(z.string()),
   receivers: z.array(z.string()),
-  namespaces: z.int().describe('How many namespaces it moves.'),
+  namespaces: z
+    .int()
+    .describe('How many namespaces it moves, or in a ring by object how many buckets that have roots.'),
 });
 export type RoundStatus = z.infer<typeof roundStatus>;

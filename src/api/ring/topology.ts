@@ -74,9 +74,9 @@ export function selectorOf(spec: RingSpec, sharderNamespace: string): LabelSelec
 export const isExcludedNamespace = (selector: LabelSelector, resource: GroupResource, labels?: Labels): boolean =>
   resourceId(resource) === 'namespaces' && !matchesSelector(selector, labels);
 
-/** The Object key hashes a main object by its own name, so one that is also controlled is parted from its owner. */
+/** A label ring's Object key hashes a main object by its own name, so one that is also controlled is parted from its owner. */
 export function chainSplits(spec: RingSpec): GroupResource[] {
-  if (shardingOf(spec).key !== 'Object') return [];
+  if (spec.sidecar || shardingOf(spec).key !== 'Object') return [];
   const controlled = spec.resources.flatMap(({ controlledResources = [] }) => controlledResources.map(resourceId));
   return spec.resources.filter((main) => controlled.includes(resourceId(main)));
 }

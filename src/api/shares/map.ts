@@ -16,7 +16,7 @@ const DATA_KEY = 'map.json';
 export const position = z.object({
   /** The pool whose selector matches the namespace, or "". Each space has buckets of its own. */
   space: z.string(),
-  /** What is hashed: the namespace's name, or its group's. */
+  /** What is hashed: the namespace's name, its group's, or the key of a root. */
   key: z.string(),
 });
 export type Position = z.infer<typeof position>;
@@ -41,7 +41,7 @@ export const NO_SHARES: Shares = { buckets: new Map(), named: new Map() };
 export const shardAt = (shares: Shares, hash: Hash, at: Position): string | undefined =>
   shares.named.get(positionId(at)) ?? shares.buckets.get(at.space)?.[bucketOf(hash, at.key)];
 
-export const ROUND_REASONS = ['Unserved', 'Drain', 'Pin', 'Pool', 'Labels', 'Rules', 'Rebalance'] as const;
+export const ROUND_REASONS = ['Unserved', 'Drain', 'Pin', 'Pool', 'Labels', 'Owners', 'Rules', 'Rebalance'] as const;
 export type RoundReason = (typeof ROUND_REASONS)[number];
 
 /** As it is stored: by space and by shard, ranges such as "0-99,512". */
@@ -70,6 +70,18 @@ const labelRules = z.object({
 });
 export type LabelRules = z.infer<typeof labelRules>;
 
+/** One of the resources of a ring by object. */
+const objectType = z.object({
+  group: z.string(),
+  resource: z.string(),
+  kind: z.string(),
+  namespaced: z.boolean(),
+  role: z.enum(['Main', 'Shared', 'Controlled']),
+  /** The main resources that control it. A reference to any other kind is not followed. */
+  owners: z.array(z.string()),
+});
+export type ObjectType = z.infer<typeof objectType>;
+
 /** A change of shares whose donors have yet to restart. Until they have, what is to move is in no new view. */
 const round = z.object({
   reason: z.enum(ROUND_REASONS),
@@ -84,13 +96,16 @@ const round = z.object({
 export type Round = z.infer<typeof round>;
 
 const shardMap = z.object({
-  version: z.literal(1),
+  /** 2 if it has `objectTypes`, so that a program that would pass over those cannot follow it. */
+  version: z.literal([1, 2]),
   hash: z.literal('xxh64'),
   /** Counts the writes. */
   revision: z.int(),
   /** Each with its workload, and the revision at which its share last changed. A pod needs a view of that revision. */
   shards: z.record(z.string(), z.object({ workload: z.string(), revision: z.int() })),
   shares,
+  /** In a ring by object. It changes only while all shares are empty, so all views agree on every root. */
+  objectTypes: z.array(objectType).optional(),
   round: round.optional(),
   /** The ring's `namespaceSelector`. */
   selector: labelSelector.optional(),
@@ -121,7 +136,7 @@ export function parseMap(data: Readonly<Record<string, string>> | undefined): Sh
   try {
     return shardMap.parse(JSON.parse(data?.[DATA_KEY] ?? ''));
   } catch (error) {
-    throw new Error(`its ${DATA_KEY} is not a shard map of version 1`, { cause: error });
+    throw new Error(`its ${DATA_KEY} is not a shard map of version 1 or 2`, { cause: error });
   }
 }
 

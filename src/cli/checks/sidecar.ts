@@ -78,11 +78,12 @@ export function judgeWrites({ reports }: RingShares): string {
 }
 
 export const checkNamespaces = async (cluster: Cluster, ring: RingWithStatus): Promise<string> =>
-  judgeNamespaces(await readShares(cluster, ring), await cluster.namespaces());
+  judgeNamespaces(await readShares(cluster, ring), await cluster.placedBy(ring));
 
 export function judgeNamespaces(shares: RingShares, all: readonly Described[]): string {
   const unserved = all.filter((namespace) => covers(shares.ring, namespace.labels) && shares.whyUnserved(namespace));
   const [first] = unserved;
   if (!first) return 'a shard that is at work serves each';
-  throw new Error(`no shard serves ${listSome(unserved.map(({ name }) => name))}: see shardctl explain ${first.name}`);
+  const next = shares.ring.kind.placesRoots ? 'status' : `explain ${first.name}`;
+  throw new Error(`no shard serves ${listSome(unserved.map(({ name }) => name))}: see shardctl ${next}`);
 }

@@ -1,6 +1,7 @@
 import { Command } from 'commander';
 import { deploymentOf } from '../../membership/pod-names';
 import { type Definition, print, withCluster } from '../command';
+import { unitOf } from '../kinds';
 import { warnIfLeaderless } from '../leader';
 import { findShard, setCordon, shardsOf } from '../shards';
 import { note, printable } from '../terminal';
@@ -28,7 +29,7 @@ export const cordon = (): Definition => [
         if (!dryRun) await setCordon(cluster, found, 'Cordoned');
         if (found.cordon === 'Draining') note(`This ends the drain of ${shard}.`);
         if (ring.kind.hasMap) {
-          note(`${shard} keeps its buckets, so it still gets the new namespaces that fall into them.`);
+          note(`${shard} keeps its buckets, so it still gets the new ${unitOf(ring.kind)}s that fall into them.`);
         } else {
           const others = (await shardsOf(cluster, ring)).filter(({ name }) => name !== shard);
           if (!others.some((other) => other.isReady && !other.cordon)) {

@@ -7,6 +7,7 @@ import type { Cluster } from '../cluster';
 import { type Definition, print, withCluster } from '../command';
 import { drainStep, plannedDrain } from '../drain-progress';
 import { type WaitOptions, follow, withWaitOptions } from '../follow';
+import { unitOf } from '../kinds';
 import { warnIfLeaderless, whyLeaderless } from '../leader';
 import type { RingWithStatus } from '../ring';
 import { type Shard, findShard, setCordon } from '../shards';
@@ -45,12 +46,12 @@ export const drain = (): Definition => [
         }
         const planned = dryRun ? moves.map(({ namespace, to, weight }) => ({ namespace, to, weight })) : undefined;
         const rows = (planned ?? []).map(({ namespace, to = '-', weight }) => [
-          namespace,
+          printable(namespace),
           printable(to),
           amount(weight),
         ]);
         print(command, { ring: ring.name, shard, namespaces: names, moves: planned, dryRun }, () => [
-          ...(rows.length > 0 ? table([['NAMESPACE', 'TO', 'WEIGHT'], ...rows]) : []),
+          ...(rows.length > 0 ? table([[unitOf(ring.kind).toUpperCase(), 'TO', 'WEIGHT'], ...rows]) : []),
           printable(`shard/${shard} ${wait || dryRun ? 'drained' : 'is being drained'}${dryRunSuffix(dryRun)}`),
         ]);
       }),
@@ -77,7 +78,7 @@ async function shareOf(cluster: Cluster, { ring, name }: Shard, withWeights = fa
   if (member?.buckets || member?.namespaces) {
     note(`To empty ${name}, the sharder restarts its pod, and those of the shards that get its share.`);
   }
-  const census = shares.census(await cluster.namespaces());
+  const census = shares.census(await cluster.placedBy(ring));
   if (withWeights) await cluster.countObjects(census);
   const heedsPins = ring.sharding.placement === 'Balanced';
   return [...census.namespaces.values()]
@@ -96,7 +97,7 @@ function roundSteps(cluster: Cluster, { ring: first, name }: Shard, moving: Read
     const ring = await cluster.ring(first.name);
     const step = emptyingStep(ring, name);
     if (step === undefined) {
-      const [shares, all] = await Promise.all([readShares(cluster, ring), cluster.namespaces()]);
+      const [shares, all] = await Promise.all([readShares(cluster, ring), cluster.placedBy(ring)]);
       return all.flatMap((namespace) => (moving.has(namespace.name) && shares.whyUnserved(namespace)) || [])[0];
     }
     if (ring.status?.round?.state !== 'Restarting') checkNotPaused(ring);

@@ -4,7 +4,7 @@ import { RING_RESOURCE } from '../../api/ring/schema';
 import type { Cluster } from '../cluster';
 import { type Definition, print, withCluster } from '../command';
 import { type WaitOptions, follow, withWaitOptions } from '../follow';
-import { checkPlacesNamespaces } from '../kinds';
+import { checkIsSteered } from '../kinds';
 import { warnIfLeaderless } from '../leader';
 import { counted } from '../terminal';
 import { dryRunSuffix } from './cordon';
@@ -33,7 +33,7 @@ function commandFor(paused: boolean, until: string): Command {
       withCluster(command, async (cluster) => {
         const ring = await cluster.ring(wanted, 'as the argument');
         const { name } = ring;
-        if (paused) checkPlacesNamespaces(ring, 'pauses');
+        if (paused) checkIsSteered(ring, 'pauses');
         const isAlready = paused === (ring.pausedSince !== undefined);
         // An annotation that no manifest has is left alone by kubectl apply, Argo CD and Flux.
         const annotations = { [PAUSED_ANNOTATION]: paused ? new Date().toISOString().replace(/\.\d+/, '') : null };

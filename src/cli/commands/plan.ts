@@ -47,7 +47,7 @@ export const plan = (): Definition => [
 
 async function readPresent(cluster: Cluster, ring: RingWithStatus): Promise<Present> {
   const present = ring.kind.hasMap
-    ? presentByMap(await readShares(cluster, ring), await cluster.namespaces())
+    ? presentByMap(await readShares(cluster, ring), await cluster.placedBy(ring))
     : presentByLabels(await cluster.surveyNamespaces(ring));
   await cluster.countObjects(present.census);
   return present;
@@ -60,7 +60,7 @@ function planFor(
   hash: Hash,
 ) {
   const { ring } = census;
-  const { placesNamespaces } = ring.kind;
+  const { placesNamespaces, placesRoots } = ring.kind;
   const pool = wanted === DEFAULT_POOL ? undefined : wanted;
   if (pool !== undefined && !ring.pools.some(({ name }) => name === pool)) {
     const known = ring.pools.map(({ name }) => name).join(', ');
@@ -68,7 +68,9 @@ function planFor(
       `ring ${ring.name} has no pool ${quote(pool)}: ${known ? `use one of ${known}` : 'leave --pool out'}`,
     );
   }
-  const all = [...census.namespaces.values()].map((one) => (placesNamespaces ? one : { ...one, shard: undefined }));
+  const all = [...census.namespaces.values()].map((one) =>
+    placesNamespaces || placesRoots ? one : { ...one, shard: undefined },
+  );
   const poolOf = ({ pin, pool: own }: { pin?: string; pool?: string }) =>
     pin !== undefined && ready?.includes(pin) ? poolOfShard(ring.pools, pin) : own;
   const namespaces = all.filter((namespace) => poolOf(namespace) === pool);
@@ -90,6 +92,7 @@ function planFor(
   const workload = pool ?? outsidePools?.name ?? ring.name;
   return {
     ring: ring.name,
+    ...(placesRoots && { key: ring.sharding.key }),
     ...forecast({ workload, namespaces, shards, from, to, units }, hash),
     ...(ring.pools.length > 0 && { pool: pool ?? DEFAULT_POOL, pools }),
   };
@@ -97,6 +100,7 @@ function planFor(
 
 function describe({
   ring,
+  key,
   pool,
   pools,
   from,
@@ -107,6 +111,7 @@ function describe({
   balanced,
 }: ReturnType<typeof planFor>): string[] {
   const both = (title: string, cell: (outcome: Forecast['hash']) => string) => [title, cell(hash), cell(balanced)];
+  const unit = key ? 'root' : 'namespace';
   const most = Math.max(...[...hash.shards, ...balanced.shards].map(({ load }) => load));
   const loadOn = (index: number) => (outcome: Forecast['hash']) => {
     const { load = 0 } = outcome.shards[index] ?? {};
@@ -114,13 +119,13 @@ function describe({
   };
   const scaling = from > 0 ? `from ${from} to ${counted(to, 'shard')}` : `on ${counted(to, 'shard')}`;
   return [
-    `${paint('bold', ring)}${pool ? `, pool ${pool}` : ''}: ${counted(namespaces, 'namespace')} of weight ${amount(weight)}, ${scaling}`,
+    `${paint('bold', ring)}${pool ? `, pool ${pool}` : ''}: ${counted(namespaces, unit)} of weight ${amount(weight)}, ${scaling}`,
     '',
     ...table([
       ['', 'HASH', 'BALANCED'],
       both('busiest / optimum', ({ imbalance }) => imbalance.toFixed(2)),
       both('idle shards', ({ idleShards }) => String(idleShards)),
-      both('namespaces moved', ({ moves }) => String(moves.length)),
+      both(`${unit}s moved`, ({ moves }) => String(moves.length)),
       both(
         'weight moved',
         ({ movedWeight }) => `${amount(movedWeight)} (${Math.round((100 * movedWeight) / weight) || 0}%)`,

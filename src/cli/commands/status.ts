@@ -30,8 +30,8 @@ export const status = (): Definition => [
     .description("show each shard's state and load, the moves under way, and what is stuck")
     .argument('[ring]', 'one ring, in place of all')
     .option('-w, --watch', 'keep showing it as it changes')
-    .option('--namespaces', "list every shard's namespaces")
-    .option('--shard <name>', "list this shard's namespaces")
+    .option('--namespaces', "list every shard's namespaces or roots")
+    .option('--shard <name>', "list this shard's namespaces or roots")
     .action((ring: string | undefined, options: Options, command: Command) =>
       withCluster(command, async (cluster) => {
         const lookAgain = () => look(cluster, ring, options);
@@ -70,7 +70,7 @@ async function summaryOf(cluster: Cluster, ring: RingWithStatus, surroundings: S
       readShares(cluster, ring),
       memberPods(cluster, ring).catch(unlessForbidden),
     ]);
-    const census = await cluster.countObjects(shares.census(await cluster.namespaces()));
+    const census = await cluster.countObjects(shares.census(await cluster.placedBy(ring)));
     return summarizeSidecars(shares, census, { ...surroundings, pods });
   }
   const survey = await cluster.survey(ring);

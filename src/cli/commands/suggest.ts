@@ -10,14 +10,13 @@ const VERDICTS: Record<Verdict, { readonly exitCode: number; readonly words: str
   Fits: { exitCode: 0, words: 'The controller fits a sidecar ring.', label: 'note' },
   CannotTell: { exitCode: 1, words: 'It cannot be told yet whether the controller fits.', label: 'missing' },
   FitsWithChanges: { exitCode: 3, words: 'The controller fits a sidecar ring, with these changes.', label: 'change' },
-  DoesNotFit: { exitCode: 4, words: 'The controller does not fit a sidecar ring.', label: 'cause' },
 };
 
 export const suggest = (): Definition => [
   new Command('suggest')
     .description('say whether a controller fits a sidecar ring, and print its props, from what its sidecars saw it do')
     .argument('<ring>', 'a sidecar ring, such as one with sidecar: { observe: true }')
-    .addHelpText('after', '\nExit codes: 0 it fits, 3 it fits with changes, 4 it does not fit, 1 cannot tell.')
+    .addHelpText('after', '\nExit codes: 0 it fits, 3 it fits with changes, 1 cannot tell.')
     .action((ring: string, _: object, command: Command) =>
       withCluster(command, async (cluster) => {
         const suggestion = suggestionFrom(await gather(cluster, await cluster.ring(ring)));

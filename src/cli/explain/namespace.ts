@@ -1,6 +1,7 @@
 /** Where a namespace lives and why, and its ownership tree. */
 import { type Assignment, UNASSIGNED, assignmentOf, recordOf } from '../../api/labels';
 import { DEFAULT_POOL } from '../../api/ring/pools';
+import type { ShardedResource } from '../../api/ring/resolved';
 import { quote } from '../../api/validation';
 import { HashRing, loadHash } from '../../placement/hash-ring';
 import { type ObjectMeta, controllerOf } from '../../kube/resource';
@@ -12,11 +13,17 @@ import { placementReasons, sidecarNotes } from '../sidecar/explain';
 import { readShares } from '../sidecar/read';
 import { counted, paint, printable, table } from '../terminal';
 
-/** In a sidecar ring an object has no assignment of its own. */
+/** In a sidecar ring by namespace an object has no assignment of its own. */
 interface Node extends Partial<Assignment> {
   readonly kind: string;
   readonly name: string;
   readonly children: Node[];
+}
+
+interface Listed {
+  readonly resource: ShardedResource;
+  readonly metadata: ObjectMeta;
+  readonly assignment?: Assignment;
 }
 
 export async function explainNamespace(cluster: Cluster, ring: RingWithStatus, namespace: ObjectMeta) {
@@ -28,7 +35,8 @@ export async function explainNamespace(cluster: Cluster, ring: RingWithStatus, n
     return { name: ring.name, covered: false, shard: undefined, draining: false, reasons: [why], objects: [] };
   }
   const objects = await listObjects(cluster, ring, namespace.name);
-  const weight = weightNotes(ring, namespace, objects.filter(({ main }) => main).length);
+  if (ring.kind.placesRoots) return { name: ring.name, covered: true, ...(await placedByRoot(cluster, ring, objects)) };
+  const weight = weightNotes(ring, namespace, objects.filter(({ resource }) => resource.main).length);
   const placement = await (ring.kind.hasMap ? placedByMap : placedByLabel)(cluster, ring, namespace, weight);
   return { name: ring.name, covered: true, ...placement, objects: treeOf(ring, objects) };
 }
@@ -48,6 +56,24 @@ async function placedByMap(cluster: Cluster, ring: RingWithStatus, namespace: Ob
   ];
   const { bucket } = shares.locate(namespace) ?? {};
   return { shard, draining, pool: poolName(ring, pool), bucket, pod, served: !obstacle, reasons };
+}
+
+async function placedByRoot(cluster: Cluster, ring: RingWithStatus, listed: readonly Listed[]) {
+  const [shares, roots] = await Promise.all([readShares(cluster, ring), cluster.rootsOf(ring)]);
+  const objects: Listed[] = [];
+  for (const [one, owned] of listed.map((one) => [one, roots.add(one.resource, one.metadata)] as const)) {
+    const ancestry = await roots.of(owned);
+    const { shard, move } = (ancestry.is === 'Rooted' && shares.locate({ name: ancestry.root })) || {};
+    objects.push({
+      ...one,
+      assignment: { shard: ancestry.is === 'Common' ? '<all>' : shard, draining: move !== undefined },
+    });
+  }
+  const reasons = [
+    'Each object goes with the root of its owners.',
+    ...shares.shardNames.flatMap((name) => shares.whyNotServing(name) ?? []),
+  ];
+  return { shard: undefined, draining: false, isSpread: true, reasons, objects: treeOf(ring, objects) };
 }
 
 async function placedByLabel(cluster: Cluster, ring: RingWithStatus, namespace: ObjectMeta, weight: string[]) {
@@ -90,11 +116,11 @@ function steeringNotes(ring: RingWithStatus, namespace: ObjectMeta, shard: strin
   ].filter((note) => typeof note === 'string');
 }
 
-async function listObjects(cluster: Cluster, ring: RingWithStatus, namespace: string) {
+async function listObjects(cluster: Cluster, ring: RingWithStatus, namespace: string): Promise<Listed[]> {
   const resources = (await cluster.resourcesOf(ring)).filter(({ namespaced }) => namespaced);
   const lists = resources.map(async (resource) => {
     const items = await cluster.client.list(resource, { namespace, metadataOnly: true });
-    return items.map(({ metadata }) => ({ kind: resource.kind, main: resource.main, metadata }));
+    return items.map(({ metadata }) => ({ resource, metadata }));
   });
   return (await Promise.all(lists)).flat();
 }
@@ -132,10 +158,16 @@ async function reasonsFor(
   ];
 }
 
-function treeOf(ring: RingWithStatus, objects: readonly { kind: string; metadata: ObjectMeta }[]): Node[] {
+function treeOf(ring: RingWithStatus, objects: readonly Listed[]): Node[] {
   const entries = new Map(
-    objects.map(({ kind, metadata: { uid, name, labels, ownerReferences } }) => {
-      const node: Node = { kind, name, ...(ring.kind.labelsObjects && assignmentOf(ring.name, labels)), children: [] };
+    objects.map(({ resource: { kind }, assignment, metadata: { uid, name, labels, ownerReferences } }) => {
+      const node: Node = {
+        kind,
+        name,
+        ...(ring.kind.labelsObjects && assignmentOf(ring.name, labels)),
+        ...assignment,
+        children: [],
+      };
       return [uid, { node, owner: controllerOf({ ownerReferences })?.uid ?? '' }];
     }),
   );
@@ -152,7 +184,13 @@ function treeOf(ring: RingWithStatus, objects: readonly { kind: string; metadata
 
 export function describeNamespace(namespace: string, ring: Awaited<ReturnType<typeof explainNamespace>>): string[] {
   const { shard, draining, covered, objects } = ring;
-  const where = shard ? `${draining ? 'is leaving' : 'is on'} ${shard}` : covered ? 'has no shard' : 'is not covered';
+  const where = shard
+    ? `${draining ? 'is leaving' : 'is on'} ${shard}`
+    : 'isSpread' in ring
+      ? 'is spread over the shards'
+      : covered
+        ? 'has no shard'
+        : 'is not covered';
   const columns = objects.some((node) => 'shard' in node) ? 2 : 1;
   const rows = (nodes: readonly Node[], indent?: string): string[][] =>
     nodes.flatMap((node, index) => {

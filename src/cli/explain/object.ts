@@ -8,6 +8,7 @@ import type { Cluster } from '../cluster';
 import { leadershipIn } from '../leader';
 import type { RingWithStatus } from '../ring';
 import { readShares } from '../sidecar/read';
+import { Roots } from '../sidecar/roots';
 import { paint, printable } from '../terminal';
 import { answerFor } from './obstacles';
 
@@ -47,7 +48,9 @@ export async function explainObject(cluster: Cluster, rings: readonly RingWithSt
       ring.kind.hasMap ? readShares(cluster, ring, ref.namespace) : cluster.shardsOf(ring),
       leadershipIn(cluster, ring.sharderNamespace),
     ]);
-    const answer = answerFor({ ring, resource, object, namespace, shards, leadership });
+    const roots = ring.kind.placesRoots ? new Roots(client, ring, resources) : undefined;
+    const ancestry = await roots?.of(roots.add(resource, object));
+    const answer = answerFor({ ring, resource, object, namespace, shards, leadership, ancestry });
     // Only a leader would have noticed that its shard has died.
     const served = answer.obstacles.length > 0 ? false : leadership?.isLeading === false ? undefined : true;
     return { name: ring.name, served, ...answer };
@@ -64,7 +67,7 @@ export function describeObject({ resource, rings, ...ref }: Awaited<ReturnType<t
         ? paint('red', 'is not being reconciled')
         : printable(`${served ? 'is' : 'was last'} on ${shard ?? 'no shard'}`);
     const next = `The ring keeps nothing from it. If it is not reconciled, see kubectl -n ${podNamespace} logs ${pod}.`;
-    const sentences = [...obstacles, ...notes, ...(served && shard ? [next] : [])];
+    const sentences = [...obstacles, ...notes, ...(served && shard && podNamespace ? [next] : [])];
     return [`${paint('bold', name)}: ${subject} ${verdict}`, ...sentences.map(printable)];
   });
 }

@@ -8,7 +8,8 @@ import { type Membership, isLive } from '../../membership/membership';
 import { Subsets } from '../../placement/pools';
 import type { Leadership } from '../leader';
 import { type RingWithStatus, covers, steeringFor } from '../ring';
-import { sidecarNotes } from '../sidecar/explain';
+import { placementReasons, sidecarNotes } from '../sidecar/explain';
+import { type Rooted, describeAncestry } from '../sidecar/roots';
 import { RingShares } from '../sidecar/shares';
 import { verdictOf } from '../status/summary';
 import type { Shards } from '../survey';
@@ -20,6 +21,8 @@ export interface Facts {
   /** Undefined for a cluster-scoped object. */
   readonly namespace: ObjectMeta | undefined;
   readonly shards: Shards | RingShares;
+  /** In a sidecar ring by object. */
+  readonly ancestry?: Rooted;
   readonly leadership: Leadership | undefined;
 }
 
@@ -43,7 +46,7 @@ export function answerFor(facts: Facts): Answer {
       notes: [],
     };
   }
-  const answer = shards instanceof RingShares ? answerByMap(shards, namespace) : answerByLabels(facts, shards);
+  const answer = shards instanceof RingShares ? answerByMap(shards, facts) : answerByLabels(facts, shards);
   const { problems } = verdictOf(ring, facts.leadership);
   const isBlocked = ring.status?.blocked?.some((one) => one.object === `${resourceId(resource)} ${keyOf(object)}`);
   // A fault of the ring matters here only if the object is waiting for the sharder, or the sharder for it.
@@ -54,6 +57,7 @@ export function answerFor(facts: Facts): Answer {
   const owner = controllerOf(object);
   const notes = [
     !resource.main &&
+      !facts.ancestry &&
       `The ring lists ${resourceId(resource)} only as controlled, so it is reconciled through its owner` +
         (owner ? `, ${owner.kind}/${owner.name}.` : ', and it has none.'),
     object.deletionTimestamp !== undefined && 'It is being deleted.',
@@ -63,17 +67,21 @@ export function answerFor(facts: Facts): Answer {
   return { ...answer, notes: notes.filter((note) => typeof note === 'string') };
 }
 
-function answerByMap(shares: RingShares, namespace: ObjectMeta | undefined): Answer {
-  if (!namespace)
-    return { shard: undefined, obstacles: ['A sidecar ring divides only namespaced objects.'], notes: [] };
-  const shard = shares.locate(namespace)?.shard;
-  const obstacle = shares.whyUnserved(namespace);
+function answerByMap(shares: RingShares, { namespace, ancestry }: Facts): Answer {
+  if (ancestry?.is === 'Common') return { shard: 'every shard', obstacles: [], notes: [describeAncestry(ancestry)] };
+  const placed = ancestry ? ancestry.is === 'Rooted' && { name: ancestry.root } : namespace;
+  if (!placed) {
+    const obstacle = ancestry ? describeAncestry(ancestry) : 'A ring by namespace divides only namespaced objects.';
+    return { shard: undefined, obstacles: [obstacle], notes: [] };
+  }
+  const shard = shares.locate(placed)?.shard;
+  const obstacle = shares.whyUnserved(placed);
   return {
     shard,
     pod: shares.member(shard)?.pod,
     podNamespace: shares.ring.members?.namespace,
     obstacles: obstacle ? [obstacle] : [],
-    notes: sidecarNotes(shares, namespace),
+    notes: ancestry ? [describeAncestry(ancestry), ...placementReasons(shares, placed)] : sidecarNotes(shares, placed),
   };
 }
 

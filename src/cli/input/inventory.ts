@@ -1,4 +1,4 @@
-/** What `plan` keeps of a dump: rings, Namespaces, Leases and shard maps, and of other objects only the names. */
+/** What `plan` keeps of a dump: rings, Namespaces, Leases and shard maps, and of other objects the names and their owners' kinds. */
 import * as z from 'zod';
 import { INPUT_LIMITS, LimitError } from '../../api/input/limits';
 import { DOMAIN } from '../../api/labels';
@@ -16,7 +16,12 @@ const texts = z
   .nullish();
 
 const reference = z.object({ name: scalar, namespace: scalar.optional() });
-const identified = z.object({ apiVersion: z.string(), kind: z.string(), metadata: reference });
+const owner = z.object({ apiVersion: z.string(), kind: z.string(), controller: z.boolean().optional() });
+const identified = z.object({
+  apiVersion: z.string(),
+  kind: z.string(),
+  metadata: reference.extend({ ownerReferences: z.array(owner).optional().catch(undefined) }),
+});
 const described = z.object({
   metadata: reference.extend({ labels: texts, annotations: texts }).transform(({ labels, annotations, ...ref }) => ({
     ...ref,
@@ -39,6 +44,8 @@ export interface Kind {
   readonly kind: string;
   /** The namespace of each. */
   readonly homes: Map<string, string | undefined>;
+  /** The kind of its controller, for each that has one. */
+  readonly controllers: Map<string, Kind>;
   /** Only for rings, Namespaces and Leases. */
   readonly objects?: Map<string, Dumped>;
 }
@@ -59,7 +66,7 @@ export class Inventory {
   private size = 0;
 
   get kinds(): Kind[] {
-    return [...this.byId.values()];
+    return [...this.byId.values()].filter(({ homes }) => homes.size > 0);
   }
 
   kindsOf(resource: GroupResource): Kind[] {
@@ -78,9 +85,11 @@ export class Inventory {
       );
     }
     const { apiVersion, kind, metadata } = parse(identified, document, position);
-    const { homes, objects } = this.kindFor(groupOf(apiVersion), kind);
+    const { homes, controllers, objects } = this.kindFor(groupOf(apiVersion), kind);
     const key = structuredClone(keyOf(metadata));
     homes.set(key, metadata.namespace ? this.shared(metadata.namespace) : undefined);
+    const controller = metadata.ownerReferences?.find((one) => one.controller);
+    if (controller) controllers.set(key, this.kindFor(groupOf(controller.apiVersion), controller.kind));
     objects?.set(key, structuredClone(parse(described, document, position)));
     if (kind === 'ConfigMap' && metadata.name.endsWith(shardMapName(''))) {
       this.shardMaps.set(key, structuredClone(parse(withData, document, position).data ?? {}));
@@ -92,7 +101,13 @@ export class Inventory {
     const known = this.byId.get(id);
     if (known) return known;
     const isKept = [RING_RESOURCE, NAMESPACES, LEASES].some((resource) => isOfResource({ group, kind }, resource));
-    const added: Kind = structuredClone({ group, kind, homes: new Map(), objects: isKept ? new Map() : undefined });
+    const added: Kind = structuredClone({
+      group,
+      kind,
+      homes: new Map(),
+      controllers: new Map(),
+      objects: isKept ? new Map() : undefined,
+    });
     this.byId.set(structuredClone(id), added);
     return added;
   }

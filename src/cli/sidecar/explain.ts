@@ -21,7 +21,7 @@ export function placementReasons(shares: RingShares, namespace: Described): stri
   return sentences(
     isNamed
       ? `The shard map gives it to ${shard} by name, which overrides its bucket.`
-      : `It hashes to bucket ${bucket}, which is in ${shard === undefined ? 'no share' : `the share of ${shard}`}.`,
+      : `${ring.kind.placesRoots ? 'The root' : 'It'} hashes to bucket ${bucket}, which is in ${shard === undefined ? 'no share' : `the share of ${shard}`}.`,
     key !== namespace.name && `It is hashed as ${quote(key)}, so it moves with the rest of that group.`,
     isRecorded &&
       (isOutdated

@@ -16,6 +16,7 @@ import { RECORD_LABEL, namespaceOfRecord, positionByLabels, positionIn } from '.
 import type { StoredLease } from '../../membership/lease-state';
 import { type Unit, poolFinder, spacesOf, unitsOf } from '../../placement/shares/units';
 import { Census, type Described } from '../census';
+import { unitOf } from '../kinds';
 import type { RingWithStatus } from '../ring';
 
 export interface StoredMap extends ShardMap {
@@ -121,8 +122,9 @@ export class RingShares {
     const location = this.locate(namespace);
     if (!location) return "The namespace's record cannot be read, and the sharder has yet to mend it.";
     const { shard, move } = location;
-    if (move) return `A round moves the namespace from ${shard ?? 'no shard'} to ${move.to ?? 'no shard'}.`;
-    if (shard === undefined) return "No shard has the namespace's bucket.";
+    const unit = unitOf(this.ring.kind);
+    if (move) return `A round moves the ${unit} from ${shard ?? 'no shard'} to ${move.to ?? 'no shard'}.`;
+    if (shard === undefined) return `No shard has the ${unit}'s bucket.`;
     if (this.reports.get(shard)?.outdated?.includes(namespace.name)) {
       return `The namespace joined the ring after the pod of ${shard} started, so it waits for that pod to restart.`;
     }

@@ -3,6 +3,7 @@ import { DEFAULT_POOL } from '../../api/ring/pools';
 import type { RoundStatus, ShardStatus } from '../../api/ring/shard-status';
 import { listSome } from '../../api/validation';
 import type { Described } from '../census';
+import { unitOf } from '../kinds';
 import type { RingWithStatus } from '../ring';
 import { counted } from '../terminal';
 import { type RingShares, membersOf } from './shares';
@@ -14,20 +15,21 @@ const ROUND_STATES: Record<RoundStatus['state'], string> = {
   Restarting: 'is under way',
 };
 
-export function describeRound({ reason, state, donors, receivers, namespaces }: RoundStatus): string {
+export function describeRound({ reason, state, donors, receivers, namespaces }: RoundStatus, key: string): string {
+  const moved = counted(namespaces, key === 'Object' ? 'occupied bucket' : 'namespace');
   const from = donors.length > 0 ? ` from ${listSome(donors)}` : '';
   const to = receivers.length > 0 ? ` to ${listSome(receivers)}` : '';
-  return `A round (${reason}) ${ROUND_STATES[state]}: it moves ${counted(namespaces, 'namespace')}${from}${to}.`;
+  return `A round (${reason}) ${ROUND_STATES[state]}: it moves ${moved}${from}${to}.`;
 }
 
 /** What the ring says that its moves wait for, to follow a sentence. */
-function holdUp({ status }: RingWithStatus): string {
+function holdUp({ status, sharding }: RingWithStatus): string {
   const fault = status?.conditions?.find(
     ({ type, status: value, reason }) =>
       value === 'False' && (type === 'Ready' || (type === 'Converged' && reason !== 'Moving')),
   );
   if (fault) return ` ${fault.reason}: ${fault.message}`;
-  return status?.round ? ` ${describeRound(status.round)}` : '';
+  return status?.round ? ` ${describeRound(status.round, sharding.key)}` : '';
 }
 
 /** Undefined once the namespace is served by the target, or without one by any shard. */
@@ -50,7 +52,7 @@ export function checkHasReceiver(ring: RingWithStatus, { name, pool, buckets, na
 
 /** Undefined once the shard's share is empty, and no round takes from it. A shard that has retired is empty. */
 export function emptyingStep(ring: RingWithStatus, shard: string): string | undefined {
-  const { buckets = 0, namespaces = 0 } = membersOf(ring).find(({ name }) => name === shard) ?? {};
+  const { buckets = 0, namespaces = 0, roots = namespaces } = membersOf(ring).find(({ name }) => name === shard) ?? {};
   if (buckets + namespaces === 0 && !ring.status?.round?.donors.includes(shard)) return undefined;
-  return `${counted(namespaces, 'namespace')} and ${counted(buckets, 'bucket')} left.${holdUp(ring)}`;
+  return `${counted(roots, unitOf(ring.kind))} and ${counted(buckets, 'bucket')} left.${holdUp(ring)}`;
 }

@@ -49,19 +49,19 @@ export interface Surroundings {
 /** The fields that come from the ring alone. */
 export function ringSummary(ring: RingWithStatus, { leadership }: Surroundings, imbalance: number) {
   const { name, kind, sharding, pausedSince } = ring;
-  const byNamespace = kind.placesNamespaces;
+  const isPlaced = kind.placesNamespaces || kind.placesRoots;
   const { conditions, problems } = verdictOf(ring, leadership);
   return {
     name,
     key: sharding.key,
     sidecar: kind.hasSidecars ? { observe: kind.observes } : undefined,
-    placement: byNamespace ? sharding.placement : undefined,
-    weightBy: byNamespace ? sharding.weightBy : undefined,
+    placement: isPlaced ? sharding.placement : undefined,
+    weightBy: isPlaced ? sharding.weightBy : undefined,
     leader: leadership,
     ready: conditions.some(({ type, status }) => type === 'Ready' && status === 'True'),
     problems,
     pausedSince,
-    imbalance: byNamespace ? Math.round(imbalance * 1000) / 1000 : undefined,
+    imbalance: isPlaced ? Math.round(imbalance * 1000) / 1000 : undefined,
   };
 }
 

@@ -16,12 +16,14 @@ export const describeRing = (ring: Summary): string[] => [
   ...details(ring),
 ];
 
+const hasRoots = ({ sidecar, key }: Summary): boolean => sidecar !== undefined && key === 'Object';
+const unitOf = (ring: Summary): string => (hasRoots(ring) ? 'Root' : 'Namespace');
 const isLeaderless = ({ leader }: Summary): boolean => leader?.isLeading === false;
 
 function headline(ring: Summary): string {
   const { imbalance, pausedSince, placement, sidecar } = ring;
   const readiness = ring.ready ? paint('green', 'Ready') : paint('red', isLeaderless(ring) ? 'no leader' : 'not Ready');
-  const placed = placement ? `${placement} by namespace` : 'hashed by object';
+  const placed = placement ? `${placement} by ${ring.key.toLowerCase()}` : 'hashed by object';
   const parts = [
     readiness,
     pausedSince !== undefined && paint('yellow', `paused since ${pausedSince}`),
@@ -55,8 +57,8 @@ function shardTable(ring: Summary): string[] {
     [shards.some(({ follower }) => follower), 'FOLLOWER', ({ follower = '-' }) => printable(follower)],
     [hasLoad && ring.pools !== undefined, 'POOL', ({ pool = '' }) => printable(pool)],
     [hasMap, 'BUCKETS', ({ buckets }) => String(buckets)],
-    [hasLoad, 'NAMESPACES', ({ namespaces }) => String(namespaces ?? '-')],
-    [hasLoad, 'LOAD', ({ load }) => amount(load)],
+    [hasLoad && !hasRoots(ring), 'NAMESPACES', ({ namespaces }) => String(namespaces ?? '-')],
+    [hasLoad, hasRoots(ring) ? 'ROOTS' : 'LOAD', ({ load }) => amount(load)],
     [hasLoad, '', ({ load }) => bar(load, most)],
   ];
   const shown = columns.filter(([isShown]) => isShown);
@@ -75,11 +77,16 @@ export function poolTable({ pools }: Pick<Summary, 'pools'>): string[] {
   return rows.length > 0 ? ['', ...table([['POOL', 'READY SHARDS', 'NAMESPACES', 'LOAD'], ...rows])] : [];
 }
 
-function namespaceTable({ shards }: Summary): string[] {
-  const rows = shards.flatMap(({ name: shard, serves = [] }) =>
-    serves.map(({ name, weight, pin }) => [name, printable(shard), amount(weight), pin === shard ? 'pinned' : '']),
+function namespaceTable(ring: Summary): string[] {
+  const rows = ring.shards.flatMap(({ name: shard, serves = [] }) =>
+    serves.map(({ name, weight, pin }) => [
+      printable(name),
+      printable(shard),
+      amount(weight),
+      pin === shard ? 'pinned' : '',
+    ]),
   );
-  return rows.length > 0 ? ['', ...table([['NAMESPACE', 'SHARD', 'WEIGHT'], ...rows])] : [];
+  return rows.length > 0 ? ['', ...table([[unitOf(ring).toUpperCase(), 'SHARD', 'WEIGHT'], ...rows])] : [];
 }
 
 function some(lines: readonly string[], noun: string, rest: string): string[] {
@@ -94,7 +101,7 @@ function details(ring: Summary): string[] {
   const { shards, round, oversized, strays = 0, refused = [], podsWithoutShard = [] } = ring;
   const moves = ring.moves.map(({ namespace, shard, phase }) => {
     const doing = { leaving: `is leaving ${shard}`, arriving: `is arriving on ${shard}`, homeless: 'needs a shard' };
-    return `Namespace ${namespace} ${doing[phase]}.`;
+    return `${unitOf(ring)} ${namespace} ${doing[phase]}.`;
   });
   const pods = podsWithoutShard.map(({ pod, why }) => `Pod ${pod} is not a shard: ${why}.`);
   const pins = ring.lapsedPins.map(
@@ -103,9 +110,9 @@ function details(ring: Summary): string[] {
   );
   const causes = shards.map((shard) => shard.message && describeState(shard));
   return [
-    ...[...causes, round && describeRound(round)].flatMap((line) => (line ? printable(line) : [])),
+    ...[...causes, round && describeRound(round, ring.key)].flatMap((line) => (line ? printable(line) : [])),
     ...some(pods, 'pod', 'without a Lease'),
-    ...some(moves, 'namespace', 'on the move'),
+    ...some(moves, unitOf(ring).toLowerCase(), 'on the move'),
     ...some(pins, 'pin', 'lapsed'),
     ...(strays > 0 ? [`Without the right shard: ${counted(strays, 'object')}.`] : []),
     ...(oversized.length > 0 ? [`More than a fair share: ${listSome(oversized)}.`] : []),

@@ -35,8 +35,10 @@ export interface SampledObject {
 export interface ServedUse extends Use {
   readonly kind: string;
   readonly namespaced: boolean;
-  /** Some of its objects, if it is namespaced and watched or is the Namespaces, and could be listed. */
+  /** Some of its objects, if it is watched or is the Namespaces, and could be listed. */
   readonly objects?: readonly SampledObject[];
+  /** By namespace, how many it has. Of a large resource, only the first pages count. */
+  readonly counts?: ReadonlyMap<string, number>;
 }
 
 export interface Evidence extends Omit<Recording, 'uses'> {

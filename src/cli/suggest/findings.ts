@@ -4,11 +4,11 @@ import { type GroupResource, resourceId } from '../../api/ring/schema';
 import { electsLeader } from '../../api/ring/sidecar';
 import { listSome } from '../../api/validation';
 import { keyOf } from '../../kube/resource';
-import { type Evidence, type ServedUse, unique } from './evidence';
-import { type ForeignWrite, type Layout, isOwnedBy, isWritten } from './ownership';
+import { type Evidence, type ServedUse } from './evidence';
+import { type ForeignWrite, type Layout, isCreated, isOwnedBy, isWritten } from './ownership';
 
 /** From the worst to the best. */
-export const VERDICTS = ['DoesNotFit', 'CannotTell', 'FitsWithChanges', 'Fits'] as const;
+export const VERDICTS = ['CannotTell', 'FitsWithChanges', 'Fits'] as const;
 export type Verdict = (typeof VERDICTS)[number];
 
 export interface Finding {
@@ -21,38 +21,12 @@ export interface Finding {
 const named = (resources: readonly GroupResource[]) => listSome(resources.map(resourceId));
 const located = (writes: readonly ForeignWrite[]) =>
   listSome(writes.map((one) => `${resourceId(one)} in ${one.namespace}`));
-const isCreated = ({ writeVerbs }: ServedUse) => writeVerbs.includes('create');
 
 const foundIf = (condition: boolean, reason: string, verdict: Verdict, message: string): Finding[] =>
   condition ? [{ reason, verdict, message }] : [];
 
 export function findingsOf(evidence: Evidence, layout: Layout): Finding[] {
-  const misfits = misfitsOf(evidence, layout);
-  if (misfits.length > 0) return misfits;
-  return [...gapsOf(evidence, layout), ...changesFor(evidence), ...notesOn(evidence, layout)];
-}
-
-function misfitsOf({ uses, ownNamespace }: Evidence, { reconcilers }: Layout): Finding[] {
-  const watched = uses.filter((use) => !use.namespaced && use.watchedEverywhere);
-  const children = uses.flatMap(({ objects = [] }) => objects).filter(({ namespace }) => namespace !== ownNamespace);
-  const owners = watched.filter(
-    (root) => (isWritten(root) || root.group.includes('.')) && children.some((one) => isOwnedBy(one, root)),
-  );
-  // Without ownerReferences, it shows in that the controller makes every namespaced resource itself.
-  const makesAll = uses.some(isWritten) && reconcilers.every(({ main }) => isCreated(main));
-  const roots = owners.length === 0 && makesAll ? watched : owners;
-  const [only, ...others] = unique(uses.filter(isWritten).flatMap(({ watchedIn }) => watchedIn));
-  if (reconcilers.length === 0 && only !== undefined && others.length === 0) {
-    const message = `The controller watches only the namespace ${only}, and a ring shards by namespace. Have it watch all.`;
-    return [{ reason: 'SingleNamespace', verdict: 'DoesNotFit', message }];
-  }
-  return foundIf(
-    roots.length > 0,
-    'ClusterScopedRoot',
-    'DoesNotFit',
-    `The controller's work comes from ${named(roots)}, which is cluster-scoped, and a ring shards by namespace. Every ` +
-      'shard would reconcile every such object, and most of its writes would be refused.',
-  );
+  return [...gapsOf(evidence, layout), ...changesFor(evidence), ...notesOnKey(layout), ...notesOn(evidence, layout)];
 }
 
 function gapsOf({ truncated, unread }: Evidence, { reconcilers }: Layout): Finding[] {
@@ -61,7 +35,7 @@ function gapsOf({ truncated, unread }: Evidence, { reconcilers }: Layout): Findi
       reconcilers.length === 0,
       'NothingToShard',
       'CannotTell',
-      'The controller has watched no namespaced resource. Give it some work, and run this again.',
+      'The controller has watched nothing that a ring could divide. Give it some work, and run this again.',
     ),
     ...foundIf(
       truncated,
@@ -83,6 +57,24 @@ function changesFor({ uses, webhooks, leases }: Evidence): Finding[] {
       leases.length > 0 ? 'Fits' : 'FitsWithChanges',
       `The controller's pods serve webhooks: ${listSome(webhooks)}. addMember gives them pods of their own, which see ` +
         `everything and never lead.${leases.length > 0 ? '' : ' For that, turn leader election on.'}`,
+    ),
+  ];
+}
+
+function notesOnKey({ byObject, reconcilers }: Layout): Finding[] {
+  if (!byObject) return [];
+  const shared = reconcilers.filter(({ isShared }) => isShared).map(({ main }) => main);
+  const message =
+    `The controller is sharded by object, as ${byObject.why}. A shard sees only its own roots and what they own. So ` +
+    'this fits unless the controller adopts main objects, or looks up main objects that it does not own.';
+  return [
+    { reason: byObject.reason, verdict: 'Fits', message },
+    ...foundIf(
+      shared.length > 0,
+      'SharedResources',
+      'Fits',
+      `There are few ${named(shared)}, so they are taken for what other objects refer to, and every shard will ` +
+        'reconcile them. If nothing refers to them, leave shared out.',
     ),
   ];
 }
@@ -110,8 +102,8 @@ function notesOn({ uses, leases, declared, invalid, unserved }: Evidence, layout
     ...noteIf(
       clusterScoped.length > 0,
       'ClusterScopedWrites',
-      `Every shard will write ${named(clusterScoped)}, each seeing only its own namespaces. If what it writes there ` +
-        'depends on objects in all namespaces, it does not fit.',
+      `Every shard will write ${named(clusterScoped)}, each seeing only its own share. If what it writes there ` +
+        'depends on the objects of all shards, it does not fit.',
     ),
     ...noteIf(
       central.length > 0,

@@ -14,6 +14,7 @@ import { webhooksServedBy } from './webhooks';
 
 const READS_AT_ONCE = 8;
 const SAMPLED_NAMESPACES = 20;
+const COUNTED_PAGES = 100;
 
 export async function gather(cluster: Cluster, ring: RingWithStatus): Promise<Evidence> {
   if (!ring.kind.hasSidecars) {
@@ -47,12 +48,12 @@ export async function gather(cluster: Cluster, ring: RingWithStatus): Promise<Ev
       return undefined;
     }
     const isSampled = served.namespaced
-      ? isWatched(use)
-      : resourceId(use) === 'namespaces' && use.writeVerbs.length > 0;
-    const objects = isSampled
-      ? await orNothing(resourceId(use), sample(client, served, served.namespaced ? sampledNamespaces : []))
+      ? isWatched(use) || (use.watchedIn.length > 0 && use.writeVerbs.length > 0)
+      : use.writeVerbs.length > 0 && (use.watchedEverywhere || resourceId(use) === 'namespaces');
+    const sampled = isSampled
+      ? await orNothing(resourceId(use), sample(client, served, use, served.namespaced ? sampledNamespaces : []))
       : undefined;
-    return { ...use, kind: served.kind, namespaced: served.namespaced, objects };
+    return { ...use, kind: served.kind, namespaced: served.namespaced, ...sampled };
   };
   const [served, webhooks = []] = await Promise.all([
     pMap(uses, (use) => orNothing(resourceId(use), lookUp(use)), { concurrency: READS_AT_ONCE }),
@@ -85,17 +86,27 @@ async function recordersOf(cluster: Cluster, ring: RingWithStatus) {
 }
 
 /** The first page of the cluster's list. If there is more, the first page of each of these namespaces too. */
-async function sample(client: KubeClient, resource: Resource, namespaces: readonly string[]): Promise<SampledObject[]> {
+async function sample(client: KubeClient, resource: Resource, use: Use, namespaces: readonly string[]) {
   const found: ObjectMeta[] = [];
-  for (const namespace of [undefined, ...namespaces]) {
+  const counts = new Map<string, number>();
+  let pagesLeft = use.writeVerbs.length > 0 ? COUNTED_PAGES : 1;
+  for await (const { items } of client.pages(resource, { metadataOnly: true })) {
+    if (counts.size === 0) found.push(...items.map(({ metadata }) => metadata));
+    for (const {
+      metadata: { namespace = '' },
+    } of items)
+      counts.set(namespace, (counts.get(namespace) ?? 0) + 1);
+    if (--pagesLeft === 0) break;
+  }
+  for (const namespace of found.length < PAGE_SIZE ? [] : namespaces) {
     for await (const { items } of client.pages(resource, { namespace, metadataOnly: true })) {
       found.push(...items.map(({ metadata }) => metadata));
       break;
     }
-    if (namespace === undefined && found.length < PAGE_SIZE) break;
   }
-  return found.map(({ namespace = '', ownerReferences = [] }) => ({
+  const objects = found.map(({ namespace = '', ownerReferences = [] }): SampledObject => ({
     namespace,
     owners: ownerReferences.map(({ apiVersion, kind }) => ({ group: groupOf(apiVersion), kind })),
   }));
+  return { objects, counts };
 }

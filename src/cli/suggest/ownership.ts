@@ -7,6 +7,7 @@ import { type Evidence, type SampledObject, type ServedUse, isWatched } from './
 export interface Reconciler {
   readonly main: ServedUse;
   readonly controls: readonly ServedUse[];
+  readonly isShared?: boolean;
 }
 
 export interface ForeignWrite extends GroupResource {
@@ -14,6 +15,8 @@ export interface ForeignWrite extends GroupResource {
 }
 
 export interface Layout {
+  /** Set if namespaces would not spread the work. */
+  readonly byObject?: { readonly reason: string; readonly why: string };
   /** Owners first. */
   readonly reconcilers: readonly Reconciler[];
   /** In the ring, although the controller has not written them. */
@@ -27,19 +30,21 @@ export interface Layout {
 
 export const isWritten = ({ writeVerbs }: ServedUse): boolean => writeVerbs.length > 0;
 
+export const isCreated = ({ writeVerbs }: ServedUse): boolean => writeVerbs.includes('create');
+
 /** Server-side apply creates with a patch. */
-const mayCreate = ({ writeVerbs }: ServedUse) => writeVerbs.includes('create') || writeVerbs.includes('patch');
+export const mayCreate = ({ writeVerbs }: ServedUse) => writeVerbs.includes('create') || writeVerbs.includes('patch');
 
 export const isOwnedBy = ({ owners }: SampledObject, owner: ServedUse): boolean =>
   owners.some(({ group, kind }) => group === owner.group && kind === owner.kind);
 
-const isCustom = ({ group }: ServedUse) => group.includes('.') && !group.endsWith('.k8s.io');
+export const isCustom = ({ group }: ServedUse) => group.includes('.') && !group.endsWith('.k8s.io');
 
 export function layoutOf(evidence: Evidence): Layout {
   // To allow an election of another kind would only hide that the shards wait for each other.
   const uses = evidence.uses.filter((use) => !otherElectionBy(use));
   const watched = uses.filter((use) => use.namespaced && isWatched(use));
-  const found = reconcilersOf(watched);
+  const found = reconcilersOf(watched, ({ watchedEverywhere }) => watchedEverywhere);
   const onlyWatched = watched.filter(
     (use) => !found.some(({ main, controls }) => main === use || controls.includes(use)),
   );
@@ -83,12 +88,13 @@ function foreignWrites(
   );
 }
 
-function reconcilersOf(watched: readonly ServedUse[]): Reconciler[] {
+/** @param isFiltered - whether the sidecar would filter the controller's reads of a controlled resource */
+export function reconcilersOf(watched: readonly ServedUse[], isFiltered: (child: ServedUse) => boolean): Reconciler[] {
   const written = watched.filter(isWritten);
   // An owner that is never written counts if the controller makes its children, or every shard would try to.
   const controls = (owner: ServedUse, child: ServedUse) =>
     owner !== child &&
-    child.watchedEverywhere &&
+    isFiltered(child) &&
     (isWritten(owner) || mayCreate(child)) &&
     (child.objects ?? []).some((one) => isOwnedBy(one, owner));
 

@@ -3,10 +3,13 @@ import { type GroupResource, type RingSpec, resourceId } from '../../api/ring/sc
 import type { SidecarSpec } from '../../api/ring/sidecar';
 import type { Evidence } from './evidence';
 import { type Finding, VERDICTS, type Verdict, findingsOf } from './findings';
-import { type Layout, isWritten, layoutOf } from './ownership';
+import { bestLayout } from './key';
+import { type Layout, isWritten } from './ownership';
 
 export interface Suggestion {
   readonly verdict: Verdict;
+  /** Absent for a ring by namespace. */
+  readonly key?: 'Object';
   /** As in a ring's spec. Both are absent unless the controller fits. */
   readonly resources?: RingSpec['resources'];
   readonly sidecar?: SidecarSpec;
@@ -17,10 +20,10 @@ const bare = ({ group, resource }: GroupResource): GroupResource => ({ group, re
 const unlessEmpty = <T>(items: T[]) => (items.length > 0 ? items : undefined);
 
 export function suggestionFrom(evidence: Evidence): Suggestion {
-  const layout = layoutOf(evidence);
+  const layout = bestLayout(evidence);
   const warnings = findingsOf(evidence, layout);
   const verdict = VERDICTS.find((one) => warnings.some((finding) => finding.verdict === one)) ?? 'Fits';
-  if (verdict === 'DoesNotFit' || verdict === 'CannotTell') return { verdict, warnings };
+  if (verdict === 'CannotTell') return { verdict, warnings };
 
   const { leases, declared } = evidence;
   const named = declared.leaderElectionLease;
@@ -28,16 +31,18 @@ export function suggestionFrom(evidence: Evidence): Suggestion {
   const elects = leases.length > 0 && declared.electsLeader !== false;
   return {
     verdict,
-    resources: layout.reconcilers.map(({ main, controls }) => ({
+    key: layout.byObject && 'Object',
+    resources: layout.reconcilers.map(({ main, controls, isShared }) => ({
       ...bare(main),
       controlledResources: unlessEmpty(controls.map(bare)),
+      shared: isShared ? true : undefined,
     })),
     sidecar: {
       leaderElectionLease: isUsed ? named : undefined,
       // A Lease's name implies it.
       electsLeader: elects === isUsed ? undefined : elects,
       passedLeases: declared.passedLeases,
-      sharedNamespaces: unlessEmpty(sharedNamespaces(evidence, layout)),
+      sharedNamespaces: layout.byObject ? undefined : unlessEmpty(sharedNamespaces(evidence, layout)),
       clusterScopedWrites: unlessEmpty(layout.clusterScoped.map(bare)),
       sharedWrites: unlessEmpty(layout.central.map((one) => ({ ...bare(one), namespace: one.namespace }))),
       crossNamespaceWrites: layout.scattered.length > 0 || undefined,

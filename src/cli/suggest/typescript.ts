@@ -1,4 +1,4 @@
-/** Prints a suggestion as props of `ControllerRing`. They need no imports. */
+/** Prints a suggestion as props of `ControllerRing`. They need no import but `ShardingKey`. */
 import type { GroupResource } from '../../api/ring/schema';
 import type { Suggestion } from './suggestion';
 
@@ -24,10 +24,10 @@ function list(name: string, items: readonly string[] | undefined): string[] {
   );
 }
 
-export function asTypeScript({ resources, sidecar }: Pick<Suggestion, 'resources' | 'sidecar'>): string[] {
+export function asTypeScript({ key, resources, sidecar }: Pick<Suggestion, 'key' | 'resources' | 'sidecar'>): string[] {
   if (!resources || !sidecar) return [];
   const entries = resources.flatMap((main) => {
-    const resource = `resource: ${apiResource(main)}`;
+    const resource = `resource: ${apiResource(main)}${main.shared ? ', shared: true' : ''}`;
     const controls = list('controls', main.controlledResources?.map(apiResource));
     return controls.length > 0 ? block('{', [`${resource},`, ...controls], '}') : `{ ${resource} },`;
   });
@@ -46,5 +46,9 @@ export function asTypeScript({ resources, sidecar }: Pick<Suggestion, 'resources
     ),
     ...(sidecar.crossNamespaceWrites ? ['crossNamespaceWrites: true,'] : []),
   ];
-  return [...block('resources: [', entries, ']'), ...block('sidecar: {', options, '}')];
+  return [
+    ...(key ? ['key: ShardingKey.OBJECT,'] : []),
+    ...block('resources: [', entries, ']'),
+    ...block('sidecar: {', options, '}'),
+  ];
 }

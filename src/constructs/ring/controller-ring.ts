@@ -166,7 +166,7 @@ export class ControllerRing extends Construct {
     }
     if (pool === undefined) this.hasMemberWithoutPool = true;
     else this.pools = withPool(member, { ...this._spec, pools: this.pools }, workload.name, pool);
-    if (shardingOf(this._spec).key === 'Namespace') this.added.push(workload);
+    if (this._spec.sidecar || shardingOf(this._spec).key === 'Namespace') this.added.push(workload);
   }
 
   /** @internal */

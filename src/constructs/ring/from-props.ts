@@ -37,7 +37,9 @@ const resourceOf = (group: z.ZodString, resource: z.ZodString) =>
     .transform((given) => ({ group: given.apiGroup, resource: given.resourceType }));
 
 const apiResource = resourceOf(apiGroup, resourceName);
-const anyReconcilers = z.array(z.strictObject({ resource: apiResource, controls: z.array(apiResource).optional() }));
+const anyReconcilers = z.array(
+  z.strictObject({ resource: apiResource, controls: z.array(apiResource).optional(), shared: z.boolean().optional() }),
+);
 const reconcilers = anyReconcilers.min(1, 'list at least one resource');
 
 const written = sidecarSpec.shape.clusterScopedWrites.unwrap().element.shape;
@@ -86,11 +88,12 @@ export function specFromProps(scope: IConstruct, props: ControllerRingProps): Ri
   const { key, placement, weightBy, groupByLabel, settleSeconds, quietSeconds, drainTimeoutSeconds, rejoinSeconds } =
     ringSpec.shape.sharding.unwrap().shape;
   const chosenKey = checked(scope, 'key', key, props.key) ?? SHARDING_DEFAULTS.key;
-  const defaultPlacement = chosenKey === 'Namespace' ? SHARDING_DEFAULTS.placement : undefined;
+  const defaultPlacement = chosenKey === 'Namespace' || sidecar ? SHARDING_DEFAULTS.placement : undefined;
   const spec = {
-    resources: resources.map(({ resource, controls }) => ({
+    resources: resources.map(({ resource, controls, shared }) => ({
       ...resource,
       controlledResources: controls?.length ? controls : undefined,
+      shared: shared ? true : undefined,
     })),
     namespaceSelector: checked(scope, 'namespaceSelector', selector, props.namespaceSelector),
     sharding: {

@@ -14,6 +14,12 @@ export interface RingResource {
    * @default - nothing
    */
   readonly controls?: IApiResource[];
+  /**
+   * In a sidecar ring by object: every shard sees and reconciles all of these. That is for a resource that other
+   * objects refer to, such as an Issuer, and fits only if all shards come to the same result.
+   * @default false
+   */
+  readonly shared?: boolean;
 }
 
 /** The unit that is assigned to a shard. */
@@ -21,8 +27,8 @@ export enum ShardingKey {
   /** A namespace, with every object in it, however deep its ownership goes. */
   NAMESPACE = 'Namespace',
   /**
-   * An object, with what it directly owns, as the reference sharder does. It takes cluster-scoped resources too, but
-   * none of the props about placement and timing.
+   * An object, which may be cluster-scoped. In a sidecar ring it takes along all that it owns, at any depth. In a label
+   * ring it takes along what it owns directly, as with the reference sharder, and no prop about placement applies.
    */
   OBJECT = 'Object',
 }
@@ -51,7 +57,7 @@ export interface ControllerRingProps {
   readonly resources: RingResource[];
   /**
    * Makes it a sidecar ring, for a controller that was not written to be sharded: a proxy in each member's pod shows
-   * it only its shard's namespaces. Pass `{}` for the defaults.
+   * it only its shard's share. Pass `{}` for the defaults.
    * @default - a label ring
    */
   readonly sidecar?: SidecarOptions;

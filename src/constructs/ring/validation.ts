@@ -1,7 +1,7 @@
 /** The checks of a ring that its schema cannot express. They are the same for props and for a manifest. */
 import { isControlPlaneLease } from '../../api/control-plane';
 import { NAMESPACE_NAME_LABEL } from '../../api/labels';
-import { type GroupResource, type RingSpec, resourceId, shardingOf } from '../../api/ring/schema';
+import { type GroupResource, type RingSpec, isByRoot, resourceId, shardingOf } from '../../api/ring/schema';
 import { ANY } from '../../api/ring/sidecar';
 import { ringResources } from '../../api/ring/topology';
 import { quote } from '../../api/validation';
@@ -33,7 +33,9 @@ export function checkRing(spec: RingSpec, sharderNamespace: string, terms: Terms
   if (repeated) throw new Error(`${terms.field('pools')} has ${quote(repeated)} twice: list it once`);
   if (spec.sidecar) checkSidecar(spec, terms);
   else checkSelector(spec, sharderNamespace, terms);
-  if (shardingOf(spec).key === 'Object') checkObjectKey(spec, terms);
+  checkShared(spec, terms);
+  if (isByRoot(spec)) checkByRoot(spec, terms);
+  else if (shardingOf(spec).key === 'Object') checkObjectKey(spec, terms);
   else checkNamespaceKey(spec, terms);
 }
 
@@ -60,9 +62,6 @@ function checkSelector(spec: RingSpec, sharderNamespace: string, { field }: Term
 
 function checkSidecar({ sidecar = {}, sharding = {} }: RingSpec, terms: Terms): void {
   const { field } = terms;
-  if (sharding.key === 'Object') {
-    throw new Error(`${field('key')} is "Object", but ${field('sidecar')} shards by namespace: leave the key out`);
-  }
   for (const name of ['quietSeconds', 'drainTimeoutSeconds'] as const) {
     if (!sharding[name]) continue;
     throw new Error(`${field(name)} is ${sharding[name]} s, but with ${field('sidecar')} nothing drains: leave it out`);
@@ -94,6 +93,37 @@ function checkSidecar({ sidecar = {}, sharding = {} }: RingSpec, terms: Terms): 
   }
 }
 
+function checkShared(spec: RingSpec, { field, objectKey }: Terms): void {
+  const reconciled = spec.resources.filter(({ shared }) => !shared).map(resourceId);
+  for (const [index, { shared, controlledResources = [] }] of spec.resources.entries()) {
+    if (!shared) continue;
+    const where = `${field('resources')}[${index}] is shared`;
+    if (!isByRoot(spec)) throw new Error(`${where}, which takes ${field('sidecar')} and ${objectKey}`);
+    const child = controlledResources.map(resourceId).find((id) => reconciled.includes(id));
+    if (child)
+      throw new Error(`${where} and controls ${child}, which only one shard would see: share both, or neither`);
+  }
+  if (spec.resources.length > 0 && reconciled.length === 0) {
+    throw new Error(`all ${field('resources')} are shared, so every shard would do all the work: share only some`);
+  }
+}
+
+function checkByRoot(
+  { namespaceSelector, sharding = {}, sidecar = {} }: RingSpec,
+  { field, namespaceKey }: Terms,
+): void {
+  const aboutNamespaces = [
+    namespaceSelector && field('namespaceSelector'),
+    sharding.groupByLabel !== undefined && field('groupByLabel'),
+    sharding.weightBy === 'Load' && field('weightBy'),
+    sidecar.sharedNamespaces?.length && `${field('sidecar')}.sharedNamespaces`,
+  ].find(Boolean);
+  if (!aboutNamespaces) return;
+  throw new Error(
+    `${aboutNamespaces} is about namespaces, and this ring goes by object: leave it out, or use ${namespaceKey}`,
+  );
+}
+
 function checkObjectKey(spec: RingSpec, { field, namespaceKey }: Terms): void {
   for (const [name, value] of Object.entries<unknown>(spec.sharding ?? {})) {
     if (name === 'key' || value === undefined) continue;
@@ -105,7 +135,7 @@ function checkObjectKey(spec: RingSpec, { field, namespaceKey }: Terms): void {
 
 /** A warning for a ring whose ownership goes deeper than the Object key can keep together. */
 export function depthWarning(spec: RingSpec, { namespaceKey }: Terms): string | undefined {
-  if (shardingOf(spec).key !== 'Object') return undefined;
+  if (spec.sidecar || shardingOf(spec).key !== 'Object') return undefined;
   const tooDeep = ringResources(spec)
     .map((resource) => ({ id: resourceId(resource), depth: resource.depth }))
     .filter(({ depth }) => depth >= 2);
@@ -122,7 +152,7 @@ function checkNamespaceKey(spec: RingSpec, { field, objectKey }: Terms): void {
   if (unscoped) {
     throw new Error(
       `${field('resources')} has ${resourceId(unscoped)}, which is cluster-scoped and so cannot be sharded by ` +
-        `namespace: leave it out${spec.sidecar ? '' : `, or use ${objectKey}`}`,
+        `namespace: leave it out, or use ${objectKey}`,
     );
   }
   const { placement, weightBy, groupByLabel, quietSeconds, drainTimeoutSeconds } = shardingOf(spec);

@@ -50,7 +50,7 @@ function parseSpec(stored: unknown): { spec: RingSpec; fault?: Fault<'Ready'> } 
 
 async function lookUpResource(
   client: KubeClient,
-  { sharding, spec }: ResolvedRing,
+  { sharding }: ResolvedRing,
   resource: RingResource,
 ): Promise<ShardedResource | Fault<'Ready'>> {
   const id = resourceId(resource);
@@ -65,8 +65,7 @@ async function lookUpResource(
     return { reason: 'UnknownResource', message };
   }
   if (!served.namespaced && sharding.key === 'Namespace') {
-    const fix = spec.sidecar ? 'leave it out, and see sidecar.clusterScopedWrites' : 'leave it out, or use key Object';
-    const message = `${id} is cluster-scoped, so it cannot be sharded by namespace: ${fix}.`;
+    const message = `${id} is cluster-scoped, so it cannot be sharded by namespace: leave it out, or use key Object.`;
     return { reason: 'ClusterScopedResource', message };
   }
   return { ...resource, ...served };

@@ -32,8 +32,9 @@ export class StatusWriter {
 
     const current = this.written?.over === stored ? this.written.status : stored.status;
     const timestamp = context.clock.date().toISOString().replace(/\.\d+/, '');
-    // Under key Object the hash alone decides, and nothing can be held back.
-    const isPaused = ring.sharding.key === 'Namespace' && pausedSince(stored.metadata) !== undefined;
+    // In a label ring by object the hash alone decides, and nothing can be held back.
+    const mayPause = ring.spec.sidecar !== undefined || ring.sharding.key === 'Namespace';
+    const isPaused = mayPause && pausedSince(stored.metadata) !== undefined;
     const { generation, spec, removedPools, pools } = ring;
     const knownPools = spec.sidecar ? [] : [...removedPools, ...pools.map(({ name }) => name)].slice(-MOST_KNOWN_POOLS);
     const status = ringStatus(

@@ -20,8 +20,9 @@ const PURPOSES: Record<EvictionReason, string> = {
   Pin: 'to move a namespace to its pin',
   Pool: 'to move namespaces to their pool',
   Labels: "as a Namespace's labels have changed",
+  Owners: "as an object's root has changed, or its sidecar has restarted",
   Rules: "as the ring's rules on labels have changed",
-  Rebalance: 'to give some of its namespaces to other shards',
+  Rebalance: 'to give some of its share to other shards',
   NewShare: "to restart it with its shard's new share",
   NoShard: 'as it holds no shard',
 };

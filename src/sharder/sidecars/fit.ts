@@ -1,9 +1,10 @@
 /** Whether the controller fits its ring, by what the sidecars report while they enforce. */
 import { settingsDigest } from '../../api/config/digest';
 import { MISFIT_REFUSALS, adviceOnRefusal, otherElectionBy } from '../../api/reports/advice';
-import type { SidecarReport } from '../../api/reports/sidecar';
+import type { Misowned, SidecarReport } from '../../api/reports/sidecar';
 import type { Fault } from '../../api/ring/conditions';
 import { type RingSpec, resourceId } from '../../api/ring/schema';
+import { MOST_OWNERS } from '../../api/roots';
 import { listSome } from '../../api/validation';
 import type { Shard } from './shards';
 
@@ -21,6 +22,7 @@ export function fitFault(spec: RingSpec, shards: readonly Shard[]): Misfit {
     otherElection(holders) ??
     lock(holders) ??
     distrust(holders) ??
+    misowned(holders) ??
     refusals(holders) ??
     unwatched(spec, holders) ??
     neverWriting(holders)
@@ -60,6 +62,20 @@ function distrust(shards: readonly Reporting[]): Misfit {
     `In ${listSome(pods)}, a client calls kubernetes.default.svc and refuses the sidecar's certificate. Have it trust the ` +
     "service account's ca.crt, or set sidecar.redirectByName to false if it need not be filtered.";
   return { reason: 'CertificateRefused', message };
+}
+
+const MISOWNED: Record<Misowned['reason'], string> = {
+  OwnerNotDeclared:
+    "is owned by another of the ring's main objects, whose shard may not see it: add its resource to that one's controls",
+  ObjectAdopted:
+    'has been adopted. A shard sees few of the objects that it could adopt, so if the controller did that, shard it ' +
+    'by namespace',
+  OwnersTooDeep: `has more than ${MOST_OWNERS} owners above it, so no shard serves it: shard this controller by namespace`,
+};
+
+function misowned(shards: readonly Reporting[]): Misfit {
+  const [first] = shards.flatMap(({ report }) => report.misowned ?? []);
+  return first && { reason: first.reason, message: `${first.object} ${MISOWNED[first.reason]}.` };
 }
 
 function refusals(shards: readonly Reporting[]): Misfit {

@@ -1,5 +1,6 @@
 /** What a sidecar ring's status says. The ring is green only while every shard is at work. */
 import type { Fault } from '../../api/ring/conditions';
+import { type RingSpec, isByRoot } from '../../api/ring/schema';
 import type { ShardStatus } from '../../api/ring/shard-status';
 import { listSome } from '../../api/validation';
 import type { Refusal } from './evictor';
@@ -11,12 +12,12 @@ import type { MapStep } from './step';
 /** A restart takes less than this, so a longer wait is a fault and not progress. */
 const SLOW_MS = 60_000;
 
-export function shardStatusOf(shard: Shard, namespaces: number): ShardStatus {
+export function shardStatusOf(shard: Shard, size: Pick<ShardStatus, 'namespaces' | 'roots'>): ShardStatus {
   const { name, state, message, claim, reservation, pool, cordon, buckets } = shard;
   const [pod, follower] = [claim, reservation].flatMap((holder) => holder?.report?.pod ?? []);
   // As JSON has it, to be compared with what is stored.
   const fields = Object.entries({ message, pod, follower, pool, cordon }).filter(([, value]) => value !== undefined);
-  return { name, state, ...Object.fromEntries(fields), buckets, namespaces };
+  return { name, state, ...Object.fromEntries(fields), buckets, ...size };
 }
 
 const describe = (shards: readonly Shard[]): string =>
@@ -45,6 +46,7 @@ export function shardsFault(shards: readonly Shard[]): Fault<'ShardsAvailable'> 
 }
 
 interface Facts {
+  readonly spec: RingSpec;
   readonly shards: readonly Shard[];
   readonly members: Members;
   readonly step: MapStep;
@@ -52,6 +54,7 @@ interface Facts {
 }
 
 export function convergenceFault({
+  spec,
   shards,
   members,
   step: { round, moving = 0 },
@@ -96,7 +99,7 @@ export function convergenceFault({
     ({ state, role, buckets, cordon }) => state === 'AtWork' && role === 'Keeps' && buckets === 0 && !cordon,
   );
   const sentences = [
-    round && `Namespaces to move: ${moving}.`,
+    round && `${isByRoot(spec) ? 'Buckets with roots' : 'Namespaces'} to move: ${moving}.`,
     idle.length > 0 && describe(idle),
     followed.length > 0 && `New pods are taking over ${listSome(followed)}.`,
     retiring.length > 0 && `Retiring: ${listSome(retiring)}.`,

@@ -90,7 +90,7 @@ export function finish({ round, ...map }: ShardMap): ShardMap {
   return { ...map, shards, shares: round.next, rebalanced };
 }
 
-/** For the way back to an unsharded controller, so that a later install begins as the first did. */
+/** The next install then begins as the first did. For the way back to an unsharded controller, and for another key. */
 export const emptied = (map: ShardMap): ShardMap => ({
   ...map,
   shares: { buckets: new Map(), named: new Map() },

@@ -1,36 +1,32 @@
 import { LOAD_ANNOTATION } from '../../api/labels';
 import type { ShardedResource } from '../../api/ring/resolved';
-import type { RingMembers } from '../../api/ring/schema';
+import { type RingMembers, isByRoot } from '../../api/ring/schema';
 import { claimName, reservationName, shardOfLease } from '../../api/shares/leases';
-import { EMPTY_MAP, type ShardMap } from '../../api/shares/map';
-import { namespaceOfRecord } from '../../api/shares/records';
+import type { ShardMap } from '../../api/shares/map';
 import { isConflict, messageOf } from '../../kube/errors';
 import { DURATIONS_UNTIL_FREE, LeaseAges } from '../../kube/lease-ages';
-import type { ObjectMeta } from '../../kube/resource';
 import { DEFAULT_LEASE_MS } from '../../membership/lease-state';
-import { type Loads, loadsOf } from '../../placement/loads';
+import type { Loads } from '../../placement/loads';
 import { blockedDrainsOf, poolStatesOf } from '../../placement/pool-states';
 import type { Fleet } from '../../placement/pools';
 import { fleetOf } from '../../placement/shares/targets';
-import { listen, runAll } from '../../runtime/runnable';
+import { runAll } from '../../runtime/runnable';
 import { anySignal } from '../../runtime/signals';
 import { type Context, warnOnError } from '../context';
 import { type SweepResult, Sweeper } from '../labels/sweeper';
-import { CoveredNamespaces } from '../planning/covered-namespaces';
-import { MeasuredLoad } from '../planning/measured-load';
-import { ObjectCounts } from '../planning/object-counts';
-import { warnOfWhatCannotBeHonoured } from '../planning/warnings';
 import type { Sharding, ShardingOptions } from '../ring-kind';
 import type { Progress } from '../rings/status';
+import type { Contents } from './contents';
 import { evictionsOf } from './evictions';
 import { Evictor } from './evictor';
 import { fitFault } from './fit';
 import { type Members, membersOf } from './members';
-import { Locator } from './namespaces';
+import { NamespaceContents } from './namespaces';
 import { Originals } from './originals';
 import { convergenceFault, membersFault, shardStatusOf, shardsFault } from './progress';
 import { Records } from './records';
-import { type Shard, type ShardFacts, shardsOf, tally } from './shards';
+import { RootContents } from './roots';
+import { type Shard, type ShardFacts, shardsOf } from './shards';
 import { Sources } from './sources';
 import { type Facts, nextStep } from './step';
 import { StepCache } from './step-cache';
@@ -51,14 +47,12 @@ export class SidecarSharding implements Sharding {
   private readonly steps: StepCache;
   private readonly evictor: Evictor;
   private readonly originals: Originals;
-  private readonly covered: CoveredNamespaces;
-  private readonly counts: ObjectCounts;
-  private readonly load: MeasuredLoad;
+  private readonly contents: Contents;
   private readonly sweeper: Sweeper;
   private readonly ages = new LeaseAges(LONGEST_GAP_MS);
   private readonly timers = { shards: new Timers(), plans: new Timers() };
   private readonly pauses = new Pauses();
-  private locator: Locator;
+  private map: ShardMap | undefined;
   private sweptAt = -Infinity;
   private seen?: { readonly shards: readonly Shard[]; readonly members: Members };
   private failure: string | undefined;
@@ -68,44 +62,28 @@ export class SidecarSharding implements Sharding {
     private readonly options: ShardingOptions,
     private readonly members: RingMembers,
   ) {
-    const { clock, client } = context;
-    const { ring, namespaces, events, hash, onError } = options;
-    this.steps = new StepCache(clock);
+    const { ring, onError } = options;
+    this.steps = new StepCache(context.clock);
     const main = ring.resources.filter((resource) => resource.main);
     this.sources = new Sources(context, ring.name, members, onError);
     this.writer = new RingWriter(context, ring, members.namespace);
     this.records = new Records(context, options, this.sources, members.namespace);
     this.evictor = new Evictor(context, options);
     this.originals = new Originals(context, ring.name, ring.spec.sidecar ?? {});
-    this.locator = new Locator(ring, hash, EMPTY_MAP, this.sources);
-    const locate = (namespace: ObjectMeta) => this.locator.locate(namespace);
-    this.covered = new CoveredNamespaces(clock, ring, namespaces, (name) => this.onNamespace(name), locate);
-    this.counts = new ObjectCounts(client, main, this.covered);
-    const reporters = () => this.reporters();
-    this.load = new MeasuredLoad(clock, { ring, events, reporters }, this.covered, this.steps.outdate);
+    this.contents = isByRoot(ring.spec)
+      ? new RootContents(context, options)
+      : new NamespaceContents(context, options, {
+          sources: this.sources,
+          reporters: () => this.reporters(),
+          onNews: this.steps.outdate,
+          onNewNamespace: () => this.sweeper.sweepRepeatedly(COUNT_NEW_AFTER_MS),
+        });
     this.sweeper = new Sweeper(context, { resources: main, sweep: (some) => this.sweep(some), onError });
   }
 
   run(signal: AbortSignal): Promise<void> {
-    const { namespaces } = this.options;
-    this.syncAll();
-    return runAll(signal, [
-      listen(namespaces.events, 'change', (name, _, previous) => {
-        const wasCovered = this.covered.all.has(name);
-        this.covered.sync(name);
-        if (previous) this.steps.outdate();
-        if (!wasCovered && this.covered.all.has(name)) this.sweeper.sweepRepeatedly(COUNT_NEW_AFTER_MS);
-      }),
-      listen(this.sources.records.events, 'change', (_, now, before) => {
-        this.covered.sync(namespaceOfRecord((now ?? before)?.metadata.name ?? ''));
-        this.steps.outdate();
-      }),
-      this.sources,
-      this.evictor,
-      this.sweeper,
-      this.load,
-      { run: () => this.keepStepping(signal) },
-    ]);
+    const { contents, sources, evictor, sweeper } = this;
+    return runAll(signal, [contents, sources, evictor, sweeper, { run: () => this.keepStepping(signal) }]);
   }
 
   /** No object has a label. */
@@ -114,27 +92,33 @@ export class SidecarSharding implements Sharding {
   }
 
   progress(): Progress | undefined {
-    const { seen, covered, failure } = this;
+    const { seen, contents, failure } = this;
     const { step } = this.steps;
     if (!seen || !step) return undefined;
     const { shards, members } = seen;
-    const all = [...covered.all.values()];
+    const all = contents.placed();
     const fleet = this.fleet();
-    const counts = tally(all.map(({ shard }) => shard));
+    const sizeOf = ({ name }: Shard) => contents.sizeOf(all.filter(({ shard }) => shard === name));
     const unserved = all.filter(({ shard = '', draining }) => draining || !fleet.ready.includes(shard));
     return {
       moving: step.moving ?? 0,
       unassignedObjects: unserved.reduce((sum, { objects }) => sum + objects, 0),
-      swept: covered.hasCounts,
+      swept: contents.hasCounts,
       stuck: [],
       refused: [],
       failing: [...(failure === undefined ? [] : [failure]), ...this.sweeper.failures()],
       unwatched: [],
       blockedDrains: blockedDrainsOf(all, fleet),
       pools: poolStatesOf(all, fleet),
-      waiting: convergenceFault({ shards, members, step, refusals: [...this.evictor.refusals.values()] }),
+      waiting: convergenceFault({
+        spec: this.options.ring.spec,
+        shards,
+        members,
+        step,
+        refusals: [...this.evictor.refusals.values()],
+      }),
       sidecars: {
-        members: shards.map((shard) => shardStatusOf(shard, counts.get(shard.name) ?? 0)),
+        members: shards.map((shard) => shardStatusOf(shard, sizeOf(shard))),
         round: step.round,
         membersFault: membersFault(members),
         shardsFault: shardsFault(shards),
@@ -144,14 +128,7 @@ export class SidecarSharding implements Sharding {
   }
 
   loads(): Loads | undefined {
-    const fleet = this.fleet();
-    return this.covered.hasCounts ? loadsOf([...this.covered.all.values()], fleet.live, fleet) : undefined;
-  }
-
-  /** A new namespace is in some share already, so without a weight or a pin it can wait for the next regular step. */
-  private onNamespace(name: string): void {
-    const { weight, pin } = this.covered.all.get(name) ?? {};
-    if ((weight ?? pin) !== undefined) this.steps.outdate();
+    return this.contents.hasCounts ? this.contents.loads(this.fleet()) : undefined;
   }
 
   private async keepStepping(signal: AbortSignal): Promise<void> {
@@ -182,10 +159,7 @@ export class SidecarSharding implements Sharding {
   private async step(): Promise<boolean> {
     const { sources, writer } = this;
     const stored = await writer.map([...sources.map.values()][0]);
-    if (stored.map !== this.locator.map) {
-      this.locator = new Locator(this.options.ring, this.options.hash, stored.map, sources);
-      this.syncAll();
-    }
+    if (stored.map !== this.map) this.contents.onMap((this.map = stored.map));
     const facts = this.observe(stored);
     const { members } = facts;
     const shards = shardsOf(facts);
@@ -238,7 +212,7 @@ export class SidecarSharding implements Sharding {
   /** `planned` has the facts if the step was worked out just now. */
   private plan(stored: StoredMap, members: Members, shards: readonly Shard[], mayInstall: boolean | undefined) {
     const { clock, metrics } = this.context;
-    const { ring, hash, events, isPaused } = this.options;
+    const { ring, hash, isPaused } = this.options;
     const now = clock.now();
     const known = { members, mayInstall, isPaused: isPaused(), haveDonorsGone: haveDonorsGone(this.claims(), stored) };
     const blocked = this.blocked();
@@ -263,17 +237,15 @@ export class SidecarSharding implements Sharding {
       shards,
       blocked,
       map: stored.map,
-      namespaces: this.ringNamespaces(),
+      ...this.contents.forStep(),
       countAgeMs: now - this.sweptAt,
-      isMeasuring: this.load.isWarmingUp,
-      load: [...this.covered.all.values()].reduce((sum, { load }) => sum + load, 0),
       timers: this.timers.plans,
       pauses: this.pauses,
     };
     const step = nextStep(facts);
     metrics.calculations.inc({ controllerring: ring.name });
     const isAtRest = !step.map && !step.round && shards.every(({ state }) => state === 'AtWork');
-    if (isAtRest && this.covered.hasCounts) warnOfWhatCannotBeHonoured(events, ring, this.fleet(shards), this.covered);
+    if (isAtRest && this.contents.hasCounts) this.contents.warn(this.fleet(shards));
     this.steps.keep(inputs, step, now);
     return { step, planned: facts };
   }
@@ -303,13 +275,6 @@ export class SidecarSharding implements Sharding {
     return undefined;
   }
 
-  private ringNamespaces(): Facts['namespaces'] {
-    return [...this.covered.all.values()].flatMap(({ name, weight, pin }) => {
-      const metadata = this.options.namespaces.get(name)?.metadata;
-      return metadata ? { name, weight, pin, ...this.locator.positionsOf(metadata) } : [];
-    });
-  }
-
   private claims() {
     return [...this.sources.leases.values()].filter(isClaim);
   }
@@ -330,13 +295,9 @@ export class SidecarSharding implements Sharding {
     });
   }
 
-  private syncAll(): void {
-    for (const { metadata } of this.options.namespaces.values()) this.covered.sync(metadata.name);
-  }
-
   private async sweep(resources: readonly ShardedResource[]): Promise<SweepResult> {
     const startedAt = this.context.clock.now();
-    const failures = await this.counts.sweep(resources, startedAt);
+    const failures = await this.contents.count(resources, startedAt);
     // Also after a failure: shards without weights are better than no shards.
     this.sweptAt = startedAt;
     this.steps.outdate();

@@ -62,7 +62,7 @@ export function hasCurrentView(
 }
 
 /** How often each shard is named. */
-export function tally(shards: readonly (string | undefined)[]): ReadonlyMap<string | undefined, number> {
+function tally(shards: readonly (string | undefined)[]): ReadonlyMap<string | undefined, number> {
   const counts = new Map<string | undefined, number>();
   for (const one of shards) counts.set(one, (counts.get(one) ?? 0) + 1);
   return counts;

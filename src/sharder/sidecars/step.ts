@@ -25,7 +25,10 @@ export interface Facts {
   readonly map: ShardMap;
   readonly members: Members;
   readonly shards: readonly Shard[];
+  /** In a ring by object, the buckets that have roots. */
   readonly namespaces: readonly RingNamespace[];
+  /** Set for a ring by object. */
+  readonly objectTypes?: ShardMap['objectTypes'];
   /** No held Lease has a view that may show what the round moves. */
   readonly haveDonorsGone: boolean;
   /** Whether no unsharded replica can work beside the shards. Undefined while the sharder is finding out. */
@@ -96,7 +99,10 @@ export function nextStep(facts: Facts): MapStep {
   const isEmpty = map.shares.buckets.size === 0;
   if (isEmpty && (facts.mayInstall === undefined || facts.countAgeMs === Infinity)) return {};
   if (!isEmpty && facts.mayInstall === false && shards.every(({ claim }) => !claim)) return { map: emptied(next) };
-  const kept = withMembers(withRules(next, facts), facts);
+  // Another key or other owners put objects into other buckets, so no old view may be left when a new one is given.
+  const isRehashed = !isDeepStrictEqual(map.objectTypes, facts.objectTypes);
+  if (!isEmpty && isRehashed && !facts.isPaused) return { map: emptied(next) };
+  const kept = withMembers(withRules(isEmpty && isRehashed ? withTypes(next, facts) : next, facts), facts);
   const hasChanged = !isDeepStrictEqual(kept, next);
   if (!isEmpty) return hasChanged ? { map: kept } : nextRound(next, facts);
 
@@ -114,6 +120,12 @@ export function nextStep(facts: Facts): MapStep {
     ifDonors: 'Gone',
   };
 }
+
+const withTypes = (map: ShardMap, { objectTypes }: Facts): ShardMap => ({
+  ...map,
+  version: objectTypes ? 2 : 1,
+  objectTypes,
+});
 
 function isMoving({ map, hash }: Facts, { name, at }: RingNamespace): boolean {
   const { round } = map;
@@ -204,16 +216,16 @@ function relabellings({ map, hash, shards, namespaces }: Facts): Change[] {
     }),
     ...shards.flatMap(({ name: from, claim }): Change[] => [
       ...((claim?.isCurrent && claim.report?.outdated) || []).map(
-        (name) => ({ reason: 'Labels', from, namespaces: [name] }) as const,
+        (name) => ({ reason: map.objectTypes ? 'Owners' : 'Labels', from, namespaces: [name] }) as const,
       ),
       ...((map.shards[from]?.revision ?? 0) < rulesSince ? [{ reason: 'Rules', from, namespaces: [] } as const] : []),
     ]),
   ];
 }
 
-/** A tenant can change its Namespace at will, so its moves back off. Nobody else's wait for them. */
+/** A tenant can change its Namespace and its objects at will, so its moves back off. Nobody else's wait for them. */
 const pauseKeys = ({ reason, namespaces }: Change): string[] =>
-  reason === 'Pin' || reason === 'Labels' ? namespaces.map((name) => `${reason} ${name}`) : [];
+  ['Pin', 'Labels', 'Owners'].includes(reason) ? namespaces.map((name) => `${reason} ${name}`) : [];
 
 function nextRound(map: ShardMap, facts: Facts): MapStep {
   const { now, shards, timers, pauses, ring } = facts;

@@ -11,6 +11,7 @@ import { type ResourceRequest, isWrite, namespaceOf, parseRequest } from '../req
 import type { Standby } from '../standby';
 import type { Relists } from '../view/relists';
 import type { View } from '../view/view';
+import { identityIn } from '../wire';
 import { MAX_OBJECT_BYTES } from '../wire/codec';
 import { holderIn, isForOneLease, leaseIsTaken, leaseNameIn, serveElection } from './election';
 import type { Exchange, Role, WatchExchange } from './exchange';
@@ -139,11 +140,10 @@ export class Handler {
       reply.whileSucceeding(() => sidecar.health.onRead());
   }
 
-  private async serveWrite(exchange: Exchange, outgoing: UpstreamRequest): Promise<void> {
-    const { request, sidecar, view } = exchange;
-    const { namespace } = request;
-    if (namespace !== undefined && view.isUndecided(undefined, namespace)) await view.decide([namespace], 'Read');
-    const reason = sidecar.refusalOf(request);
+  private async serveWrite(exchange: Exchange, outgoing: Required<UpstreamRequest>): Promise<void> {
+    const { request, sidecar, view, headers } = exchange;
+    const judgement = await view.judge(request, () => identityIn(outgoing.body, headers['content-type']?.[0]));
+    const reason = sidecar.refusalOf(request, judgement);
     if (!reason) return this.forward(exchange, outgoing);
     this.count('refused');
     throw refused(`refused to ${describeWrite(request)} (${reason}): ${EXPLANATIONS[reason]}`);

@@ -1,5 +1,6 @@
 import { resourceId } from '../../api/ring/schema';
 import type { Relists } from '../view/relists';
+import type { SeenObject } from '../wire/codec';
 import { type Exchange, codecOf, countObjects } from './exchange';
 import { sendFiltered } from './filtered-request';
 import { rewrittenHeaders } from './headers';
@@ -15,17 +16,17 @@ export async function serveList(exchange: Exchange, relists: Relists): Promise<v
 
   const codec = codecOf(response);
   const counts = { shown: 0, hidden: 0 };
-  const filter = codec.filterList((namespace) => {
-    const isShown = view.shows(resource, namespace);
+  const filter = codec.filterList((object) => {
+    const isShown = view.shows(resource, object, 'Listed');
     counts[isShown ? 'shown' : 'hidden']++;
     return isShown;
   });
   // The filter cannot wait for a request, so another goes through each chunk first and finds what is to be decided.
-  const undecided = new Set<string>();
+  const undecided: SeenObject[] = [];
   const scout =
-    view.hasRules &&
-    codec.filterList((namespace) => {
-      if (view.isUndecided(resource, namespace)) undecided.add(namespace);
+    view.mayHaveToRead &&
+    codec.filterList((object) => {
+      if (view.isUndecided(resource, object)) undecided.push(object);
       return false;
     });
   const write = async (parts: Iterable<Buffer>) => {
@@ -38,8 +39,7 @@ export async function serveList(exchange: Exchange, relists: Relists): Promise<v
     for await (const chunk of unpackedBody(response)) {
       if (scout) {
         Array.from(scout.push(chunk));
-        await view.decide(undecided, 'Cache');
-        undecided.clear();
+        await view.decide(resource, undecided.splice(0), 'Cache');
       }
       await write(filter.push(chunk));
     }

@@ -1,4 +1,4 @@
-/** A filtered watch: the API server's events in their order, less those of other shards' namespaces. */
+/** A filtered watch: the API server's events in their order, less those of other shards' objects. */
 import type { IncomingMessage } from 'node:http';
 import { resourceId } from '../../api/ring/schema';
 import { warnOnError } from '../context';
@@ -17,7 +17,8 @@ export async function serveWatch(exchange: WatchExchange, relists: Relists): Pro
   const { request, reply, sidecar, view } = exchange;
   const since = relists.signal;
   const version = request.query.get('resourceVersion') ?? '';
-  const isMain = view.isMain(resourceId(request));
+  const resource = resourceId(request);
+  const isMain = view.isMain(resource);
   // Any other watch begins with the objects that exist, which may be no news.
   const showsNews = isSet(request.query, 'sendInitialEvents') || (version !== '' && version !== '0');
   let isListing = isSet(request.query, 'sendInitialEvents') && isSet(request.query, 'allowWatchBookmarks');
@@ -42,13 +43,15 @@ export async function serveWatch(exchange: WatchExchange, relists: Relists): Pro
       const shown = events.filter((event) => isShown(exchange, event));
       const written = reply.writeEvents(shown.map(({ bytes }) => bytes));
       countObjects(exchange, 'hidden', events.length - shown.length);
-      countObjects(exchange, 'shown', shown.filter(({ namespace }) => namespace).length);
-      for (const { type, namespace, resourceVersion } of shown) {
+      countObjects(exchange, 'shown', shown.filter(hasObject).length);
+      for (const event of shown) {
+        const { type, namespace, resourceVersion } = event;
         // A streaming list ends with a bookmark. What it shows before that is no work, and no client resumes from there.
         if (type === 'BOOKMARK') isListing = false;
         if (isListing || type === 'ERROR') continue;
         relists.onSent(resourceVersion, since);
-        if (namespace) sidecar.onEvent(namespace, isMain && showsNews && type !== 'DELETED');
+        const key = hasObject(event) ? view.keyOf(resource, event) : undefined;
+        if (key !== undefined) sidecar.onEvent(namespace, key, isMain && showsNews && type !== 'DELETED');
       }
       await written;
       const narrower = await narrowing.after(events, events.length - shown.length);
@@ -70,22 +73,24 @@ export async function serveWatch(exchange: WatchExchange, relists: Relists): Pro
   else reply.end();
 }
 
-/** Resolves with false if a namespace could not be decided. The watch then ends, and the client resumes it. */
+/** Resolves with false if an object could not be decided. The watch then ends, and the client resumes it. */
 async function decide({ context, view, request }: WatchExchange, events: readonly WireEvent[]): Promise<boolean> {
-  if (!view.hasRules) return true;
+  if (!view.mayHaveToRead) return true;
   const resource = resourceId(request);
-  const names = events.map(({ namespace }) => namespace).filter((name) => name && view.isUndecided(resource, name));
+  const undecided = events.filter((event) => hasObject(event) && view.isUndecided(resource, event));
   try {
-    await view.decide(names, 'Read');
+    if (undecided.length > 0) await view.decide(resource, undecided, 'Read');
     return true;
   } catch (error) {
-    warnOnError(context, 'cannot decide a namespace')(error);
+    warnOnError(context, 'cannot read what decides the shard of an object')(error);
     return false;
   }
 }
 
-const isShown = ({ view, request }: WatchExchange, { type, namespace, resourceVersion }: WireEvent): boolean =>
-  !namespace || view.shows(resourceId(request), namespace, type === 'DELETED' ? undefined : resourceVersion);
+const hasObject = ({ type }: WireEvent): boolean => type !== 'BOOKMARK' && type !== 'ERROR';
+
+const isShown = ({ view, request }: WatchExchange, event: WireEvent): boolean =>
+  !hasObject(event) || view.shows(resourceId(request), event, event.type === 'DELETED' ? 'Deleted' : 'Changed');
 
 /** As an event, because kube-rs lists again only for that, and not for a status code. */
 function endWith({ reply }: WatchExchange, codec: Codec | undefined, error: unknown): void {

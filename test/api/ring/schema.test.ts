@@ -42,9 +42,11 @@ test.each([
   [{ sharding: { drainTimeoutSeconds: 0 } }, 'spec.sharding.drainTimeoutSeconds is 0: use at least 1 s'],
   [{ sidecar: {}, sharding: { drainTimeoutSeconds: 5 } }, 'drainTimeoutSeconds is 5: a sidecar ring drains nothing'],
   [
-    { sidecar: {}, sharding: { key: 'Object' } },
-    'spec.sharding.key is "Object": a sidecar ring is sharded by namespace',
+    { sidecar: {}, sharding: { key: 'Object' }, namespaceSelector: {} },
+    'a sidecar ring by object covers every namespace',
   ],
+  [{ sidecar: {}, resources: [{ ...secrets, shared: true }] }, 'only a sidecar ring with spec.sharding.key Object'],
+  [{ sharding: { key: 'Object' }, resources: [{ ...secrets, shared: true }] }, 'can have a shared resource'],
   [{ sidecar: { observe: false }, resources: [] }, 'spec.resources is []: list at least one resource'],
   [selecting({ key: 'env', operator: 'In' }), 'In and NotIn need values'],
   [selecting({ key: 'env', operator: 'Exists', values: ['a'] }), 'Exists and DoesNotExist take none'],

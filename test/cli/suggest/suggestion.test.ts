@@ -169,8 +169,13 @@ test.each([
   [
     'owns objects in a namespace',
     [TENANTS, use('App.paas.io', 'update'), use('Secret', 'create', ownedBy('Tenant.paas.io'))],
+    ['tenants.paas.io > secrets', 'apps.paas.io'],
   ],
-  ['is all that the controller does not make itself', [TENANTS, use('ConfigMap', 'create')]],
+  [
+    'is all that the controller does not make itself',
+    [TENANTS, use('ConfigMap', 'create')],
+    ['tenants.paas.io > configmaps'],
+  ],
   [
     'owns Namespaces',
     [
@@ -178,11 +183,32 @@ test.each([
       use('Namespace', 'patch', { namespaced: false, objects: [object('', 'Tenant.paas.io')] }),
       use('ConfigMap', 'patch'),
     ],
+    ['tenants.paas.io > namespaces > configmaps'],
   ],
-  ['is all that it watches', [TENANTS, use('ConfigMap', 'patch', UNWATCHED)]],
-])('no ring is printed where a cluster-scoped resource %s', (_, uses) => {
-  const { verdict, reasons, resources } = suggest(uses);
-  expect([verdict, reasons, asTypeScript({ resources })]).toEqual(['DoesNotFit', ['ClusterScopedRoot'], []]);
+  ['is all that it watches', [TENANTS, use('ConfigMap', 'patch', UNWATCHED)], ['tenants.paas.io']],
+])('the ring is by object where a cluster-scoped resource %s', (_, uses, expected) => {
+  const { key, ring, reasons, sidecar } = suggest(uses);
+  expect([key, ring, reasons, sidecar]).toEqual(['Object', expected, ['ClusterScopedRoot'], { electsLeader: true }]);
+});
+
+describe('where one namespace has', () => {
+  const certificates = (counts: Record<string, number>) => [
+    use('Certificate.ca.io', 'update', { counts: new Map(Object.entries(counts)) }),
+    use('Request.ca.io', 'create', ownedBy('Certificate.ca.io')),
+    use('Issuer.ca.io', 'update', { counts: new Map([['shop', 1]]) }),
+    use('Secret', 'create update'),
+    use('Service', ''),
+  ];
+
+  test('most roots, the ring is by object, and every shard sees what they may refer to', () => {
+    const suggestion = suggest(certificates({ shop: 30, blog: 29 }));
+    expect(suggestion.reasons).toEqual(['BusyNamespace', 'SharedResources']);
+    expect(asTypeScript(suggestion).join('\n')).toMatchSnapshot();
+  });
+
+  test.each([{ shop: 30, blog: 30 }, { shop: 19 }])('no more than in %j, it stays by namespace', (counts) =>
+    expect(suggest(certificates(counts)).key).toBeUndefined(),
+  );
 });
 
 const confined = { watchedEverywhere: false, watchedIn: ['shop'], objects: undefined };
@@ -203,7 +229,7 @@ test.each<[string, string, ServedUse[], Partial<Evidence>]>([
   ['Truncated', 'CannotTell', WORKLOADS, { truncated: true }],
   ['Unread', 'CannotTell', WORKLOADS, { unread: ['secrets: 403'] }],
   ['NothingToShard', 'CannotTell', [], {}],
-  ['SingleNamespace', 'DoesNotFit', [use('App.paas.io', 'update', confined)], {}],
+  ['SingleNamespace', 'Fits', [use('App.paas.io', 'update', confined)], {}],
 ])('%s gives the verdict %s', (reason, verdict, uses, more) => {
   const suggestion = suggest(uses, more);
   expect([suggestion.reasons, suggestion.verdict]).toEqual([[reason], verdict]);

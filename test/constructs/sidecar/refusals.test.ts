@@ -4,6 +4,9 @@ import { Code, ShardingKey, Workload } from '../../../src';
 import { expectRefusal } from '../refusal';
 import { ACCOUNT_PATH, LABELS, type Parts, object, sharded } from './fixtures';
 
+const byObject = (props: object) => ({ ring: { key: ShardingKey.OBJECT, ...props } });
+const SHARED = { resource: ApiResource.SECRETS, shared: true };
+
 type Case = [value: string, fix: string, parts: Parts];
 
 const two = [
@@ -93,7 +96,17 @@ test.each<Case>([
   ],
   ['sidecar.shards is 0', '1', { sidecar: { shards: 0 } }],
   ['sidecar.shards is 2', 'leave it out', { sidecar: { shards: 2, observe: true } }],
-  ['key is "Object"', 'leave the key out', { ring: { key: ShardingKey.OBJECT } }],
+  ['namespaceSelector is about namespaces', 'ShardingKey.NAMESPACE', byObject({ namespaceSelector: {} })],
+  ['groupByLabel is about namespaces', 'leave it out', byObject({ groupByLabel: 'team' })],
+  ['weightBy is about namespaces', 'leave it out', byObject({ weightBy: 'Load' })],
+  ['sharedNamespaces is about namespaces', 'leave it out', byObject({ sidecar: { sharedNamespaces: ['a'] } })],
+  ['resources[0] is shared', 'ShardingKey.OBJECT', { ring: { resources: [SHARED] } }],
+  ['all resources are shared', 'share only some', byObject({ resources: [SHARED] })],
+  [
+    'controls pods',
+    'share both',
+    byObject({ resources: [{ ...SHARED, controls: [ApiResource.PODS] }, { resource: ApiResource.PODS }] }),
+  ],
   ['drainTimeout is 90 s', 'leave it out', { ring: { drainTimeout: Duration.seconds(90) } }],
   ['quietPeriod is 5 s', 'leave it out', { ring: { quietPeriod: Duration.seconds(5) } }],
   ['resources is []', 'at least one', { ring: { resources: [] } }],

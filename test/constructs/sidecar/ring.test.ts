@@ -2,7 +2,7 @@ import { join } from 'node:path';
 import { App, Chart, Testing } from 'cdk8s';
 import * as plus28 from 'cdk8s-plus-28';
 import * as plus33 from 'cdk8s-plus-33';
-import { Code, ControllerRing, Presets, Sharder, Workload } from '../../../src';
+import { Code, ControllerRing, Presets, Sharder, ShardingKey, Workload } from '../../../src';
 import { ringSpec } from '../../../src/api/ring/schema';
 import { ROOT } from '../../support/build-runtime';
 import { scratchFile } from '../../support/scratch';
@@ -270,7 +270,7 @@ describe('fromManifest', () => {
   });
 
   test.each<[string, string, object, object?]>([
-    ['key is "Object"', 'leave it out', { sidecar: {}, sharding: { key: 'Object' } }],
+    ['spec.namespaceSelector', 'leave it out', { sidecar: {}, sharding: { key: 'Object' }, namespaceSelector: {} }],
     ['spec.sharding.quietSeconds is 5 s', 'leave it out', { sidecar: {}, sharding: { quietSeconds: 5 } }],
     ['spec.sidecar.electsLeader is false', 'leave one out', { sidecar: { electsLeader: false, leaderElectionLease } }],
     ['"spec.sidecar.observ"', 'use observe', { sidecar: { observ: true } }],
@@ -282,15 +282,23 @@ describe('fromManifest', () => {
   );
 });
 
-test.each(['certManager', 'fluxKustomizeController', 'kubeControllerManager'] as const)(
-  'Presets.%s makes a valid ring, and passes the options for pods on',
-  (name) => {
-    const own: any = name === 'kubeControllerManager' && { leaderElectionName: 'workloads' };
-    const { all, sidecar } = sharded({ ring: Presets[name]({ healthPort: 7081, ...own }) });
-    expect(ringSpec.parse(all('ControllerRing')[0].spec).sidecar).toHaveProperty('leaderElectionLease');
-    expect(sidecar().ports[0].containerPort).toBe(7081);
-  },
-);
+const PRESETS = Object.getOwnPropertyNames(Presets).filter((name) => typeof Presets[name] === 'function');
+
+test.each(PRESETS)('Presets.%s makes a valid ring, and passes the options for pods on', (name) => {
+  const own: any = name === 'kubeControllerManager' && { leaderElectionName: 'workloads' };
+  const preset = Presets[name]({ healthPort: 7081, ...own });
+  const { all, sidecar } = sharded({ ring: preset });
+  expect(ringSpec.parse(all('ControllerRing')[0].spec).resources).toHaveLength(preset.resources.length);
+  expect(sidecar().ports[0].containerPort).toBe(7081);
+});
+
+test("by object, cert-manager's Issuers are shared, and the ring names its member", () => {
+  const { spec } = sharded({ ring: Presets.certManager({ key: ShardingKey.OBJECT }) }).all('ControllerRing')[0];
+  expect(spec).toMatchObject({ sharding: { key: 'Object' }, members: { workloads: [{ name: 'operator' }] } });
+  expect(spec.resources.filter(({ shared }) => shared)).toEqual([
+    { group: 'cert-manager.io', resource: 'issuers', shared: true },
+  ]);
+});
 
 test("no ring names the control plane's Lease", () => {
   expect(() => (Presets.kubeControllerManager as any)()).toThrow(/needs leaderElectionName/);

@@ -113,6 +113,21 @@ test('a controller that is known to do harm outside the cluster is refused, unle
   expect(synth({ container: { image: 'example.com/external-dns/operator' } })).not.toThrow();
 });
 
+test('external-secrets needs all three of its reconcilers for several namespaces off', () => {
+  const flags = ['cluster-external', 'cluster-push', 'push'].map((name) => `--enable-${name}-secret-reconciler=false`);
+  const started = (args: string[]) => synth({ container: { image: 'example.com/external-secrets:v2', args } });
+  for (const flag of flags)
+    expect(started(flags.filter((other) => other !== flag))).toThrow(/processPushSecret to false/);
+  expect(started(flags)).not.toThrow();
+});
+
+test("source-controller has to advertise its pod's address, and not its Service's", () => {
+  const started = (address: string) =>
+    synth({ container: { image: 'fluxcd/source-controller', args: [`--storage-adv-addr=${address}`] } });
+  expect(started('source-controller.$(RUNTIME_NAMESPACE).svc')).toThrow(/its own artifacts.*status\.podIP/);
+  for (const address of ['$(POD_IP):9090', '[$(POD_IP)]:9090']) expect(started(address)).not.toThrow();
+});
+
 test("a kube-controller-manager is refused while it would use the control plane's Lease", () => {
   const started = (...args: string[]) =>
     synth({ container: { image: 'example.com/kube-controller-manager:v1', args } });

@@ -10,19 +10,9 @@ import { ROOT } from '../../support/build-runtime';
 import { eventually } from '../../support/eventually';
 import { applyFolder } from '../../support/install';
 import { createNamespaces, numbered } from '../../support/paas';
-import {
-  type StockController,
-  atRest,
-  brokenOf,
-  deployStock,
-  refusalsOf,
-  replicasOf,
-  shardPods,
-  spreadOver,
-  synthesizeStock,
-  verdictOf,
-} from '../../support/sidecar-stack';
-import { LEASE_SECONDS, restart, scale } from '../../support/stack';
+import { type StockController, synthesizeStock } from '../../support/sidecar-stack';
+import { LEASE_SECONDS } from '../../support/stack';
+import { ringLife } from './ring-life';
 import { cluster, describeUnless, onClusterWithSidecars } from './suite';
 
 export const BUILT = join(ROOT, 'lib/frameworks');
@@ -118,6 +108,7 @@ export function frameworkSteps(framework: Framework, more?: (shardAgain: () => P
       asked.push((await cluster.client.create(widgets, widget)).metadata.uid);
     }
     await eventually(async () => expect(await owners()).toEqual(expect.arrayContaining(asked)));
+    expect(await owners()).toEqual(asked.toSorted());
   }
 
   async function owners(): Promise<string[]> {
@@ -125,44 +116,11 @@ export function frameworkSteps(framework: Framework, more?: (shardAgain: () => P
     return children.map(({ metadata }) => metadata.ownerReferences![0].uid).sort();
   }
 
-  /** Work is asked for during the change, and again after it. */
-  async function step(change: () => Promise<unknown>): Promise<void> {
-    await Promise.all([change(), work()]);
-    await work();
-    expect(await owners()).toEqual(asked.toSorted());
-    expect([brokenOf(await verdictOf(cluster, controller)), refusalsOf(cluster, controller)]).toEqual([[], []]);
-    const pods = replicasOf(cluster, controller);
-    expect(pods.flatMap(({ containers }) => containers.flatMap(({ runs }) => runs.slice(1)))).toEqual([]);
-    expect(pods.flatMap(({ log }) => log.split('\n')).filter((line) => trouble.test(line))).toEqual([]);
-  }
-
-  const rest = (shards: number) => atRest(cluster, controller, TEAMS, shards);
-  const spread = (shards: number) => spreadOver(cluster, controller, TEAMS, shards);
-
   const steps = () => {
-    test('it works unsharded', async () => {
-      await cluster.kubectl(['apply', '-f', '-'], JSON.stringify(crdOf(widgets.group, widgets.kind, 'Namespaced')));
-      await createNamespaces(cluster, TEAMS);
-      await deployStock(cluster, controller);
-      await step(async () => {});
-    });
-    test('two shards are installed beside it', () =>
-      step(() => deployStock(cluster, controller, 2).then(() => spread(2))));
-    test('they are scaled out', () => step(() => scale(cluster, 3, NAME, NAME).then(() => spread(3))));
-    test('they are rolled', () => step(() => restart(cluster, NAME, NAME).then(() => rest(3))));
-    test('a pod is killed', async () => {
-      const [pod] = shardPods(cluster, controller);
-      // Deleted first, so that its containers are not started again.
-      await cluster.kubectl(['delete', 'pod', pod.name, `--namespace=${NAME}`, '--wait=false']);
-      await eventually(() => expect(pod.terminating).toBe(true));
-      for (const container of pod.containers) container.signal('SIGKILL');
-      await step(() => pod.ended.then(() => rest(3)));
-    });
-    test('they are scaled in', () => step(() => scale(cluster, 2, NAME, NAME).then(() => rest(2))));
-    test('it goes back to one unsharded replica', async () => {
-      const last = shardPods(cluster, controller);
-      await step(() => deployStock(cluster, controller).then(() => Promise.all(last.map(({ ended }) => ended))));
-    });
+    beforeAll(() =>
+      cluster.kubectl(['apply', '-f', '-'], JSON.stringify(crdOf(widgets.group, widgets.kind, 'Namespaced'))),
+    );
+    ringLife(controller, { units: () => TEAMS, populate: () => createNamespaces(cluster, TEAMS), work, trouble });
     more?.(() => applyFolder(cluster, synthesizeStock(cluster, controller, 2), '--server-side', '--force-conflicts'));
   };
 

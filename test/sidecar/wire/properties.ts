@@ -1,6 +1,6 @@
 /** What must hold for any bytes: a reader agrees with a full decoder, or throws `WireError`. */
 import assert from 'node:assert';
-import { type Codec, type Reader, WireError, type WireEvent } from '../../../src/sidecar/wire/codec';
+import { type Codec, type Reader, type SeenObject, WireError, type WireEvent } from '../../../src/sidecar/wire/codec';
 import { json as jsonCodec } from '../../../src/sidecar/wire/json/codec';
 import { protobufCodec } from '../../../src/sidecar/wire/protobuf/codec';
 import { Random } from '../../support/random';
@@ -13,7 +13,7 @@ export function readAll<Output, Result>(reader: Reader<Output, Result>, chunks: 
 }
 
 export function filtered(codec: Codec, chunks: Buffer[], namespace = OURS): Buffer {
-  const reader = codec.filterList((candidate) => candidate === namespace);
+  const reader = codec.filterList((candidate) => candidate.namespace === namespace);
   const { outputs, result } = readAll(reader, chunks);
   return Buffer.concat([...outputs, ...result.rest]);
 }
@@ -37,10 +37,28 @@ const same = (actual: unknown, expected: unknown) => assert.equal(JSON.stringify
 /** Returns whether the bytes were accepted. */
 type Check = (codec: Codec, reference: Reference, chunks: Buffer[]) => boolean;
 
+/** Undefined if it is refused. */
+function identityOf(object: SeenObject): unknown[] | undefined {
+  try {
+    const { name, uid, controller } = object.identity();
+    return [name, uid, controller && [controller.apiVersion, controller.kind, controller.name, controller.uid]];
+  } catch (error) {
+    if (!(error instanceof WireError)) throw error;
+    identitiesRefused++;
+    return undefined;
+  }
+}
+let identitiesRefused = 0;
+
+/** Either may refuse a corrupted owner that the other does not read. */
+const sameIdentity = (actual: unknown, expected: unknown) => actual && expected && same(actual, expected);
+
 function checkEvent(reference: Reference, event: WireEvent): void {
   const decoded = reference.event(event.bytes);
   same(event.type, decoded.type);
-  same(event.namespace, ['BOOKMARK', 'ERROR'].includes(event.type) ? '' : decoded.namespace);
+  const hasObject = !['BOOKMARK', 'ERROR'].includes(event.type);
+  same(event.namespace, hasObject ? decoded.namespace : '');
+  if (hasObject) sameIdentity(identityOf(event), decoded.identity);
   same(event.resourceVersion, event.type === 'ERROR' ? '' : decoded.resourceVersion);
   if (reference === json) same(event.bytes.at(-1), 0x0a);
 }
@@ -58,7 +76,11 @@ export const checkWatch: Check = (codec, reference, chunks) => {
 };
 
 export const checkFilter: Check = (codec, reference, chunks) => {
-  const reader = codec.filterList((namespace) => namespace === OURS);
+  const identities: unknown[] = [];
+  const reader = codec.filterList((object) => {
+    identities.push(identityOf(object));
+    return object.namespace === OURS;
+  });
   const { outputs, ended } = attempt(reader, chunks);
   if (outputs.length > 0) {
     const sent = Buffer.concat(outputs);
@@ -67,6 +89,7 @@ export const checkFilter: Check = (codec, reference, chunks) => {
   }
   if (!ended) return false;
   const list = reference.list(Buffer.concat(chunks));
+  for (const [index, { identity }] of list.items.entries()) sameIdentity(identities[index], identity);
   const items = list.items.filter(({ namespace }) => namespace === OURS);
   const { apiVersion, kind, resourceVersion } = list.meta;
   same(ended.result.meta, { apiVersion, kind, resourceVersion });
@@ -100,9 +123,10 @@ export const TARGETS: Target[] = ENCODINGS.flatMap(({ name, reference, samples, 
       let bytes = check === checkWatch ? Buffer.concat(samples.events(random)) : samples.list(random);
       for (let fault = 0; fault < faults; fault++) bytes = mutate(random, bytes);
       try {
+        identitiesRefused = 0;
         const accepted = check(codec, reference, [bytes]);
         assert.equal(check(codec, reference, cut(random, bytes)), accepted, 'The result depends on the chunks.');
-        assert(accepted || faults > 0, 'A valid response was refused.');
+        assert((accepted && identitiesRefused === 0) || faults > 0, 'A valid response was refused.');
         return accepted;
       } catch (cause) {
         const what = `${name} ${reader}, run(${seed}, ${faults})`;

@@ -25,7 +25,7 @@ describe('a filtered list', () => {
   test('is sent on once it is large, and padded in small pieces', () => {
     const [ours, theirs] = [pod(OURS, 2 ** 20), pod(THEIRS, 2 ** 20)];
     const list = listOf(...Array.from({ length: 10 }, () => [ours, theirs]).flat());
-    const reader = codec.filterList((namespace) => namespace === OURS);
+    const reader = codec.filterList(({ namespace }) => namespace === OURS);
     const early = [...reader.push(list.subarray(0, 17 * 2 ** 20))];
     expect(Buffer.concat(early).length).toBeGreaterThan(MAX_HELD_BYTES);
 
@@ -58,7 +58,7 @@ describe('a filtered list', () => {
     ['JSON', Buffer.from('{"kind":"PodList"}'), /not Kubernetes protobuf/],
     ['a second list in the envelope', concat(listOf(), encode('Envelope', { raw: unwrap(listOf()).raw })), /repeats/],
     ['compressed', concat(listOf(), encode('Envelope', { encoding: Buffer.from('gzip') })), /another encoding/],
-    ['cluster-scoped', listOf(pod('')), /no namespace/],
+    ['of objects without names', listOf(pod('')), /no metadata/],
   ])('is not %s', (_, bytes, message) => {
     expect(() => filtered(codec, [bytes])).toThrow(message);
   });

@@ -15,9 +15,11 @@ const { root } = parse(`
   message OldList { repeated bytes items = 1; optional ListMeta metadata = 2; }
   message ListMeta { optional bytes resourceVersion = 2; optional bytes continue = 3; optional int64 remainingItemCount = 4; }
   message Item { optional ObjectMeta metadata = 1; }
-  message ObjectMeta { optional bytes namespace = 3; optional bytes resourceVersion = 6; }
+  message ObjectMeta { optional bytes name = 1; optional bytes namespace = 3; optional bytes uid = 5; optional bytes resourceVersion = 6; repeated bytes ownerReferences = 13; }
+  message Owner { optional string kind = 1; optional string name = 3; optional string uid = 4; optional string apiVersion = 5; optional bool controller = 6; }
+  message RawOwner { optional bytes kind = 1; optional bytes name = 3; optional bytes uid = 4; optional bytes apiVersion = 5; optional bool controller = 6; }
   message FullItem { optional FullMeta metadata = 1; optional bytes spec = 2; optional FullMeta status = 3; }
-  message FullMeta { optional string name = 1; optional string namespace = 3; optional string resourceVersion = 6; map<string, string> labels = 11; }
+  message FullMeta { optional string name = 1; optional string namespace = 3; optional string uid = 5; optional string resourceVersion = 6; map<string, string> labels = 11; repeated Owner ownerReferences = 13; }
   message Status { optional string status = 2; optional string message = 3; optional string reason = 4; optional int32 code = 6; }
   message Lease { optional FullMeta metadata = 1; optional LeaseSpec spec = 2; }
   message LeaseSpec { optional string holderIdentity = 1; optional int32 leaseDurationSeconds = 2; optional Time acquireTime = 3; optional Time renewTime = 4; optional int32 leaseTransitions = 5; optional string strategy = 6; }
@@ -39,6 +41,8 @@ export interface Type {
 export interface Item {
   namespace: string;
   resourceVersion: string;
+  /** Its name, its uid and its controller. Undefined if its owners cannot be read. */
+  identity: unknown;
   /** Everything in it: JSON's value, or protobuf's bytes in hex. */
   content: any;
 }
@@ -66,9 +70,26 @@ const text = (value: unknown) => String(value ?? '');
 const typeOf = (value: any): Type => ({ apiVersion: text(value?.apiVersion), kind: text(value?.kind) });
 const isTable = (value: any) => value.kind === 'Table' && text(value.apiVersion).startsWith('meta.k8s.io/');
 
+function identityOf(metadata: any): unknown {
+  try {
+    const owners = (metadata?.ownerReferences ?? []).map((one) =>
+      one instanceof Uint8Array ? decode('RawOwner', one) : one,
+    );
+    const owner = owners.find((one) => one?.controller === true);
+    return [
+      text(metadata?.name),
+      text(metadata?.uid),
+      owner && [owner.apiVersion, owner.kind, owner.name, owner.uid].map(text),
+    ];
+  } catch {
+    return undefined;
+  }
+}
+
 const itemOf = (metadata: any, content: unknown): Item => ({
   namespace: text(metadata?.namespace),
   resourceVersion: text(metadata?.resourceVersion),
+  identity: identityOf(metadata),
   content,
 });
 

@@ -24,8 +24,16 @@ function shuffled(random: Random, object: object): object {
   return Object.fromEntries(entries.sort((a, b) => a.rank - b.rank).map(({ entry }) => entry));
 }
 
+const ownerOf = (random: Random) =>
+  shuffled(random, {
+    ...Object.fromEntries(['apiVersion', 'kind', 'name', 'uid'].map((key) => [key, random.pick(TEXTS)])),
+    controller: random.pick([true, false, undefined]),
+  });
+
 const metadataOf = (random: Random) => ({
   name: random.pick(TEXTS),
+  uid: random.pick(TEXTS),
+  ownerReferences: random.chance(0.5) ? several(random, 2, () => ownerOf(random)) : undefined,
   labels: { namespace: random.pick([OURS, THEIRS]) },
   namespace: random.pick([OURS, THEIRS]),
   resourceVersion: random.pick(['7', '1234567890123456789']),

@@ -92,7 +92,7 @@ function answerProbe({ isWebhookReachable }: Cluster): object {
   throw new ApiError('REQUEST', 500, { reason: 'InternalError', message });
 }
 
-function discovery(path: string): object {
+export function discovery(path: string): object {
   if (/^\/apis\/[^/]+$/.test(path)) return { versions: [{ version: 'v1' }] };
   return { resources: Object.entries(KINDS).map(([name, { kind }]) => ({ name, kind, namespaced: true })) };
 }

@@ -2,6 +2,7 @@ import type { RefusalReason } from '../../../src/api/reports/sidecar';
 import { claimName } from '../../../src/api/shares/leases';
 import type { ShardMap } from '../../../src/api/shares/map';
 import { keyOf } from '../../../src/kube/resource';
+import type { NamespaceView } from '../../../src/sidecar/view/namespaces';
 import type { Call } from '../cluster/routes';
 import { CHAIN, LEASE_NAMESPACE, RING } from '../names';
 import type { Controller } from './controller';
@@ -41,7 +42,7 @@ export class Auditor {
   /** The first of each rule. */
   readonly violations: { rule: Rule; detail: string }[] = [];
   readonly evicted: Pod[] = [];
-  /** By namespace, the pods that have written there, in order. */
+  /** By namespace or by object, the pods that have written there, in order. */
   private readonly writers = new Map<string, Pod[]>();
   /** By a claim's name, its holder. A Lease that is deleted keeps the one that it had. */
   private readonly holders = new Map<string, string | undefined>();
@@ -110,26 +111,27 @@ export class Auditor {
     if (isSound && !this.arePodsDisturbed) this.report('Bounded evictions', `${pod.name} is evicted for nothing`);
   }
 
-  onWrite({ pod }: Controller, namespace: string): void {
-    const writers = this.writers.get(namespace) ?? [];
+  onWrite({ pod }: Controller, unit: string): void {
+    const writers = this.writers.get(unit) ?? [];
     const last = writers.at(-1);
-    if (last !== pod && writers.includes(pod))
-      this.report('One writer', `${pod.name} writes in ${namespace} again, after ${last!.name}`);
-    if (last !== pod) this.writers.set(namespace, [...writers, pod]);
+    if (last !== pod && writers.includes(pod) && !this.world.rerooted.has(unit))
+      this.report('One writer', `${pod.name} writes in ${unit} again, after ${last!.name}`);
+    if (last !== pod) this.writers.set(unit, [...writers, pod]);
     if (![...this.holders.values()].includes(pod.uid))
-      this.report('One writer', `${pod.name} writes in ${namespace}, and holds no shard`);
-    for (const other of this.world.running) {
+      this.report('One writer', `${pod.name} writes in ${unit}, and holds no shard`);
+    for (const other of this.world.settings.auditsObjects ? [] : this.world.running) {
       const { process, sidecar, view } = other.proxy ?? {};
-      if (other !== pod && process?.isAlive && view?.owns(namespace) && sidecar!.holdsShard)
-        this.report('One writer', `${pod.name} writes in ${namespace}, as ${other.name} may`);
+      if (other !== pod && process?.isAlive && (view as NamespaceView)?.owns(unit) && sidecar!.holdsShard)
+        this.report('One writer', `${pod.name} writes in ${unit}, as ${other.name} may`);
     }
-    if (this.isOriginalWorking) this.report('Never beside the original', `${pod.name} writes in ${namespace}`);
+    if (this.isOriginalWorking) this.report('Never beside the original', `${pod.name} writes in ${unit}`);
   }
 
-  onRefusal(pod: Pod, namespace: string, reason: RefusalReason): void {
-    const isExcused = reason !== 'NamespaceNotOwned' && this.arePodsDisturbed;
-    if (pod.controller?.shown.has(namespace) && !isExcused)
-      this.report('An ordinary life', `a write of ${pod.name} in ${namespace} is refused: ${reason}`);
+  onRefusal(pod: Pod, unit: string, reason: RefusalReason): void {
+    const isExcused =
+      reason.endsWith('NotOwned') || reason === 'OwnersTooDeep' ? this.world.rerooted.has(unit) : this.arePodsDisturbed;
+    if (pod.controller?.shown.has(unit) && !isExcused)
+      this.report('An ordinary life', `a write of ${pod.name} in ${unit} is refused: ${reason}`);
   }
 
   onForgotten({ pod }: Controller, resource: string, object: any): void {
@@ -140,12 +142,16 @@ export class Auditor {
   onReconcile(controller: Controller): void {
     const { world } = this;
     const { pod, informers } = controller;
-    const own = this.namespacesOf(controller);
+    const own = this.unitsOf(controller);
     if (own.size > 0 && this.isOriginalWorking) this.report('Never beside the original', `${pod.name} is at work`);
-    for (const { resource, objects, version } of informers.slice(0, -1)) {
-      const isMissed = ({ metadata: { namespace, uid, resourceVersion } }) =>
-        own.has(namespace) && Number(resourceVersion) <= Number(version) && !objects.has(uid);
-      const missed = world.objects(resource).find(isMissed);
+    const { auditsObjects } = world.settings;
+    for (const { resource, objects, version } of auditsObjects ? informers.slice(1) : informers.slice(0, -1)) {
+      // A child that the controller does not see, it makes again.
+      const isDue = (object: any) =>
+        own.has(auditsObjects ? object.createdBy && object.ownerUid : object.metadata.namespace);
+      const isMissed = ({ metadata: { uid, resourceVersion } }) =>
+        Number(resourceVersion) <= Number(version) && !objects.has(uid);
+      const missed = world.objects(resource).filter(isDue).find(isMissed);
       if (missed) this.report('An ordinary life', `${pod.name} was never shown ${keyOf(missed.metadata)}`);
     }
     // One that does not elect cannot be told to stop.
@@ -153,7 +159,7 @@ export class Auditor {
     for (const running of world.running) {
       const { controller: other, name } = running;
       if (other === controller || !other?.isWorking || this.cutOff.has(running)) continue;
-      const shared = [...this.namespacesOf(other)].find((one) => own.has(one));
+      const shared = [...this.unitsOf(other)].find((one) => own.has(one) && !world.rerooted.has(one));
       if (shared) this.report('One worker', `${pod.name} and ${name} both work in ${shared}`);
     }
   }
@@ -218,12 +224,12 @@ export class Auditor {
   }
 
   /** Where it has main objects that still exist. */
-  private namespacesOf({ informers }: Controller): Set<string> {
+  private unitsOf({ informers }: Controller): Set<string> {
     const found = new Set<string>();
     for (const { resource, objects } of informers.slice(0, -1)) {
       for (const object of objects.values()) {
-        const { namespace } = object.metadata;
-        if (!found.has(namespace) && this.world.exists(resource, object)) found.add(namespace);
+        const unit = this.world.unitOf(object);
+        if (!found.has(unit) && this.world.exists(resource, object)) found.add(unit);
       }
     }
     return found;

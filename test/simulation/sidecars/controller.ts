@@ -5,7 +5,8 @@
 import { heldSpec } from '../../../src/kube/lease';
 import { Process } from '../cluster/process';
 import { refusal } from '../cluster/store';
-import { CHAIN, groupResource } from '../names';
+import { CHAIN } from '../names';
+import { isCommon, ownedBy } from './by-object';
 import { ModelInformer } from './informer';
 import type { Pod } from './pod';
 import type { Proxy } from './proxy';
@@ -20,7 +21,7 @@ export class Controller {
   readonly process: Process;
   /** Owners first. */
   readonly informers: readonly ModelInformer[];
-  /** The namespaces of which it has been shown an object. */
+  /** The namespaces of which it has been shown an object, or the uids: see `unitOf`. */
   readonly shown = new Set<string>();
   hasBooted = false;
   /** By the owner's uid: the child that was asked for, once the API server has answered. */
@@ -73,10 +74,13 @@ export class Controller {
   }
 
   /** As an update of its status would. */
-  touch(resource: string, { metadata }: any): void {
+  touch(resource: string, object: any): void {
     const { store, clock } = this.world;
-    const patch = () => store.patch(resource, metadata, { touchedAt: clock.now() });
-    this.write('patch', resource, metadata.namespace, patch).catch(() => undefined);
+    const patch = () => {
+      if (!this.world.exists(resource, object)) throw refusal(404, 'NotFound');
+      return store.patch(resource, object.metadata, { touchedAt: clock.now() });
+    };
+    this.write('patch', resource, object, object, patch).catch(() => undefined);
   }
 
   private startInformers(): void {
@@ -146,14 +150,15 @@ export class Controller {
   private async createChild(ownerResource: string, owner: any, resource: string): Promise<void> {
     const { world, pod, expected } = this;
     const { namespace, uid } = owner.metadata;
+    const metadata = { namespace, generateName: `${resource}-`, ownerReferences: ownedBy(ownerResource, owner) };
     const create = () => {
       if (!world.exists(ownerResource, owner)) throw refusal(404, 'NotFound');
-      const metadata = { namespace, generateName: `${resource}-` };
+      if (world.rerooted.has(uid)) world.rerooted.add(world.nextUid(metadata));
       return world.store.create(resource, { metadata, ownerUid: uid, createdBy: pod.name });
     };
     expected.set(uid, undefined);
     try {
-      expected.set(uid, await this.write('create', resource, namespace, create));
+      expected.set(uid, await this.write('create', resource, { metadata }, owner, create));
     } catch (error: any) {
       // If its connection broke, the child may yet be stored. It finds that out, as by a read past its cache.
       await this.process.sleep(error.message === 'connection reset' ? world.settings.quietMs : 500);
@@ -164,13 +169,20 @@ export class Controller {
   }
 
   /** It does not look again whether it still leads. */
-  private async write<T>(verb: 'create' | 'patch', resource: string, namespace: string, commit: () => T): Promise<T> {
+  private async write<T>(
+    verb: 'create' | 'patch',
+    resource: string,
+    object: any,
+    subject: any,
+    commit: () => T,
+  ): Promise<T> {
     const { auditor, random, settings } = this.world;
     await this.process.sleep(random.between(1, settings.reconcileMs));
     return this.call((proxy) =>
-      proxy.write({ verb, ...groupResource(resource), namespace }, () => {
+      proxy.write(verb, resource, object, subject, () => {
         const result = commit();
-        auditor.onWrite(this, namespace);
+        if (verb === 'create' || !isCommon(this.world, resource, object))
+          auditor.onWrite(this, this.world.unitOf(subject));
         return result;
       }),
     );

@@ -11,7 +11,7 @@ import type { Pod } from './pod';
 import { GROUP_LABEL, MAP_REF, POOL_LABEL, type SidecarWorld, claimRef } from './world';
 
 /** Returns false if there is nothing for it to strike now. */
-type Fault = (world: SidecarWorld) => unknown;
+export type Fault = (world: SidecarWorld) => unknown;
 
 const MOST = { apps: 12, namespaces: 10, replicas: 4 };
 /** Each shard gives once, the pool's too. */
@@ -279,7 +279,11 @@ export const FAULTS: Record<string, Fault> = {
 
   /** As when its own token is refused: the controller's requests still get through. */
   'sidecar cut off': leaseFault(({ proxy }, ms) => proxy.connection.cutOffFor(ms)),
-  'sidecar killed': leaseFault((pod) => pod.killSidecar()),
+  'sidecar killed': leaseFault((pod, _, { settings, auditor }) => {
+    // In a ring by object, the next sidecar asks for a new pod.
+    if (settings.auditsObjects) auditor.allowRounds(1);
+    pod.killSidecar();
+  }),
   'sidecar frozen': leaseFault(({ proxy: { process } }, ms) => (process.frozenUntil = process.now() + ms)),
   'controller killed': podFault((pod) => pod.endController()),
   'controller frozen': leaseFault(({ controller: { process } }, ms) => (process.frozenUntil = process.now() + ms)),

@@ -80,7 +80,7 @@ export class ModelInformer {
     if (!object) return;
     const { uid } = object.metadata;
     this.seen.add(uid);
-    this.controller.shown.add(object.metadata.namespace);
+    this.controller.shown.add(this.world.unitOf(object));
     if (type !== 'DELETED') this.objects.set(uid, object);
     else if (this.objects.delete(uid)) this.world.auditor.onForgotten(this.controller, this.resource, object);
     this.controller.enqueue();
@@ -89,7 +89,7 @@ export class ModelInformer {
   private replace(items: readonly any[], version: string): void {
     const before = this.objects;
     this.objects = new Map(items.map((object) => [object.metadata.uid, object]));
-    for (const { metadata } of items) this.controller.shown.add(metadata.namespace);
+    for (const object of items) this.controller.shown.add(this.world.unitOf(object));
     for (const [uid, object] of before) {
       if (!this.objects.has(uid)) this.world.auditor.onForgotten(this.controller, this.resource, object);
     }

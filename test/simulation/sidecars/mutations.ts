@@ -10,7 +10,9 @@ const RING_LEASE = 'sidecar/leases/ring-lease.ts';
 const FENCE = 'sidecar/fence.ts';
 const READINESS = 'sidecar/readiness.ts';
 const SIDECAR = 'sidecar/sidecar.ts';
-const VIEW = 'sidecar/view/view.ts';
+const VIEW = 'sidecar/view/namespaces.ts';
+const ROOTS = 'api/roots.ts';
+const ROOT_VIEW = 'sidecar/view/roots/view.ts';
 const STEP = 'sharder/sidecars/step.ts';
 const EVICTIONS = 'sharder/sidecars/evictions.ts';
 
@@ -21,6 +23,8 @@ const withFaults = (faults: string[], settings: Partial<Settings> = {}): Setting
   ...{ calmMs: 6000, faultsMs: 3000, recoveryMs: 100_000, faults },
   ...settings,
 });
+const byObject = (faults: string[], settings: Partial<Settings> = {}): Settings =>
+  withFaults(faults, { key: 'Object', auditsObjects: true, calmMs: 15_000, ...settings });
 const NO_ELECTION = { election: 'none' } as const;
 const IMPATIENT = { ...NO_ELECTION, rejoinMs: 1000 };
 /** One fault strikes, once the ring is at work. */
@@ -38,7 +42,7 @@ export const SIDECAR_MUTATIONS: readonly Mutation<Rule, Settings>[] = [
   {
     without: "the fence around other shards' namespaces",
     breaks: 'One writer',
-    edits: [[FENCE, 'spec.crossNamespaceWrites ||', 'true ||']],
+    edits: [[FENCE, 'isForeign && spec.crossNamespaceWrites', 'isForeign']],
     settings: withFaults(['write into any namespace']),
     seed: 1,
   },
@@ -254,5 +258,57 @@ export const SIDECAR_MUTATIONS: readonly Mutation<Rule, Settings>[] = [
     edits: [[SIDECAR, 'controller: this.health.state,\n      view', "controller: 'AtWork',\n      view"]],
     settings: withFaults(['rollback'], { ...NO_ELECTION, replicas: 1 }),
     seed: 23,
+  },
+  {
+    without: "the walk past an object's own owner",
+    breaks: 'An ordinary life',
+    edits: [[ROOTS, 'owner.type.owners.length === 0', 'true']],
+    settings: byObject([]),
+    seed: 0,
+  },
+  {
+    without: 'one root for all members of a cycle',
+    breaks: 'Convergence',
+    edits: [[ROOTS, "return { is: 'Rooted', root, chain };", "return { is: 'Rooted', root: object.key, chain };"]],
+    settings: byObject(['a cycle of owners']),
+    seed: 1,
+  },
+  {
+    without: 'a root for a main object whose owner is gone',
+    breaks: 'One worker',
+    edits: [[ROOTS, "top.type.role === 'Main' ?", 'false ?']],
+    settings: byObject(['an owner that never was']),
+    seed: 1,
+  },
+  {
+    without: 'the rule that a main object stays as it was decided',
+    breaks: 'An ordinary life',
+    edits: [[ROOT_VIEW, '    this.reowned.add(object);', 'object.isShown = undefined;']],
+    settings: byObject(['an object is orphaned'], { cacheLagMs: 600, wantsBookmarks: true, faultsMs: 8000 }),
+    seed: 0,
+  },
+  {
+    without: 'the restart for an object whose root has changed',
+    breaks: 'Convergence',
+    edits: [[ROOT_VIEW, 'this.outdated = [...outdated];', '']],
+    settings: byObject(['an object is orphaned']),
+    seed: 1,
+  },
+  {
+    without: "the fence around other shards' objects",
+    breaks: 'One writer',
+    edits: [['sidecar/view/roots/writes.ts', ": { refusal: 'ObjectNotOwned' }", ': {}']],
+    settings: byObject(['write into any namespace']),
+    seed: 3,
+  },
+  {
+    without: 'empty shares between two keys',
+    breaks: 'One worker',
+    edits: [
+      [STEP, '!isEmpty && isRehashed && !facts.isPaused', 'false'],
+      [STEP, 'isEmpty && isRehashed ? withTypes', 'isRehashed ? withTypes'],
+    ],
+    settings: byObject(['the key changes', 'pod deleted'], { faultsMs: 8000 }),
+    seed: 0,
   },
 ];

@@ -3,10 +3,10 @@ import { sidecarConfig } from '../../../src/api/config/sidecar';
 import { SIDECAR_METRICS } from '../../../src/api/metrics';
 import { resourceId } from '../../../src/api/ring/schema';
 import { KubeClient } from '../../../src/kube/client';
+import { identityOf } from '../../../src/kube/owners';
 import { type Lease, type ObjectRef, pathOf } from '../../../src/kube/resource';
 import { createMetrics } from '../../../src/runtime/metrics';
 import { anySignal } from '../../../src/runtime/signals';
-import type { Write } from '../../../src/sidecar/fence';
 import type { Entry } from '../../../src/sidecar/journal';
 import type { LeaseWrite } from '../../../src/sidecar/leases/local';
 import { parseRequest } from '../../../src/sidecar/request';
@@ -21,11 +21,13 @@ import { EXPIRED, type Event, type Page, Upstream } from './upstream';
 import type { SidecarWorld } from './world';
 
 export const CONTAINER = 'controller';
-export const RESOURCES = CHAIN.slice(0, -1).map((resource, depth) => ({
-  ...groupResource(resource),
-  controlledResources: [groupResource(CHAIN[depth + 1])],
-}));
 const METRICS = createMetrics(SIDECAR_METRICS);
+
+const seen = ({ metadata }: any, resourceVersion = metadata.resourceVersion) => ({
+  namespace: metadata.namespace,
+  resourceVersion,
+  identity: () => identityOf(metadata),
+});
 
 /** The sidecar answered by itself, so the request has had no effect. */
 export class Refused extends Error {}
@@ -54,7 +56,7 @@ export class Proxy {
     const { shardLeaseSeconds, minReadyMs } = world.settings;
     const config = sidecarConfig.parse({
       version: 2,
-      resources: RESOURCES,
+      resources: world.resources,
       sidecar: world.sidecarSpec,
       container: CONTAINER,
       leaseDurationSeconds: shardLeaseSeconds,
@@ -131,12 +133,9 @@ export class Proxy {
       const relists = view.relistsOf(id)!;
       const since = relists.signal;
       const page = await this.upstream.page(resource, view.exclusions.termsForPage(id, !token), limit, token, closed);
-      const names = page.items.map(({ metadata }) => metadata.namespace);
-      await view.decide(
-        names.filter((name) => view.isUndecided(id, name)),
-        'Cache',
-      );
-      const items = page.items.filter(({ metadata }) => view.shows(id, metadata.namespace));
+      const undecided = page.items.map((one) => seen(one)).filter((one) => view.isUndecided(id, one));
+      await view.decide(id, undecided, 'Cache');
+      const items = page.items.filter((one) => view.shows(id, seen(one), 'Listed'));
       if (!token || since.aborted) relists.onSent(page.resourceVersion, since);
       return { ...page, items };
     });
@@ -151,17 +150,20 @@ export class Proxy {
       let isListing = version === undefined;
       const terms = view.exclusions.terms();
       for await (const events of await this.upstream.watch(resource, terms, version, anySignal(closed, since))) {
-        const undecided = events.map(({ namespace }) => namespace).filter((name) => name && view.isUndecided(id, name));
-        if (undecided.length > 0) await view.decide(undecided, 'Read');
+        const objects = events.flatMap(({ object, resourceVersion }) => (object ? seen(object, resourceVersion) : []));
+        const undecided = objects.filter((one) => view.isUndecided(id, one));
+        if (undecided.length > 0) await view.decide(id, undecided, 'Read');
         if (since.aborted) break;
         for (const event of events) {
           const { type, namespace, resourceVersion } = event;
-          if (namespace && !view.shows(id, namespace, type === 'DELETED' ? undefined : resourceVersion)) continue;
+          const object = event.object && seen(event.object, resourceVersion);
+          if (object && !view.shows(id, object, type === 'DELETED' ? 'Deleted' : 'Changed')) continue;
           emit(event);
           if (type === 'BOOKMARK') isListing = false;
           if (isListing || type === 'ERROR') continue;
           relists.onSent(resourceVersion, since);
-          if (namespace) this.sidecar.onEvent(namespace, view.isMain(id) && type !== 'DELETED');
+          const key = object && view.keyOf(id, object);
+          if (key) this.sidecar.onEvent(namespace, key, view.isMain(id) && type !== 'DELETED');
         }
       }
       if (!since.aborted) return;
@@ -170,13 +172,18 @@ export class Proxy {
     });
   }
 
-  async write<T>(write: Write & { namespace: string }, commit: () => T): Promise<T> {
+  /** @param subject - the main object that the write is for */
+  async write<T>(verb: 'create' | 'patch', resource: string, { metadata }: any, subject: any, commit: () => T) {
     const { view, sidecar, upstream, world, pod } = this;
-    if (view!.isUndecided(undefined, write.namespace)) await view!.decide([write.namespace], 'Read');
-    const reason = sidecar.refusalOf(write);
+    const path = pathOf({ ...groupResource(resource), version: 'v1', kind: '' }, metadata);
+    const write = parseRequest(verb === 'create' ? 'POST' : 'PATCH', path)!;
+    const reason = sidecar.refusalOf(
+      write,
+      await view!.judge(write, () => identityOf({ name: '', uid: '', ...metadata })),
+    );
     if (reason) {
       world.note(`refused ${reason}`);
-      world.auditor.onRefusal(pod, write.namespace, reason);
+      world.auditor.onRefusal(pod, world.unitOf(subject), reason);
       throw new Refused(reason);
     }
     return sidecar.writes.forward((signal) => upstream.request(commit, { isWrite: true, signal }));

@@ -2,10 +2,12 @@
 import { CORDON_ANNOTATION, pinAnnotation } from '../../../src/api/labels';
 import { CANARY } from '../cluster/steering';
 import { CHAIN, RING } from '../names';
+import { undoneObjects, unservedObjects } from './by-object';
 import { GROUP_LABEL, POOL_LABEL, type SidecarWorld, claimRef } from './world';
 
 /** The namespaces with a main object that no controller works on. */
 export function unserved(world: SidecarWorld): string[] {
+  if (world.settings.auditsObjects) return unservedObjects(world);
   const working = [...world.running].filter(
     ({ controller, proxy }) => controller?.isWorking && proxy!.sidecar.holdsShard,
   );
@@ -19,12 +21,14 @@ export function unrest(world: SidecarWorld): string | undefined {
   if (status !== 'True' && reason !== 'DrainBlocked') return `the ring says: ${message}`;
   const replicas = world.workloads.reduce((sum, workload) => sum + workload.replicas, 0);
   if (world.shards.length !== replicas) return `${replicas} replicas have the shards ${world.shards}`;
+  if (world.settings.auditsObjects) return undoneWork(world);
   const misplaced = world.tenants().flatMap((name) => misplacement(world, name) ?? []);
   return undoneWork(world) ?? misplaced[0] ?? strayView(world);
 }
 
 export function undoneWork(world: SidecarWorld): string | undefined {
   if (!world.workloads.every(({ isRolledOut }) => isRolledOut)) return 'the pods are not all ready';
+  if (world.settings.auditsObjects) return undoneObjects(world);
   for (const namespace of world.tenants()) {
     const shard = world.homeOf(namespace);
     if (shard === undefined && world.condition('ShardsAvailable')?.reason === 'PoolUnavailable') continue;

@@ -10,6 +10,6 @@ describeRuns({
     ...['eviction', 'eviction refused', 'unsharded leader', 'sidecar retired', 'the end of the sharder'],
     'relist for a namespace that joined',
     ...['NoLease', 'NamespaceNotOwned'].map((reason) => `refused ${reason}`),
-    ...ROUND_REASONS.map((reason) => `round for ${reason}`),
+    ...ROUND_REASONS.filter((reason) => reason !== 'Owners').map((reason) => `round for ${reason}`),
   ],
 });

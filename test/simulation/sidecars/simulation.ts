@@ -1,6 +1,7 @@
 import type { Hash } from '../../../src/placement/hash-ring';
 import { Random } from '../../support/random';
 import type { Rule } from './auditor';
+import { BY_NAMESPACE, ODD_OWNERS } from './by-object';
 import { CHANGES, FAULTS, REBALANCING, TRAFFIC } from './faults';
 import { undoneWork, unrest } from './rest';
 import { TRIALS } from './trials';
@@ -9,7 +10,7 @@ import { DEFAULT_SETTINGS, type Settings, SidecarWorld } from './world';
 /** A ring that looks at rest has to stay so for this long. */
 const REST_MS = 8000;
 const MOST_FAULTS_AT_REQUESTS = 6;
-const EVERYTHING = { ...TRAFFIC, ...CHANGES, ...FAULTS, ...TRIALS };
+const EVERYTHING = { ...TRAFFIC, ...CHANGES, ...FAULTS, ...TRIALS, ...ODD_OWNERS };
 
 /** One run: a sidecar ring starts, is changed and suffers faults for a while, and must then come to rest. */
 export async function simulateSidecars(
@@ -17,7 +18,8 @@ export async function simulateSidecars(
   options: { hash: Hash; settings?: Partial<Settings>; trace?: string[] },
 ) {
   const random = new Random(seed);
-  const world = new SidecarWorld(random, { ...drawSettings(random), ...options.settings }, options.hash, options.trace);
+  const drawn = options.settings?.auditsObjects ? byObject(random, drawSettings(random)) : drawSettings(random);
+  const world = new SidecarWorld(random, { ...drawn, ...options.settings }, options.hash, options.trace);
   world.log?.(`seed ${seed}: ${JSON.stringify(world.settings)}`);
   // For shards that come one by one, and for one that the traffic leaves idle.
   world.auditor.allowRounds(2 * REBALANCING);
@@ -72,6 +74,12 @@ function drawSettings(random: Random): Settings {
     endsWithoutSharder: random.chance(0.15),
     showsElection: random.chance(0.7),
   };
+}
+
+function byObject(random: Random, settings: Settings): Settings {
+  const odd = Object.keys(ODD_OWNERS).filter(() => random.chance(0.4));
+  const faults = [...settings.faults.filter((name) => !BY_NAMESPACE.test(name)), ...odd];
+  return { ...settings, hasSelector: false, hasGroups: false, faults };
 }
 
 async function injectFaults(world: SidecarWorld): Promise<void> {

@@ -12,13 +12,12 @@ import { Cluster } from '../cluster/cluster';
 import type { Call } from '../cluster/routes';
 import { CANARY } from '../cluster/steering';
 import { type Change, merged } from '../cluster/store';
-import { CHAIN, LEASE_NAMESPACE, RING, TENANT_LABEL } from '../names';
+import { CHAIN, LEASE_NAMESPACE, RING, TENANT_LABEL, groupResource } from '../names';
 import { Auditor } from './auditor';
 import { ELECTION_LEASE } from './controller';
 import { evict } from './evictions';
 import type { Original } from './original';
 import type { Pod } from './pod';
-import { RESOURCES } from './proxy';
 import { Deployment, type Release, StatefulSet, type Workload } from './workload';
 
 export const DEFAULT_SETTINGS = {
@@ -33,6 +32,9 @@ export const DEFAULT_SETTINGS = {
   namespaces: 6,
   /** The workload runs unsharded at first. */
   hasOriginal: false,
+  key: 'Namespace' as 'Namespace' | 'Object',
+  /** The promises are judged for each main object, and not for each namespace. Secrets can then own Secrets. */
+  auditsObjects: false,
   hasSelector: false,
   hasGroups: false,
   placement: 'Balanced' as 'Balanced' | 'Hash',
@@ -88,6 +90,8 @@ export class SidecarWorld extends Cluster<Settings> {
   canary: Workload | undefined;
   /** The pods whose processes may still run, whether or not their objects exist. */
   readonly running = new Set<Pod>();
+  /** The uids of the objects whose root has changed, by a new owner or one that has gone. */
+  readonly rerooted = new Set<string>();
   /** Ended ones too. */
   readonly originals: Original[] = [];
   /** As it is stored. */
@@ -139,6 +143,18 @@ export class SidecarWorld extends Cluster<Settings> {
       namespaceSelector: hasSelector ? { matchLabels: { [TENANT_LABEL]: 'true' } } : null,
       sharding: { groupByLabel: hasGroups && placement === 'Balanced' ? GROUP_LABEL : null },
     };
+  }
+
+  get resources(): RingSpec['resources'] {
+    return CHAIN.slice(0, -1).map((resource, depth) => {
+      const children = CHAIN.slice(depth === 1 && this.settings.auditsObjects ? 1 : depth + 1, depth + 2);
+      return { ...groupResource(resource), controlledResources: children.map(groupResource) };
+    });
+  }
+
+  /** What the promises are judged for. */
+  unitOf({ metadata }: any): string {
+    return this.settings.auditsObjects ? metadata.uid : metadata.namespace;
   }
 
   get workloads(): Workload[] {
@@ -243,6 +259,11 @@ export class SidecarWorld extends Cluster<Settings> {
     return this.store.get(resource, metadata)?.metadata.uid === metadata.uid;
   }
 
+  /** The uid that the store would give the next object. */
+  nextUid({ generateName }: { generateName: string }): string {
+    return `${generateName}${this.store.version}#${this.store.version + 1}`;
+  }
+
   createApp(namespace: string): void {
     this.store.create(CHAIN[0], { metadata: { namespace, generateName: 'app-' } });
   }
@@ -250,13 +271,15 @@ export class SidecarWorld extends Cluster<Settings> {
   /** With its descendants, as the garbage collector would. */
   delete(resource: string, object: any): void {
     this.store.delete(resource, { ...object.metadata, resourceVersion: undefined });
-    for (const child of this.childrenOf(resource, object)) this.delete(CHAIN[CHAIN.indexOf(resource) + 1], child);
+    for (const below of CHAIN.slice(1))
+      for (const child of this.objects(below))
+        if (child.ownerUid === object.metadata.uid && this.exists(below, child)) this.delete(below, child);
   }
 
   deleteNamespace(name: string): void {
     for (const resource of CHAIN)
       for (const object of this.objects(resource))
-        if (object.metadata.namespace === name) this.delete(resource, object);
+        if (object.metadata.namespace === name && this.exists(resource, object)) this.delete(resource, object);
     this.store.delete('namespaces', { name });
   }
 
@@ -287,11 +310,12 @@ export class SidecarWorld extends Cluster<Settings> {
   }
 
   private createRing(): void {
-    const { placement, settleMs, quietMs, rejoinMs } = this.settings;
+    const { key, placement, settleMs, quietMs, rejoinMs } = this.settings;
     const spec = {
-      resources: RESOURCES,
+      resources: this.resources,
       members: this.members,
       sharding: {
+        key,
         placement,
         settleSeconds: settleMs / 1000,
         quietSeconds: quietMs / 1000,

@@ -1,11 +1,11 @@
-import type { Codec, ListMeta, WireEvent } from '../codec';
+import type { Codec, ListMeta, SeenObject, WireEvent } from '../codec';
 import { type Input, joined, type Parser, readerOf } from '../input';
-import { eventOf, namespaceOf } from '../objects';
+import { eventOf, named } from '../objects';
 import { Cursor } from './cursor';
 import { NEWLINE, OPEN_OBJECT } from './grammar';
 import { JsonList, parseList } from './list';
-import { readEvent } from './object';
-import { malformed } from './scanner';
+import { readEvent, readObject } from './object';
+import { Scanner, malformed } from './scanner';
 import { peek, takeValue } from './stream';
 
 const LINE_END = Buffer.from('\n');
@@ -15,6 +15,10 @@ export const json: Codec = {
   watchContentType: 'application/json',
   readWatch: () => readerOf(parseWatch),
   filterList: (keep) => joined(readerOf((input) => filterList(input, keep))),
+  readIdentity(body) {
+    if (new Scanner().scan(body, 0) === undefined) throw malformed();
+    return readObject(new Cursor(body)).metadata.identity();
+  },
   error(status) {
     const object = Object.assign({ metadata: {} }, status, { kind: 'Status', apiVersion: 'v1' });
     return Buffer.from(`${JSON.stringify({ type: 'ERROR', object })}\n`);
@@ -35,7 +39,7 @@ function* parseWatch(input: Input): Parser<WireEvent, void> {
 
 function* filterList(
   input: Input,
-  keep: (namespace: string) => boolean,
+  keep: (object: SeenObject) => boolean,
 ): Parser<Buffer, { meta: ListMeta; rest: Buffer[] }> {
   const list = new JsonList();
   /** How many fields went out before the items. Undefined until an item is kept. */
@@ -47,7 +51,7 @@ function* filterList(
   };
 
   const meta = yield* parseList(input, list, ({ value, bytes }) =>
-    keep(namespaceOf(value)) ? [fieldsSent === undefined ? opening() : SEPARATOR, bytes] : [],
+    keep(named(value.metadata)) ? [fieldsSent === undefined ? opening() : SEPARATOR, bytes] : [],
   );
   const start = fieldsSent === undefined ? [opening()] : [];
   const fields = [...list.fields].slice(fieldsSent).flatMap((field) => [SEPARATOR, ...encodeField(...field)]);

@@ -16,6 +16,17 @@ export class Cursor {
     private readonly outline: readonly number[] = [],
   ) {}
 
+  /** Another cursor, for a second reading. */
+  from(at: number): Cursor {
+    return new Cursor(this.bytes, at, this.outline);
+  }
+
+  isTrue(): boolean {
+    const isTrue = this.peek() === 0x74; /* t */
+    this.skip();
+    return isTrue;
+  }
+
   skip(): void {
     const { outline } = this;
     const first = this.peek();

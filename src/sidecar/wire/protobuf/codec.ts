@@ -1,9 +1,9 @@
 import type { Codec, WireEvent } from '../codec';
 import { type Input, joined, type Parser, readerOf } from '../input';
-import { checkSize, eventOf } from '../objects';
+import { NO_METADATA, checkSize, eventOf } from '../objects';
 import { ListFilter, MAX_HELD_BYTES } from './filter';
 import { parseList } from './list';
-import { errorEvent, FRAME_HEADER_BYTES, PROTOBUF, readEvent, readObjectMeta } from './messages';
+import { errorEvent, FRAME_HEADER_BYTES, openEnvelope, PROTOBUF, readEvent, readObjectMeta } from './messages';
 
 /** `maxHeldBytes` is how much of a filtered list may wait for its exact length. */
 export function protobufCodec(maxHeldBytes = MAX_HELD_BYTES): Codec {
@@ -12,17 +12,16 @@ export function protobufCodec(maxHeldBytes = MAX_HELD_BYTES): Codec {
     readWatch: () => readerOf(parseWatch),
     filterList: (keep) =>
       joined(readerOf((input) => parseList(input, (opening) => new ListFilter(opening, keep, maxHeldBytes)))),
+    readIdentity: (body) => readObjectMeta(openEnvelope(body).object).identity(),
     error: errorEvent,
   };
 }
-
-/** A Status has other metadata than an object. */
-const NO_METADATA = { namespace: '', resourceVersion: '' };
 
 function* parseWatch(input: Input): Parser<WireEvent, void> {
   while (yield* input.hasMore()) {
     const frame = yield* takeFrame(input);
     const { type, object } = readEvent(frame);
+    // A Status has other metadata than an object.
     yield eventOf(type, type === 'ERROR' ? NO_METADATA : readObjectMeta(object), frame);
   }
 }

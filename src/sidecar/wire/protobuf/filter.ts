@@ -1,5 +1,6 @@
 import { Blocks } from '../blocks';
-import { namespaceOf, type ObjectMeta } from '../objects';
+import type { SeenObject } from '../codec';
+import { named } from '../objects';
 import { type Fields, header } from './fields';
 import { ENVELOPE } from './messages';
 
@@ -23,13 +24,13 @@ export class ListFilter {
 
   constructor(
     private readonly opening: Buffer,
-    private readonly keep: (namespace: string) => boolean,
+    private readonly keep: (object: SeenObject) => boolean,
     private readonly maxHeldBytes: number,
   ) {}
 
   /** @param left - how many of the list's bytes come after the field */
-  item(field: Fields, object: ObjectMeta, left: number): Buffer[] {
-    return this.keep(namespaceOf(object)) ? this.other(field.whole(), left) : [];
+  item(field: Fields, object: SeenObject, left: number): Buffer[] {
+    return this.keep(named(object)) ? this.other(field.whole(), left) : [];
   }
 
   other(field: Buffer, left: number): Buffer[] {

@@ -1,7 +1,8 @@
 /** The messages of k8s.io/apimachinery that the proxy reads and writes. */
 import type { V1Status } from '@kubernetes/client-node';
-import { WireError } from '../codec';
-import type { ObjectMeta, TypeMeta } from '../objects';
+import type { ControllerReference, Identity } from '../../../api/roots';
+import { type SeenObject, WireError } from '../codec';
+import { NO_METADATA, type TypeMeta, seenObject } from '../objects';
 import { Fields, integerField, malformed, messageField, sizeOf, stringField } from './fields';
 
 export const PROTOBUF = 'application/vnd.kubernetes.protobuf';
@@ -10,7 +11,8 @@ export const PROTOBUF = 'application/vnd.kubernetes.protobuf';
 export const MAGIC = Buffer.from('k8s\0');
 export const ENVELOPE = { typeMeta: 1, raw: 2, contentEncoding: 3, contentType: 4 };
 export const OBJECT = { metadata: 1, spec: 2 };
-export const OBJECT_META = { name: 1, namespace: 3, resourceVersion: 6 };
+export const OBJECT_META = { name: 1, namespace: 3, uid: 5, resourceVersion: 6, ownerReferences: 13 };
+const OWNER = { kind: 1, name: 3, uid: 4, apiVersion: 5, controller: 6 };
 export const LIST_META = { resourceVersion: 2, remainingItemCount: 4 };
 const TYPE_META = { apiVersion: 1, kind: 2 };
 const STATUS = { metadata: 1, status: 2, message: 3, reason: 4, code: 6 };
@@ -54,14 +56,40 @@ export function readTypeMeta(message: Fields): TypeMeta {
   return type;
 }
 
-export function readObjectMeta(object: Fields): ObjectMeta {
-  const meta = { namespace: '', resourceVersion: '' };
+export function readObjectMeta(object: Fields): SeenObject {
+  let seen = NO_METADATA;
   object.each([OBJECT.metadata], (metadata) => {
+    const fields = { namespace: '', resourceVersion: '' };
+    const again = metadata.message();
     metadata.message().each([OBJECT_META.namespace, OBJECT_META.resourceVersion], (field) => {
-      meta[field.number === OBJECT_META.namespace ? 'namespace' : 'resourceVersion'] = field.string();
+      fields[field.number === OBJECT_META.namespace ? 'namespace' : 'resourceVersion'] = field.string();
     });
+    seen = seenObject(fields.namespace, fields.resourceVersion, () => readIdentity(again, fields.namespace));
   });
-  return meta;
+  return seen;
+}
+
+function readIdentity(field: Fields, namespace: string): Identity {
+  const identity = { namespace, name: '', uid: '', controller: undefined as ControllerReference | undefined };
+  while (field.next()) {
+    if (field.number === OBJECT_META.name) identity.name = field.string();
+    else if (field.number === OBJECT_META.uid) identity.uid = field.string();
+    else if (field.number === OBJECT_META.ownerReferences) identity.controller ??= readController(field.message());
+  }
+  return identity;
+}
+
+function readController(field: Fields): ControllerReference | undefined {
+  const owner = { apiVersion: '', kind: '', name: '', uid: '' };
+  let isController = false;
+  while (field.next()) {
+    if (field.number === OWNER.controller) isController = field.integer(64) !== 0;
+    else if (field.number === OWNER.apiVersion) owner.apiVersion = field.string();
+    else if (field.number === OWNER.kind) owner.kind = field.string();
+    else if (field.number === OWNER.name) owner.name = field.string();
+    else if (field.number === OWNER.uid) owner.uid = field.string();
+  }
+  return isController ? owner : undefined;
 }
 
 export function readEvent(frame: Buffer): { type: string; object: Fields } {

@@ -1,6 +1,7 @@
 /** Which namespaces a pod's controller sees, on virtual time. */
 import type { ShardMap } from '../../../src/api/shares/map';
 import { positionIn, recordName } from '../../../src/api/shares/records';
+import { NO_IDENTITY } from '../../../src/sidecar/wire/objects';
 import { VirtualClock } from '../../support/virtual-clock';
 import { PODS, REPLICA_SETS } from '../context';
 import { OTHER, OWN, type RingPod, Ring, bucketsOf } from '../ring';
@@ -25,8 +26,9 @@ async function start(map: Partial<ShardMap> = {}): Promise<void> {
 
 /** As the proxy asks for each event of a watch. */
 async function shows(resource: string, namespace: string, { view } = pod): Promise<boolean> {
-  if (view!.isUndecided(resource, namespace)) await view!.decide([namespace], 'Read');
-  return view!.shows(resource, namespace, `${ring.store.version}`);
+  const object = { namespace, resourceVersion: `${ring.store.version}`, identity: () => NO_IDENTITY };
+  if (view!.isUndecided(resource, object)) await view!.decide(resource, [object], 'Read');
+  return view!.shows(resource, object, 'Changed');
 }
 
 /** Returns a function that tells the resources whose informers have had to list again since. */
@@ -194,6 +196,6 @@ describe('with a pool that selects by labels', () => {
     await clock.advance(1000);
     ring.createNamespace('shop', GOLD);
     await clock.advance(5000);
-    expect([await shows(REPLICA_SETS, 'shop', gold), gold.view!.outdated]).toEqual([false, ['shop']]);
+    expect([await shows(REPLICA_SETS, 'shop', gold), gold.view!.report.outdated]).toEqual([false, ['shop']]);
   });
 });

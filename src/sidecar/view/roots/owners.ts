@@ -1,0 +1,201 @@
+/** The objects that a view by root remembers: main objects that can be owned, and controlled objects that it has shown. */
+import { resourceId } from '../../../api/ring/schema';
+import type { ObjectType } from '../../../api/shares/map';
+import { type Ancestry, type ObjectTypes, type Owned, type Reference, ancestryOf } from '../../../api/roots';
+import type { KubeClient, Query } from '../../../kube/client';
+import { discover } from '../../../kube/discovery';
+import { hasCode } from '../../../kube/errors';
+import { listIdentities, readIdentity } from '../../../kube/owners';
+import { type Resource, isLater } from '../../../kube/resource';
+import type { Context } from '../../context';
+
+export interface Tracked extends Owned {
+  owner: Reference | undefined;
+  version: string;
+  /** Decided once, for the life of the pod. */
+  isShown: boolean | undefined;
+}
+
+type Settled = Exclude<Ancestry<Tracked>, { is: 'Unknown' }>;
+
+/** Past this the oldest are forgotten, and read again when they are needed. */
+const MOST_TRACKED = 250_000;
+const MOST_GONE = 10_000;
+/** A deleted owner keeps its place in chains until the garbage collector has had time for its children. */
+const DELETED_OWNER_MS = 60_000;
+const READ_TIMEOUT_MS = 5000;
+
+export const untracked = ({ type, key, uid, owner }: Owned, version = ''): Tracked => ({
+  type,
+  key,
+  uid,
+  owner,
+  version,
+  isShown: undefined,
+});
+
+export class Owners {
+  private readonly byUid = new Map<string, Tracked>();
+  /** A write names no uid. */
+  private readonly shownByKey = new Map<string, Tracked>();
+  /** With the time of each deletion, oldest first. */
+  private readonly deleted = new Map<Tracked, number>();
+  private readonly gone = new Set<string>();
+  private readonly reads = new Map<string, Promise<void>>();
+  /** By namespace, or "" for all. */
+  private readonly listings = new Map<string, Promise<void>>();
+  private readonly served = new Map<ObjectType, Resource>();
+  private readonly client: KubeClient;
+
+  /** @param onNewOwner - for a tracked object whose owner is another than it was */
+  constructor(
+    private readonly context: Context,
+    private readonly types: ObjectTypes,
+    private readonly onNewOwner: (object: Tracked) => void,
+  ) {
+    this.client = context.client.scoped({ timeoutMs: READ_TIMEOUT_MS });
+  }
+
+  get all(): Iterable<Tracked> {
+    return this.byUid.values();
+  }
+
+  get(uid: string): Tracked | undefined {
+    return this.byUid.get(uid);
+  }
+
+  shown(key: string): Tracked | undefined {
+    return this.shownByKey.get(key);
+  }
+
+  /** Two watches of one resource can be far apart, so the later version counts, and not the later sight. */
+  track(object: Owned, version: string): Tracked {
+    const known = this.byUid.get(object.uid);
+    if (known && !isLater(version, known.version)) return known;
+    const above = object.owner && this.byUid.get(object.owner.uid);
+    // The owner's own entry stands for the reference, which saves two strings for each child.
+    const owner = above?.key === object.owner?.key ? above : object.owner;
+    if (!known) {
+      const added = untracked({ ...object, owner }, version);
+      this.byUid.set(object.uid, added);
+      return added;
+    }
+    const hasNewOwner = known.owner?.uid !== owner?.uid || known.owner?.key !== owner?.key;
+    Object.assign(known, { owner, version });
+    // A watch with a selector reports a deletion when an object stops matching.
+    this.deleted.delete(known);
+    if (hasNewOwner) this.onNewOwner(known);
+    return known;
+  }
+
+  decide(object: Tracked, isShown: boolean): void {
+    object.isShown = isShown;
+    if (isShown && this.byUid.get(object.uid) === object) this.shownByKey.set(object.key, object);
+  }
+
+  onDeleted(object: Tracked): void {
+    if (this.byUid.has(object.uid) && !this.deleted.has(object)) this.deleted.set(object, this.context.clock.now());
+  }
+
+  isDeleted(object: Tracked): boolean {
+    return this.deleted.has(object);
+  }
+
+  forget(object: Tracked): void {
+    this.byUid.delete(object.uid);
+    this.deleted.delete(object);
+    if (this.shownByKey.get(object.key) === object) this.shownByKey.delete(object.key);
+  }
+
+  /** Call it every few seconds. */
+  prune(): void {
+    const before = this.context.clock.now() - DELETED_OWNER_MS;
+    for (const [object, at] of this.deleted) if (at <= before) this.forget(object);
+    for (const object of this.byUid.values()) {
+      if (this.byUid.size <= MOST_TRACKED) break;
+      this.forget(object);
+    }
+    for (const id of this.gone) if (this.gone.size > MOST_GONE) this.gone.delete(id);
+  }
+
+  ancestry(object: Tracked): Ancestry<Tracked> {
+    return ancestryOf(object, this.find);
+  }
+
+  /** Reads the owners that have not gone by. */
+  async settle(object: Tracked): Promise<Settled> {
+    for (;;) {
+      const ancestry = this.ancestry(object);
+      if (ancestry.is !== 'Unknown') return ancestry;
+      await once(this.reads, idOf(ancestry.lacks), () => this.readOwner(ancestry.lacks)).finally(() =>
+        this.reads.delete(idOf(ancestry.lacks)),
+      );
+    }
+  }
+
+  /**
+   * A controller lists its resources side by side, so children come before their owners. One list of the owners then
+   * stands in for a read of each.
+   */
+  async listOwners(namespace: string): Promise<void> {
+    const list = (scope: string) => once(this.listings, scope, () => this.listOwnersIn(scope));
+    // A controller that watches one namespace may list no more than that.
+    await list('').catch((error: unknown) => {
+      if (hasCode(error, 403)) return list(namespace).catch(() => undefined);
+      this.listings.delete('');
+      throw error;
+    });
+  }
+
+  /** The object that has this key now. */
+  async read({ type, key }: Pick<Reference, 'type' | 'key'>): Promise<Tracked | undefined> {
+    const found = await readIdentity(this.client, await this.resourceOf(type), { key });
+    return found && untracked(this.types.owned(type, found), found.resourceVersion);
+  }
+
+  /** A deletion that falls between a broken watch and the next list is never seen. */
+  async exists(object: Reference): Promise<boolean> {
+    return (await this.read(object))?.uid === object.uid;
+  }
+
+  async *list(type: ObjectType, query: Query): AsyncGenerator<Tracked> {
+    for await (const found of listIdentities(this.context.client, await this.resourceOf(type), query)) {
+      yield untracked(this.types.owned(type, found), found.resourceVersion);
+    }
+  }
+
+  private readonly find = (owner: Reference): Tracked | 'Gone' | undefined => {
+    const known = this.byUid.get(owner.uid);
+    return known?.key === owner.key ? known : this.gone.has(idOf(owner)) ? 'Gone' : undefined;
+  };
+
+  private async readOwner(owner: Reference): Promise<void> {
+    const found = await this.read(owner);
+    if (found?.uid === owner.uid) this.track(found, found.version);
+    else this.gone.add(idOf(owner));
+  }
+
+  private async listOwnersIn(namespace: string): Promise<void> {
+    const { all } = this.types;
+    const isOwner = (type: ObjectType) => all.some(({ owners }) => owners.includes(resourceId(type)));
+    for (const type of all.filter((one) => one.owners.length > 0 && isOwner(one))) {
+      const query = { namespace: type.namespaced ? namespace : undefined };
+      for await (const object of this.list(type, query)) this.track(object, object.version);
+    }
+  }
+
+  private async resourceOf(type: ObjectType): Promise<Resource> {
+    const served = this.served.get(type) ?? (await discover(this.client, type));
+    if (!served) throw new Error(`the cluster does not serve ${resourceId(type)}`);
+    this.served.set(type, served);
+    return served;
+  }
+}
+
+const idOf = ({ key, uid }: Reference): string => `${uid} ${key}`;
+
+function once(started: Map<string, Promise<void>>, key: string, start: () => Promise<void>): Promise<void> {
+  const promise = started.get(key) ?? start();
+  started.set(key, promise);
+  return promise;
+}

@@ -1,0 +1,60 @@
+/** Finds the root of what a write would change. The fence decides what follows from that. */
+import type { ObjectType } from '../../../api/shares/map';
+import { type Identity, type ObjectTypes, keyOfObject } from '../../../api/roots';
+import { hasCode } from '../../../kube/errors';
+import type { ResourceRequest } from '../../request';
+import type { Judgement } from '../view';
+import { type Owners, type Tracked, untracked } from './owners';
+
+export class RootWrites {
+  /** @param has - whether a root is in the shard's share */
+  constructor(
+    private readonly types: ObjectTypes,
+    private readonly owners: Owners,
+    private readonly has: (root: string) => boolean,
+  ) {}
+
+  async judge(type: ObjectType, write: ResourceRequest, created: () => Identity | undefined): Promise<Judgement> {
+    const { verb, namespace = '', name } = write;
+    try {
+      if (name !== undefined) return await this.ofChange(type, keyOfObject(type, namespace, name));
+      return await (verb === 'create' ? this.ofCreate(type, namespace, created()) : this.ofCollection(type, write));
+    } catch (error) {
+      // What the controller may not list, no shard has been shown.
+      if (hasCode(error, 403)) return {};
+      throw error;
+    }
+  }
+
+  /** A new root is anybody's to create, as it is a user's. */
+  private async ofCreate(type: ObjectType, namespace: string, body: Identity | undefined): Promise<Judgement> {
+    const object = body && this.types.owned(type, { ...body, namespace });
+    return object?.owner ? this.of(untracked(object)) : {};
+  }
+
+  private async ofChange(type: ObjectType, key: string): Promise<Judgement> {
+    const isRoot = type.role === 'Main' && type.owners.length === 0;
+    const known = isRoot ? untracked({ type, key, uid: '', owner: undefined }) : this.owners.shown(key);
+    const judgement = known && !this.owners.isDeleted(known) ? await this.of(known) : undefined;
+    if (judgement && !judgement.refusal) return judgement;
+    // It may be newer than the watch, or not exist, in which case a server-side apply creates it.
+    const stored = await this.owners.read({ type, key });
+    return stored ? this.of(stored) : {};
+  }
+
+  private async ofCollection(type: ObjectType, { namespace, query }: ResourceRequest): Promise<Judgement> {
+    const [labelSelector, fieldSelector] = ['labelSelector', 'fieldSelector'].map((one) => query.get(one) ?? undefined);
+    for await (const object of this.owners.list(type, { namespace, labelSelector, fieldSelector })) {
+      const judgement = await this.of(object);
+      if (judgement.refusal) return judgement;
+    }
+    return {};
+  }
+
+  private async of(object: Tracked): Promise<Judgement> {
+    const ancestry = await this.owners.settle(object);
+    if (ancestry.is === 'Common') return {};
+    if (ancestry.is === 'TooDeep') return { refusal: 'OwnersTooDeep' };
+    return this.has(ancestry.root) ? { key: ancestry.root } : { refusal: 'ObjectNotOwned' };
+  }
+}
