@@ -67,10 +67,14 @@ export function describeKey(key: string): string {
 }
 
 export class ObjectTypes {
+  /** Those that can both own and be owned. */
+  readonly inTheMiddle: readonly ObjectType[];
   private readonly byResource: ReadonlyMap<string, ObjectType>;
 
   constructor(readonly all: readonly ObjectType[]) {
     this.byResource = new Map(all.map((type) => [resourceId(type), type]));
+    const isOwner = (type: ObjectType) => all.some(({ owners }) => owners.includes(resourceId(type)));
+    this.inTheMiddle = all.filter((type) => type.owners.length > 0 && isOwner(type));
   }
 
   get(resource: string): ObjectType | undefined {

@@ -103,6 +103,8 @@ export class Presets {
    * - Every shard reconciles every ClusterIssuer. Only the shard of `clusterResourceNamespace` can store a new ACME
    *   account's key, so the others may report that issuer as not ready until it has.
    * - `--max-concurrent-challenges` counts for each shard. Two shards may solve challenges for one DNS name at once.
+   * - By object, give no two Certificates one `secretName`. cert-manager finds such a pair in its cache, and two shards
+   *   would issue them in turn for ever.
    * - By object, an HTTP-01 solver that edits an Ingress in place works only for that Ingress's own Certificates.
    * - Its experimental signing of CertificateSigningRequests is refused, as those are cluster-scoped.
    */
@@ -278,7 +280,10 @@ export class Presets {
     };
   }
 
-  /** A kube-controller-manager that runs with `--controllers=deployment,replicaset`. */
+  /**
+   * A kube-controller-manager that runs with `--controllers=deployment,replicaset`. By object, a Deployment cannot adopt
+   * a ReplicaSet.
+   */
   static kubeControllerManager(options: KubeControllerManagerPresetOptions): Preset {
     const { leaderElectionNamespace = 'kube-system', leaderElectionName, ...pod } = { ...options };
     if (!leaderElectionName) {

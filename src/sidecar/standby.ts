@@ -7,6 +7,7 @@ import { ringResources } from '../api/ring/topology';
 import { isNamedAfter } from '../kube/lease';
 import { type Write, describeWrite } from './fence';
 import type { Settings } from './settings';
+import { CONFIGURATION } from './view/view';
 
 export class Standby {
   private readonly sharded: ReadonlySet<string>;
@@ -23,7 +24,8 @@ export class Standby {
 
   /** It may keep its certificate and its webhook configurations, as any replica does. Tenants' objects are the shards'. */
   refusalOf(write: Write): string | undefined {
-    const isShards = this.sharded.has(resourceId(write)) && write.namespace !== this.settings.namespace;
+    const isOwn = write.namespace === this.settings.namespace && CONFIGURATION.includes(resourceId(write));
+    const isShards = this.sharded.has(resourceId(write)) && !isOwn;
     return isShards ? `refused to ${describeWrite(write)}: this pod only serves webhooks, and is no shard` : undefined;
   }
 }

@@ -80,7 +80,10 @@ const refusals = z.object({
   isOver: z.boolean().optional(),
 });
 
-const misowned = z.object({ reason: z.enum(['OwnerNotDeclared', 'ObjectAdopted', 'OwnersTooDeep']), object: text });
+const misowned = z.object({
+  reason: z.enum(['OwnerNotDeclared', 'ObjectAdopted', 'ObjectHidden', 'OwnersTooDeep']),
+  object: text,
+});
 
 export const sidecarReport = z.object({
   pod: text,

@@ -45,6 +45,7 @@ export const CONDITIONS = {
       'CertificateRefused',
       'OwnerNotDeclared',
       'ObjectAdopted',
+      'ObjectHidden',
       'OwnersTooDeep',
       'WritesRefused',
       'ResourceNotWatched',

@@ -2,6 +2,7 @@
 import type { Labels } from '../../api/labels';
 import { type SidecarReport, reportOf } from '../../api/reports/sidecar';
 import type { ShardStatus } from '../../api/ring/shard-status';
+import { addressOf } from '../../api/roots';
 import { SIDECAR_RING, claimName, shardOfLease } from '../../api/shares/leases';
 import {
   type Hash,
@@ -125,7 +126,11 @@ export class RingShares {
     const unit = unitOf(this.ring.kind);
     if (move) return `A round moves the ${unit} from ${shard ?? 'no shard'} to ${move.to ?? 'no shard'}.`;
     if (shard === undefined) return `No shard has the ${unit}'s bucket.`;
-    if (this.reports.get(shard)?.outdated?.includes(namespace.name)) {
+    const { outdated } = this.reports.get(shard) ?? {};
+    if (this.ring.kind.placesRoots && outdated?.includes(`${shard}/${addressOf({ key: namespace.name }).namespace}`)) {
+      return `An object in this namespace has a new root, so the pod of ${shard} waits to restart.`;
+    }
+    if (outdated?.includes(namespace.name)) {
       return `The namespace joined the ring after the pod of ${shard} started, so it waits for that pod to restart.`;
     }
     return this.whyNotServing(shard);

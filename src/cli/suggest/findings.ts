@@ -64,6 +64,9 @@ function changesFor({ uses, webhooks, leases }: Evidence): Finding[] {
 function notesOnKey({ byObject, reconcilers }: Layout): Finding[] {
   if (!byObject) return [];
   const shared = reconcilers.filter(({ isShared }) => isShared).map(({ main }) => main);
+  const ownerless = reconcilers.flatMap(({ main, controls }) =>
+    controls.filter(({ objects = [] }) => !objects.some((one) => isOwnedBy(one, main))),
+  );
   const message =
     `The controller is sharded by object, as ${byObject.why}. A shard sees only its own roots and what they own. So ` +
     'this fits unless the controller adopts main objects, or looks up main objects that it does not own.';
@@ -75,6 +78,13 @@ function notesOnKey({ byObject, reconcilers }: Layout): Finding[] {
       'Fits',
       `There are few ${named(shared)}, so they are taken for what other objects refer to, and every shard will ` +
         'reconcile them. If nothing refers to them, leave shared out.',
+    ),
+    ...foundIf(
+      ownerless.length > 0,
+      'NoOwner',
+      'Fits',
+      `The controller writes ${named(ownerless)} without an owner, so every shard will see them all. If it reconciles ` +
+        'them, list them as main resources.',
     ),
   ];
 }

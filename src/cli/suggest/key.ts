@@ -26,25 +26,26 @@ const topmost = (reconcilers: readonly Reconciler[]) =>
 
 export function bestLayout(evidence: Evidence): Layout {
   const layout = layoutOf(evidence);
-  const roots = clusterScopedRoots(evidence, layout);
+  const single = singleNamespace(evidence, layout);
+  const roots = clusterScopedRoots(evidence, layout, single === undefined);
   const byObject =
     roots.length > 0
       ? {
           reason: 'ClusterScopedRoot',
           why: `its work comes from ${listSome(roots.map(resourceId))}, which is cluster-scoped`,
         }
-      : (singleNamespace(evidence, layout) ?? busyNamespace(layout));
+      : (single ?? busyNamespace(layout));
   return byObject ? { ...layoutByObject(evidence, roots), byObject } : layout;
 }
 
-function clusterScopedRoots({ uses, ownNamespace }: Evidence, { reconcilers }: Layout): ServedUse[] {
+function clusterScopedRoots({ uses, ownNamespace }: Evidence, { reconcilers }: Layout, mayGuess: boolean): ServedUse[] {
   const watched = uses.filter((use) => !use.namespaced && use.watchedEverywhere);
   const children = uses.flatMap(({ objects = [] }) => objects).filter(({ namespace }) => namespace !== ownNamespace);
   const owners = watched.filter(
     (root) => (isWritten(root) || root.group.includes('.')) && children.some((one) => isOwnedBy(one, root)),
   );
   // Without ownerReferences, it shows in that the controller makes every namespaced resource itself.
-  const makesAll = uses.some(isWritten) && reconcilers.every(({ main }) => isCreated(main));
+  const makesAll = mayGuess && uses.some(isWritten) && reconcilers.every(({ main }) => isCreated(main));
   const given = watched.filter((use) => !isCreated(use));
   return owners.length > 0 || !makesAll ? owners : given.some(isCustom) ? given.filter(isCustom) : given;
 }

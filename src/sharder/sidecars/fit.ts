@@ -70,6 +70,9 @@ const MISOWNED: Record<Misowned['reason'], string> = {
   ObjectAdopted:
     'has been adopted. A shard sees few of the objects that it could adopt, so if the controller did that, shard it ' +
     'by namespace',
+  ObjectHidden:
+    'exists, and the controller tries to create it in a shard that cannot see it. Delete the object, or shard this ' +
+    'controller by namespace',
   OwnersTooDeep: `has more than ${MOST_OWNERS} owners above it, so no shard serves it: shard this controller by namespace`,
 };
 

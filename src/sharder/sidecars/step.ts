@@ -101,8 +101,8 @@ export function nextStep(facts: Facts): MapStep {
   if (!isEmpty && facts.mayInstall === false && shards.every(({ claim }) => !claim)) return { map: emptied(next) };
   // Another key or other owners put objects into other buckets, so no old view may be left when a new one is given.
   const isRehashed = !isDeepStrictEqual(map.objectTypes, facts.objectTypes);
-  if (!isEmpty && isRehashed && !facts.isPaused) return { map: emptied(next) };
-  const kept = withMembers(withRules(isEmpty && isRehashed ? withTypes(next, facts) : next, facts), facts);
+  if (!isEmpty && isRehashed) return { map: emptied(next) };
+  const kept = withMembers(withRules(isRehashed ? withTypes(next, facts) : next, facts), facts);
   const hasChanged = !isDeepStrictEqual(kept, next);
   if (!isEmpty) return hasChanged ? { map: kept } : nextRound(next, facts);
 

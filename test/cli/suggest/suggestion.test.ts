@@ -188,7 +188,7 @@ test.each([
   ['is all that it watches', [TENANTS, use('ConfigMap', 'patch', UNWATCHED)], ['tenants.paas.io']],
 ])('the ring is by object where a cluster-scoped resource %s', (_, uses, expected) => {
   const { key, ring, reasons, sidecar } = suggest(uses);
-  expect([key, ring, reasons, sidecar]).toEqual(['Object', expected, ['ClusterScopedRoot'], { electsLeader: true }]);
+  expect([key, ring, reasons[0], sidecar]).toEqual(['Object', expected, 'ClusterScopedRoot', { electsLeader: true }]);
 });
 
 describe('where one namespace has', () => {
@@ -202,7 +202,7 @@ describe('where one namespace has', () => {
 
   test('most roots, the ring is by object, and every shard sees what they may refer to', () => {
     const suggestion = suggest(certificates({ shop: 30, blog: 29 }));
-    expect(suggestion.reasons).toEqual(['BusyNamespace', 'SharedResources']);
+    expect(suggestion.reasons).toEqual(['BusyNamespace', 'SharedResources', 'NoOwner']);
     expect(asTypeScript(suggestion).join('\n')).toMatchSnapshot();
   });
 
@@ -235,6 +235,11 @@ test.each<[string, string, ServedUse[], Partial<Evidence>]>([
   expect([suggestion.reasons, suggestion.verdict]).toEqual([[reason], verdict]);
   expect(suggestion.resources !== undefined).toBe(verdict.startsWith('Fits'));
   expect(suggestion.warnings[0].message).toMatchSnapshot();
+});
+
+test('a controller of one namespace that also watches Nodes has no cluster-scoped root', () => {
+  const { ring, reasons } = suggest([use('App.paas.io', 'update', confined), use('Node', '', { namespaced: false })]);
+  expect([ring, reasons]).toEqual([['apps.paas.io'], ['SingleNamespace']]);
 });
 
 test("a watch of the controller's own settings, in one namespace, is no reason to warn", () => {

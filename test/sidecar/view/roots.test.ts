@@ -1,5 +1,6 @@
 /** What a view by object does that no seeded run of the simulation judges. */
 import { NO_SHARES, type ObjectType, type ShardMap } from '../../../src/api/shares/map';
+import { ApiError } from '../../../src/kube/errors';
 import { identityOf } from '../../../src/kube/owners';
 import { parseRequest } from '../../../src/sidecar/request';
 import { VirtualClock } from '../../support/virtual-clock';
@@ -14,6 +15,8 @@ const objectTypes = [
   type('ConfigMap', 'Controlled', 'secrets'),
   type('Service', 'Shared'),
 ];
+
+const FORBIDDEN = new ApiError('GET /api/v1/secrets', 403);
 
 let clock: VirtualClock;
 let ring: Ring;
@@ -117,4 +120,42 @@ test('a sidecar that has restarted asks for a new pod', async () => {
   ring.startSidecar();
   await clock.advance(10_000);
   expect(ring.report().outdated).toEqual([`${OWN}/*`]);
+});
+
+test('an owner that may not be read holds up no other object, and is read again later', async () => {
+  await start({ objectTypes: objectTypes.with(2, type('ConfigMap', 'Main', 'secrets')) });
+  const child = create('configmaps', 'child', ownedBy('Secret', create('secrets', 'middle', app('other'))));
+  const request = pod.api.request.bind(pod.api);
+  const spy = jest
+    .spyOn(pod.api, 'request')
+    .mockImplementation((one) => (one.path.endsWith('/secrets') ? Promise.reject(FORBIDDEN) : request(one)));
+  expect(await shows('configmaps', child, create('configmaps', 'root'))).toEqual([true, true]);
+  spy.mockRestore();
+  await clock.advance(15_000);
+  expect(ring.report().outdated).toEqual([`${OWN}/shop`]);
+});
+
+test('a list finds the deletion of an owner that the watch has missed', async () => {
+  await start({ objectTypes: objectTypes.with(2, type('ConfigMap', 'Main', 'secrets')) });
+  const child = create('configmaps', 'child', ownedBy('Secret', create('secrets', 'other', app('web'))));
+  expect(await shows('configmaps', child)).toEqual([true]);
+  ring.store.delete('secrets', { namespace: 'shop', name: 'other' });
+  pod.view!.shows('configmaps', seen(child), 'Listed');
+  await clock.advance(135_000);
+  expect(ring.report().outdated).toEqual([`${OWN}/shop`]);
+});
+
+test('a controller that creates a main object which is hidden from it does not fit', async () => {
+  await start();
+  expect(await shows('secrets', create('secrets', 'other'))).toEqual([false]);
+  const body = identityOf({ name: 'other', uid: '', ownerReferences: app('web') });
+  await pod.view!.judge(parseRequest('POST', '/api/v1/namespaces/shop/secrets')!, () => body);
+  await clock.advance(15_000);
+  expect(ring.report().misowned).toEqual({ reason: 'ObjectHidden', object: 'Secret shop/other' });
+});
+
+test("in the controller's own namespace, only a main resource's Secrets and ConfigMaps are filtered", async () => {
+  await start();
+  const isFiltered = (resource: string) => pod.view!.relistsOf(resource, 'system') !== undefined;
+  expect([isFiltered('secrets'), isFiltered('configmaps')]).toEqual([true, false]);
 });

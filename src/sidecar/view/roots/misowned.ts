@@ -5,6 +5,8 @@ import { LONGEST_BACK_OFF_MS } from '../../writes';
 import type { Owners } from './owners';
 
 const MOST_REMEMBERED = 100;
+/** These are no state of the object, so they are reported for a while. */
+const EVENTS: readonly Misowned['reason'][] = ['ObjectAdopted', 'ObjectHidden'];
 
 /** Main objects whose owners do not fit a ring by object. The ring's condition names one of them. */
 export class MisownedObjects {
@@ -30,10 +32,10 @@ export class MisownedObjects {
     if (!reason || this.byUid.get(uid)?.reason === reason) this.byUid.delete(uid);
   }
 
-  /** Makes sure that the one in the report still exists. An adoption is an event, and is reported for a while. */
+  /** Makes sure that the one in the report still exists. */
   async prune(owners: Owners): Promise<void> {
     for (const { object, reason, at } of this.byUid.values()) {
-      const isOver = reason === 'ObjectAdopted' && this.clock.now() - at > LONGEST_BACK_OFF_MS;
+      const isOver = EVENTS.includes(reason) && this.clock.now() - at > LONGEST_BACK_OFF_MS;
       if (!isOver && (await owners.exists(object))) return;
       this.remove(object);
     }

@@ -37,10 +37,12 @@ export const untracked = ({ type, key, uid, owner }: Owned, version = ''): Track
 export class Owners {
   private readonly byUid = new Map<string, Tracked>();
   /** A write names no uid. */
-  private readonly shownByKey = new Map<string, Tracked>();
+  private readonly decidedByKey = new Map<string, Tracked>();
   /** With the time of each deletion, oldest first. */
   private readonly deleted = new Map<Tracked, number>();
   private readonly gone = new Set<string>();
+  /** These count as gone until the next try, so that they hold up no list or watch. */
+  private readonly unreadable = new Set<string>();
   private readonly reads = new Map<string, Promise<void>>();
   /** By namespace, or "" for all. */
   private readonly listings = new Map<string, Promise<void>>();
@@ -64,8 +66,10 @@ export class Owners {
     return this.byUid.get(uid);
   }
 
-  shown(key: string): Tracked | undefined {
-    return this.shownByKey.get(key);
+  /** The object that was last shown or hidden under this key, unless it has been deleted. */
+  decided(key: string): Tracked | undefined {
+    const object = this.decidedByKey.get(key);
+    return object && !this.deleted.has(object) ? object : undefined;
   }
 
   /** Two watches of one resource can be far apart, so the later version counts, and not the later sight. */
@@ -90,7 +94,7 @@ export class Owners {
 
   decide(object: Tracked, isShown: boolean): void {
     object.isShown = isShown;
-    if (isShown && this.byUid.get(object.uid) === object) this.shownByKey.set(object.key, object);
+    if (this.byUid.get(object.uid) === object) this.decidedByKey.set(object.key, object);
   }
 
   onDeleted(object: Tracked): void {
@@ -104,7 +108,7 @@ export class Owners {
   forget(object: Tracked): void {
     this.byUid.delete(object.uid);
     this.deleted.delete(object);
-    if (this.shownByKey.get(object.key) === object) this.shownByKey.delete(object.key);
+    if (this.decidedByKey.get(object.key) === object) this.decidedByKey.delete(object.key);
   }
 
   /** Call it every few seconds. */
@@ -116,6 +120,7 @@ export class Owners {
       this.forget(object);
     }
     for (const id of this.gone) if (this.gone.size > MOST_GONE) this.gone.delete(id);
+    this.unreadable.clear();
   }
 
   ancestry(object: Tracked): Ancestry<Tracked> {
@@ -141,10 +146,19 @@ export class Owners {
     const list = (scope: string) => once(this.listings, scope, () => this.listOwnersIn(scope));
     // A controller that watches one namespace may list no more than that.
     await list('').catch((error: unknown) => {
-      if (hasCode(error, 403)) return list(namespace).catch(() => undefined);
+      if (isUnreadable(error)) return list(namespace).catch(() => undefined);
       this.listings.delete('');
       throw error;
     });
+  }
+
+  /** Finds the owners whose deletion no watch has reported. */
+  async findDeleted(): Promise<void> {
+    for (const type of this.types.inTheMiddle) {
+      const unlisted = new Set([...this.all].filter((one) => one.type === type));
+      for await (const object of this.list(type, {})) unlisted.delete(this.track(object, object.version));
+      for (const object of unlisted) this.onDeleted(object);
+    }
   }
 
   /** The object that has this key now. */
@@ -166,19 +180,23 @@ export class Owners {
 
   private readonly find = (owner: Reference): Tracked | 'Gone' | undefined => {
     const known = this.byUid.get(owner.uid);
-    return known?.key === owner.key ? known : this.gone.has(idOf(owner)) ? 'Gone' : undefined;
+    if (known?.key === owner.key) return known;
+    return this.gone.has(idOf(owner)) || this.unreadable.has(idOf(owner)) ? 'Gone' : undefined;
   };
 
   private async readOwner(owner: Reference): Promise<void> {
-    const found = await this.read(owner);
-    if (found?.uid === owner.uid) this.track(found, found.version);
-    else this.gone.add(idOf(owner));
+    try {
+      const found = await this.read(owner);
+      if (found?.uid === owner.uid) this.track(found, found.version);
+      else this.gone.add(idOf(owner));
+    } catch (error) {
+      if (!isUnreadable(error)) throw error;
+      this.unreadable.add(idOf(owner));
+    }
   }
 
   private async listOwnersIn(namespace: string): Promise<void> {
-    const { all } = this.types;
-    const isOwner = (type: ObjectType) => all.some(({ owners }) => owners.includes(resourceId(type)));
-    for (const type of all.filter((one) => one.owners.length > 0 && isOwner(one))) {
+    for (const type of this.types.inTheMiddle) {
       const query = { namespace: type.namespaced ? namespace : undefined };
       for await (const object of this.list(type, query)) this.track(object, object.version);
     }
@@ -186,11 +204,15 @@ export class Owners {
 
   private async resourceOf(type: ObjectType): Promise<Resource> {
     const served = this.served.get(type) ?? (await discover(this.client, type));
-    if (!served) throw new Error(`the cluster does not serve ${resourceId(type)}`);
+    if (!served) throw new NotServed(`the cluster does not serve ${resourceId(type)}`);
     this.served.set(type, served);
     return served;
   }
 }
+
+class NotServed extends Error {}
+
+const isUnreadable = (error: unknown): boolean => error instanceof NotServed || hasCode(error, 403, 404);
 
 const idOf = ({ key, uid }: Reference): string => `${uid} ${key}`;
 

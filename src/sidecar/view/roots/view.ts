@@ -22,6 +22,7 @@ import { Owners, type Tracked, untracked } from './owners';
 import { RootWrites } from './writes';
 
 const REVIEW_MS = 5000;
+const SWEEP_MS = 60_000;
 const READS_AT_ONCE = 16;
 
 export class RootView implements View {
@@ -39,6 +40,8 @@ export class RootView implements View {
   private readonly reowned = new WeakSet<Tracked>();
   /** The namespaces in which a main object's root has entered or left the share. */
   private outdated: string[] = [];
+  /** The controller has listed again, as it does when its watch has missed events. */
+  private hasRelisted = false;
   /** An earlier sidecar of this pod has decided objects, and this one cannot know how. */
   private readonly hasForgotten: boolean;
   /** Until the shards have shares an unsharded replica may be at work, also on what they would have in common. */
@@ -52,8 +55,8 @@ export class RootView implements View {
     this.shard = options.shard;
     this.types = new ObjectTypes(types);
     this.owners = new Owners(context, this.types, (object) => this.onNewOwner(object));
-    this.writes = new RootWrites(this.types, this.owners, (root) => this.has(root));
     this.misowned = new MisownedObjects(context.clock);
+    this.writes = new RootWrites(this.types, this.owners, this.misowned, (root) => this.has(root));
     this.mayHaveToRead = types.some(isOwnableMain);
     this.hasForgotten = this.mayHaveToRead && options.journal.earlier.some((entry) => 'view' in entry);
     this.isInstalled = options.map.shares.buckets.size > 0;
@@ -68,9 +71,13 @@ export class RootView implements View {
     };
   }
 
-  run(signal: AbortSignal): Promise<void> {
+  async run(signal: AbortSignal): Promise<void> {
+    const { clock } = this.context;
     const onError = warnOnError(this.context, 'cannot read an owner');
-    return periodically(this.context.clock, REVIEW_MS, () => this.review().catch(onError)).run(signal);
+    await Promise.all([
+      periodically(clock, REVIEW_MS, () => this.review().catch(onError)).run(signal),
+      periodically(clock, SWEEP_MS, () => this.sweep().catch(onError)).run(signal),
+    ]);
   }
 
   whenSynced(): Promise<void> {
@@ -84,7 +91,8 @@ export class RootView implements View {
   relistsOf(resource: string, namespace?: string): Relists | undefined {
     const type = this.types.get(resource);
     const isOwnConfig = namespace === this.context.settings.namespace && CONFIGURATION.includes(resource);
-    return !type || (type.role === 'Shared' && this.isInstalled) || isOwnConfig ? undefined : this.relists;
+    if (!type || (isOwnConfig && type.role !== 'Main')) return undefined;
+    return type.role === 'Shared' && this.isInstalled ? undefined : this.relists;
   }
 
   isUndecided(resource: string, object: SeenObject): boolean {
@@ -102,6 +110,7 @@ export class RootView implements View {
     if (!this.isInstalled) return false;
     let seen = this.note(resource, object);
     if (seen.type.role === 'Main') this.checkDeclared(seen, object.identity());
+    if (sighting === 'Listed' && seen.type.role === 'Main' && seen.isShown !== undefined) this.hasRelisted = true;
     const isShown = seen.isShown ?? this.decideFirst(seen);
     if (isShown && seen.isShown === undefined && seen.type.role === 'Controlled') {
       seen = this.owners.track(seen, object.resourceVersion);
@@ -183,10 +192,20 @@ export class RootView implements View {
       const ancestry = await owners.settle(object);
       if (ancestry.is !== 'TooDeep') misowned.remove(object, 'OwnersTooDeep');
       if ((ancestry.is === 'Rooted' && this.has(ancestry.root)) === object.isShown) continue;
+      this.reowned.add(object);
       if (await owners.exists(object)) outdated.add(namespace);
       else owners.forget(object);
     }
     this.outdated = [...outdated];
+  }
+
+  private async sweep(): Promise<void> {
+    if (!this.hasRelisted) return;
+    this.hasRelisted = false;
+    await this.owners.findDeleted().catch((error: unknown) => {
+      this.hasRelisted = true;
+      throw error;
+    });
   }
 
   private mayHaveNewRoot(object: Tracked): boolean {

@@ -4,6 +4,7 @@ import { type Identity, type ObjectTypes, keyOfObject } from '../../../api/roots
 import { hasCode } from '../../../kube/errors';
 import type { ResourceRequest } from '../../request';
 import type { Judgement } from '../view';
+import type { MisownedObjects } from './misowned';
 import { type Owners, type Tracked, untracked } from './owners';
 
 export class RootWrites {
@@ -11,6 +12,7 @@ export class RootWrites {
   constructor(
     private readonly types: ObjectTypes,
     private readonly owners: Owners,
+    private readonly misowned: MisownedObjects,
     private readonly has: (root: string) => boolean,
   ) {}
 
@@ -29,13 +31,18 @@ export class RootWrites {
   /** A new root is anybody's to create, as it is a user's. */
   private async ofCreate(type: ObjectType, namespace: string, body: Identity | undefined): Promise<Judgement> {
     const object = body && this.types.owned(type, { ...body, namespace });
-    return object?.owner ? this.of(untracked(object)) : {};
+    if (!object?.owner) return {};
+    const judgement = await this.of(untracked(object));
+    // Unsharded, the controller would have found this one, and adopted it.
+    const existing = this.owners.decided(object.key);
+    if (!judgement.refusal && existing?.isShown === false) this.misowned.add(existing, 'ObjectHidden');
+    return judgement;
   }
 
   private async ofChange(type: ObjectType, key: string): Promise<Judgement> {
     const isRoot = type.role === 'Main' && type.owners.length === 0;
-    const known = isRoot ? untracked({ type, key, uid: '', owner: undefined }) : this.owners.shown(key);
-    const judgement = known && !this.owners.isDeleted(known) ? await this.of(known) : undefined;
+    const known = isRoot ? untracked({ type, key, uid: '', owner: undefined }) : this.owners.decided(key);
+    const judgement = known && (isRoot || known.isShown) ? await this.of(known) : undefined;
     if (judgement && !judgement.refusal) return judgement;
     // It may be newer than the watch, or not exist, in which case a server-side apply creates it.
     const stored = await this.owners.read({ type, key });
