@@ -25,3 +25,6 @@ export function readSettings(env: NodeJS.ProcessEnv): Settings {
     podUid: read(SIDECAR_ENV.podUid, z.string().min(1)),
   };
 }
+
+/** In its own namespace, every replica watches these for its settings. */
+export const CONFIGURATION = ['configmaps', 'secrets'];

@@ -6,8 +6,7 @@ import { resourceId } from '../api/ring/schema';
 import { ringResources } from '../api/ring/topology';
 import { isNamedAfter } from '../kube/lease';
 import { type Write, describeWrite } from './fence';
-import type { Settings } from './settings';
-import { CONFIGURATION } from './view/view';
+import { CONFIGURATION, type Settings } from './settings';
 
 export class Standby {
   private readonly sharded: ReadonlySet<string>;

@@ -16,10 +16,11 @@ import { listen, periodically, runAll } from '../../runtime/runnable';
 import type { Context } from '../context';
 import type { ResourceRequest } from '../request';
 import type { SeenObject } from '../wire/codec';
+import { CONFIGURATION } from '../settings';
 import { Exclusions } from './exclusions';
 import { LabelledNamespaces } from './labelled';
 import { Relists } from './relists';
-import { CONFIGURATION, type Judgement, type Sighting, type View, type ViewOptions } from './view';
+import type { Judgement, Sighting, View, ViewOptions } from './view';
 
 interface Hidden {
   /** Those of which an object was hidden. */

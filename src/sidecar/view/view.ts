@@ -49,6 +49,3 @@ export interface View extends Runnable {
   /** @param created - what the body of a create says, if it can be read */
   judge(write: ResourceRequest, created: () => Identity | undefined): Promise<Judgement>;
 }
-
-/** In its own namespace, every replica watches these for its settings. */
-export const CONFIGURATION = ['configmaps', 'secrets'];
