@@ -49,7 +49,7 @@ export const SHARDER_METRICS = {
   load: gauge('shard_load', [...RING, 'shard'], 'The weight of the namespaces on a shard.'),
   namespaces: gauge('shard_namespaces', [...RING, 'shard'], 'Namespaces on a shard.'),
   imbalance: gauge('imbalance_ratio', RING, "The busiest shard's load, divided by the least that it could be."),
-  oversized: gauge('oversized_namespaces', RING, 'Namespaces that are more than a fair share of the work.'),
+  oversized: gauge('oversized_namespaces', RING, 'Namespaces with more work than a shard should have.'),
   shardPool: gauge('shard_pool', [...POOL, 'shard'], '1 for the pool of each shard, in a ring that has pools.'),
   poolShards: gauge('pool_ready_shards', POOL, 'Ready shards of a pool.'),
   poolNamespaces: gauge('pool_namespaces', POOL, 'Namespaces that belong to a pool, wherever they run now.'),

@@ -173,7 +173,7 @@ describe('explain', () => {
       'a record that outweighs new labels',
       withPool('gold-0', { leases: [record('t0', '')] }),
       gold,
-      /share of kcm-0\. Its labels have changed since its record/,
+      /share of kcm-0\. Its labels have changed since its placement record/,
     ],
   ])('gives as the reason %s', (_, scene, subject: any, expected) => {
     expect(placementReasons(ringOf(scene), subject).join(' ')).toMatch(expected);

@@ -1,9 +1,10 @@
 /** `npm run cluster`: an empty local cluster, until SIGINT or SIGTERM. */
-import { resolve } from 'node:path';
+import { dirname, resolve } from 'node:path';
 import { parseArgs } from 'node:util';
 import { whenAborted } from '../../src/runtime/signals';
 import { runCommand } from '../support/command';
 import { LocalCluster } from './cluster';
+import { lowPortObstacle, mountObstacle } from './mounts';
 
 const USAGE = 'usage: npm run cluster -- --dir DIR [--image IMAGE=PROGRAM]...';
 
@@ -13,9 +14,12 @@ runCommand(async (stop) => {
   if (!values.dir || pairs.some(([image, program]) => !image || !program)) throw new Error(USAGE);
 
   const images = Object.fromEntries(pairs.map(([image, program]) => [image, [resolve(program)]]));
-  const cluster = await LocalCluster.start({ dir: values.dir, images });
-  console.log(`export KUBECONFIG=${cluster.kubeconfig}`);
-  console.log(`# kubectl is ${cluster.binaries.kubectl}, and the logs of pods are in ${cluster.dir}/pods`);
+  const obstacle = mountObstacle();
+  if (obstacle) console.error(`Sidecar rings will not work, and pods get a kubeconfig: ${obstacle}`);
+  const servesByName = !obstacle && !lowPortObstacle();
+  const cluster = await LocalCluster.start({ dir: values.dir, images, inCluster: !obstacle, servesByName });
+  console.log(`export KUBECONFIG=${cluster.kubeconfig} PATH=$PATH:${dirname(cluster.binaries.kubectl)}`);
+  console.log(`# The logs of pods are in ${cluster.dir}/pods`);
   await whenAborted(stop);
   await cluster.stop();
 });

@@ -20,7 +20,7 @@ interface Block {
   readonly lines: string[];
 }
 
-function blocksOf(markdown: string): Block[] {
+export function blocksOf(markdown: string): Block[] {
   const lines = markdown.split(/\r?\n/);
   const blocks: Block[] = [];
   for (let index = 0; index < lines.length; index++) {

@@ -1,4 +1,4 @@
-# What `helm template` prints for the examples, which have no network: the Deployments of cert-manager's chart, in outline.
+# What `helm template` prints for the examples, which have no network: the Deployments of their charts, in outline.
 apiVersion: apps/v1
 kind: Deployment
 metadata: { name: cert-manager, namespace: cert-manager }
@@ -16,3 +16,12 @@ spec:
   template:
     metadata: { labels: { app: webhook } }
     spec: { serviceAccountName: cert-manager-webhook, containers: [{ name: webhook, image: example.com/webhook }] }
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata: { name: greeter, namespace: greeter-system }
+spec:
+  selector: { matchLabels: { app: greeter } }
+  template:
+    metadata: { labels: { app: greeter } }
+    spec: { serviceAccountName: greeter, containers: [{ name: operator, image: example.com/greeter }] }

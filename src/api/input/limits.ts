@@ -1,4 +1,4 @@
-/** Bounds on users' files, so that a small one cannot cost much time or memory. docs/shardctl.md states them. */
+/** Bounds on users' files, so that a small one cannot cost much time or memory. docs/formats.md states them. */
 import { closeSync, openSync, readSync } from 'node:fs';
 
 export const KIB = 1024;

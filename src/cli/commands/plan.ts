@@ -135,7 +135,7 @@ function describe({
       ...hash.shards.map(({ name }, index) => both(printable(name), loadOn(index))),
     ]),
     '',
-    ...(balanced.oversized.length > 0 ? [printable(`More than a fair share: ${listSome(balanced.oversized)}.`)] : []),
+    ...(balanced.oversized.length > 0 ? [printable(`Oversized: ${listSome(balanced.oversized)}.`)] : []),
     "Hash depends on the shards' names, so with other names its figures will differ.",
     ...poolTable({ pools }),
   ];

@@ -25,8 +25,8 @@ export function placementReasons(shares: RingShares, namespace: Described): stri
     key !== namespace.name && `It is hashed as ${quote(key)}, so it moves with the rest of that group.`,
     isRecorded &&
       (isOutdated
-        ? 'Its labels have changed since its record was made. The record counts until a round moves it.'
-        : 'Its record has the pool and the group that its labels give.'),
+        ? 'Its labels have changed since its placement record was made. The record counts until a round moves it.'
+        : 'Its placement record has the pool and the group that its labels give.'),
     ...poolReasons(shares, location),
     pinReason(shares, namespace, shard),
     cordon && `${shard} is ${cordon === 'Draining' ? 'being drained' : 'cordoned, and keeps what it has'}.`,

@@ -121,7 +121,7 @@ export class RingShares {
   whyUnserved(namespace: Pick<Described, 'name' | 'labels'>): string | undefined {
     if (!this.map) return "The sharder has not written the ring's shard map yet.";
     const location = this.locate(namespace);
-    if (!location) return "The namespace's record cannot be read, and the sharder has yet to mend it.";
+    if (!location) return "The namespace's placement record cannot be read, and the sharder has yet to mend it.";
     const { shard, move } = location;
     const unit = unitOf(this.ring.kind);
     if (move) return `A round moves the ${unit} from ${shard ?? 'no shard'} to ${move.to ?? 'no shard'}.`;

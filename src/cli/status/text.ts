@@ -115,7 +115,7 @@ function details(ring: Summary): string[] {
     ...some(moves, unitOf(ring).toLowerCase(), 'on the move'),
     ...some(pins, 'pin', 'lapsed'),
     ...(strays > 0 ? [`Without the right shard: ${counted(strays, 'object')}.`] : []),
-    ...(oversized.length > 0 ? [`More than a fair share: ${listSome(oversized)}.`] : []),
+    ...(oversized.length > 0 ? [`Oversized: ${listSome(oversized)}.`] : []),
     ...refused.map((refusal) =>
       refusal.lasting ? paint('red', describeRefusal(refusal)) : printable(describeRefusal(refusal)),
     ),

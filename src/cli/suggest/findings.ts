@@ -142,7 +142,7 @@ function notesOn({ uses, leases, declared, invalid, unserved }: Evidence, layout
     ...noteIf(
       unknown.length > 0,
       'UnknownNames',
-      `The record names what this cluster does not have, which is left out: ${listSome(unknown)}.`,
+      `The recording names what this cluster does not have, which is left out: ${listSome(unknown)}.`,
     ),
   ];
 }

@@ -29,7 +29,7 @@ export function warnOfWhatCannotBeHonoured(
   if (ring.sharding.placement !== 'Balanced') return;
   const fix = ring.spec.sidecar ? ' To spread it over all shards, set the key to Object.' : '';
   for (const name of loadsOf(all, membership.ready, membership).oversized) {
-    const message = `Namespace ${name} is more than a fair share of the work, and more shards will not relieve it.${fix}`;
+    const message = `Namespace ${name} has more work than one shard should have, and more shards will not relieve it.${fix}`;
     events.warn(ring, 'NamespaceOversized', message);
   }
 }

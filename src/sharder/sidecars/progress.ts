@@ -81,7 +81,10 @@ export function convergenceFault({
   }
   const [record] = shards.flatMap(({ claim }) => claim?.report?.refusedRecord ?? []);
   if (record !== undefined) {
-    return { reason: 'WriteFailed', message: `No shard serves a namespace whose record is refused: ${record}.` };
+    return {
+      reason: 'WriteFailed',
+      message: `No shard serves a namespace whose placement record is refused: ${record}.`,
+    };
   }
   const stalled = shards.flatMap(({ name, reservation, followedMs = 0 }) => {
     const { pod, controller } = reservation?.report ?? {};
