@@ -86,7 +86,7 @@ async function main(): Promise<void> {
 }
 
 // By default V8 lets garbage grow to several times the live heap. NODE_OPTIONS does not take this flag.
-setFlagsFromString('--heap-growing-percent=30');
+setFlagsFromString('--heap-growing-percent=10');
 
 process.on('uncaughtException', (error) => {
   jsonLogger().error({ stack: error.stack }, 'the sidecar crashed');

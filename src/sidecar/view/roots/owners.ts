@@ -11,10 +11,17 @@ import type { Context } from '../../context';
 
 export interface Tracked extends Owned {
   owner: Reference | undefined;
-  version: string;
+  version: Version;
   /** Decided once, for the life of the pod. */
   isShown: boolean | undefined;
+  /** While `findDeleted` runs: its list has yet to bring this one. */
+  isUnlisted: boolean;
 }
+
+/** A small number takes no memory of its own, where a string takes 24 bytes. */
+type Version = string | number;
+const compact = (version: Version): Version => (/^[1-9]\d{0,8}$/.test(String(version)) ? Number(version) : version);
+const isAfter = (version: Version, than: Version): boolean => isLater(String(version), String(than));
 
 type Settled = Exclude<Ancestry<Tracked>, { is: 'Unknown' }>;
 
@@ -25,19 +32,21 @@ const MOST_GONE = 10_000;
 const DELETED_OWNER_MS = 60_000;
 const READ_TIMEOUT_MS = 5000;
 
-export const untracked = ({ type, key, uid, owner }: Owned, version = ''): Tracked => ({
+export const untracked = ({ type, key, uid, owner }: Owned, version: Version = ''): Tracked => ({
   type,
   key,
   uid,
   owner,
-  version,
+  version: compact(version),
   isShown: undefined,
+  isUnlisted: false,
 });
 
 export class Owners {
-  private readonly byUid = new Map<string, Tracked>();
-  /** A write names no uid. */
-  private readonly decidedByKey = new Map<string, Tracked>();
+  /** The latest object of each name. */
+  private readonly byKey = new Map<string, Tracked>();
+  /** By uid, the objects whose name a later object has taken. */
+  private readonly replaced = new Map<string, Tracked>();
   /** With the time of each deletion, oldest first. */
   private readonly deleted = new Map<Tracked, number>();
   private readonly gone = new Set<string>();
@@ -58,47 +67,41 @@ export class Owners {
     this.client = context.client.scoped({ timeoutMs: READ_TIMEOUT_MS });
   }
 
-  get all(): Iterable<Tracked> {
-    return this.byUid.values();
+  /** Oldest first. No array, which would be garbage of megabytes every few seconds. */
+  *all(): Generator<Tracked> {
+    yield* this.replaced.values();
+    yield* this.byKey.values();
   }
 
-  get(uid: string): Tracked | undefined {
-    return this.byUid.get(uid);
+  get({ key, uid }: Reference): Tracked | undefined {
+    const latest = this.byKey.get(key);
+    const found = latest?.uid === uid ? latest : this.replaced.get(uid);
+    return found?.key === key ? found : undefined;
   }
 
-  /** The object that was last shown or hidden under this key, unless it has been deleted. */
-  decided(key: string): Tracked | undefined {
-    const object = this.decidedByKey.get(key);
+  /** The object that has this key, unless it has been deleted. A write names no uid. */
+  latest(key: string): Tracked | undefined {
+    const object = this.byKey.get(key);
     return object && !this.deleted.has(object) ? object : undefined;
   }
 
   /** Two watches of one resource can be far apart, so the later version counts, and not the later sight. */
-  track(object: Owned, version: string): Tracked {
-    const known = this.byUid.get(object.uid);
-    if (known && !isLater(version, known.version)) return known;
-    const above = object.owner && this.byUid.get(object.owner.uid);
+  track(object: Owned, version: Version): Tracked {
+    const known = this.get(object);
+    if (known && !isAfter(version, known.version)) return known;
     // The owner's own entry stands for the reference, which saves two strings for each child.
-    const owner = above?.key === object.owner?.key ? above : object.owner;
-    if (!known) {
-      const added = untracked({ ...object, owner }, version);
-      this.byUid.set(object.uid, added);
-      return added;
-    }
+    const owner = object.owner && (this.get(object.owner) ?? object.owner);
+    if (!known) return this.add(untracked({ ...object, owner }, version));
     const hasNewOwner = known.owner?.uid !== owner?.uid || known.owner?.key !== owner?.key;
-    Object.assign(known, { owner, version });
+    Object.assign(known, { owner, version: compact(version) });
     // A watch with a selector reports a deletion when an object stops matching.
     this.deleted.delete(known);
     if (hasNewOwner) this.onNewOwner(known);
     return known;
   }
 
-  decide(object: Tracked, isShown: boolean): void {
-    object.isShown = isShown;
-    if (this.byUid.get(object.uid) === object) this.decidedByKey.set(object.key, object);
-  }
-
   onDeleted(object: Tracked): void {
-    if (this.byUid.has(object.uid) && !this.deleted.has(object)) this.deleted.set(object, this.context.clock.now());
+    if (this.get(object) && !this.deleted.has(object)) this.deleted.set(object, this.context.clock.now());
   }
 
   isDeleted(object: Tracked): boolean {
@@ -106,17 +109,17 @@ export class Owners {
   }
 
   forget(object: Tracked): void {
-    this.byUid.delete(object.uid);
+    this.replaced.delete(object.uid);
     this.deleted.delete(object);
-    if (this.decidedByKey.get(object.key) === object) this.decidedByKey.delete(object.key);
+    if (this.byKey.get(object.key) === object) this.byKey.delete(object.key);
   }
 
   /** Call it every few seconds. */
   prune(): void {
     const before = this.context.clock.now() - DELETED_OWNER_MS;
     for (const [object, at] of this.deleted) if (at <= before) this.forget(object);
-    for (const object of this.byUid.values()) {
-      if (this.byUid.size <= MOST_TRACKED) break;
+    for (const object of this.all()) {
+      if (this.byKey.size + this.replaced.size <= MOST_TRACKED) break;
       this.forget(object);
     }
     for (const id of this.gone) if (this.gone.size > MOST_GONE) this.gone.delete(id);
@@ -154,11 +157,9 @@ export class Owners {
 
   /** Finds the owners whose deletion no watch has reported. */
   async findDeleted(): Promise<void> {
-    for (const type of this.types.inTheMiddle) {
-      const unlisted = new Set([...this.all].filter((one) => one.type === type));
-      for await (const object of this.list(type, {})) unlisted.delete(this.track(object, object.version));
-      for (const object of unlisted) this.onDeleted(object);
-    }
+    for (const object of this.all()) object.isUnlisted = this.types.inTheMiddle.includes(object.type);
+    await this.listOwnersIn('');
+    for (const object of this.all()) if (object.isUnlisted) this.onDeleted(object);
   }
 
   /** The object that has this key now. */
@@ -179,10 +180,17 @@ export class Owners {
   }
 
   private readonly find = (owner: Reference): Tracked | 'Gone' | undefined => {
-    const known = this.byUid.get(owner.uid);
-    if (known?.key === owner.key) return known;
-    return this.gone.has(idOf(owner)) || this.unreadable.has(idOf(owner)) ? 'Gone' : undefined;
+    const isGone = () => this.gone.has(idOf(owner)) || this.unreadable.has(idOf(owner));
+    return this.get(owner) ?? (isGone() ? 'Gone' : undefined);
   };
+
+  private add(object: Tracked): Tracked {
+    const other = this.byKey.get(object.key);
+    const [earlier, later] = other && isAfter(other.version, object.version) ? [object, other] : [other, object];
+    if (earlier) this.replaced.set(earlier.uid, earlier);
+    this.byKey.set(later.key, later);
+    return object;
+  }
 
   private async readOwner(owner: Reference): Promise<void> {
     try {
@@ -198,7 +206,7 @@ export class Owners {
   private async listOwnersIn(namespace: string): Promise<void> {
     for (const type of this.types.inTheMiddle) {
       const query = { namespace: type.namespaced ? namespace : undefined };
-      for await (const object of this.list(type, query)) this.track(object, object.version);
+      for await (const object of this.list(type, query)) this.track(object, object.version).isUnlisted = false;
     }
   }
 

@@ -115,7 +115,7 @@ export class RootView implements View {
     const isShown = seen.isShown ?? this.decideFirst(seen);
     if (isShown && seen.isShown === undefined && seen.type.role === 'Controlled') {
       seen = this.owners.track(seen, object.resourceVersion);
-      this.owners.decide(seen, true);
+      seen.isShown = true;
     }
     if (sighting === 'Deleted') {
       this.owners.onDeleted(seen);
@@ -147,7 +147,7 @@ export class RootView implements View {
     const type = this.types.get(resource);
     if (!type) throw new Error(`${resource} is not in the ring`);
     const owned = this.types.owned(type, object.identity());
-    const isTracked = isOwnableMain(type) || this.owners.get(owned.uid) !== undefined;
+    const isTracked = isOwnableMain(type) || this.owners.get(owned) !== undefined;
     return isTracked ? this.owners.track(owned, object.resourceVersion) : untracked(owned);
   }
 
@@ -156,14 +156,14 @@ export class RootView implements View {
     if (ancestry.is === 'Common') return true;
     if (ancestry.is === 'TooDeep') {
       this.misowned.add(object, 'OwnersTooDeep');
-      this.owners.decide(object, false);
+      object.isShown = false;
       return false;
     }
     const inherited = ancestry.chain.find(({ isShown }) => isShown !== undefined)?.isShown;
     const isShown = inherited ?? (ancestry.is === 'Rooted' ? this.has(ancestry.root) : undefined);
     if (isShown === undefined) throw new Error('the owner of an object has not been read');
     for (const one of ancestry.chain) {
-      if (isOwnableMain(one.type) && one.isShown === undefined) this.owners.decide(one, isShown);
+      if (isOwnableMain(one.type)) one.isShown ??= isShown;
     }
     return isShown;
   }
@@ -187,7 +187,8 @@ export class RootView implements View {
     owners.prune();
     await misowned.prune(owners);
     const outdated = new Set<string>();
-    for (const object of [...owners.all].filter((one) => this.mayHaveNewRoot(one))) {
+    for (const object of owners.all()) {
+      if (!this.mayHaveNewRoot(object)) continue;
       const { namespace } = addressOf(object);
       if (outdated.has(namespace)) continue;
       const ancestry = await owners.settle(object);
@@ -212,7 +213,7 @@ export class RootView implements View {
   private mayHaveNewRoot(object: Tracked): boolean {
     const { type, owner, isShown } = object;
     if (type.role !== 'Main' || isShown === undefined || this.owners.isDeleted(object)) return false;
-    const hasLostOwner = owner !== undefined && isOwnableMain(owner.type) && !this.owners.get(owner.uid);
+    const hasLostOwner = owner !== undefined && isOwnableMain(owner.type) && !this.owners.get(owner);
     return hasLostOwner || this.reowned.has(object) || this.misowned.has(object);
   }
 }

@@ -34,14 +34,14 @@ export class RootWrites {
     if (!object?.owner) return {};
     const judgement = await this.of(untracked(object));
     // Unsharded, the controller would have found this one, and adopted it.
-    const existing = this.owners.decided(object.key);
+    const existing = this.owners.latest(object.key);
     if (!judgement.refusal && existing?.isShown === false) this.misowned.add(existing, 'ObjectHidden');
     return judgement;
   }
 
   private async ofChange(type: ObjectType, key: string): Promise<Judgement> {
     const isRoot = type.role === 'Main' && type.owners.length === 0;
-    const known = isRoot ? untracked({ type, key, uid: '', owner: undefined }) : this.owners.decided(key);
+    const known = isRoot ? untracked({ type, key, uid: '', owner: undefined }) : this.owners.latest(key);
     const judgement = known && (isRoot || known.isShown) ? await this.of(known) : undefined;
     if (judgement && !judgement.refusal) return judgement;
     // It may be newer than the watch, or not exist, in which case a server-side apply creates it.
