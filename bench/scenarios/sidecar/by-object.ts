@@ -45,7 +45,7 @@ export function rootCapacity({
     return { one, many, gain: many / one, cache };
   }
   return scenario({
-    title: `Sidecar ring by object: the same, with ${deployments} Deployments in one namespace`,
+    title: `Sidecar ring by object: capacity of the same controller, with ${deployments} Deployments in one namespace`,
     ...ONLY_OURS,
     rounds: 1,
     figures: {
