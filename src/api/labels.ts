@@ -100,7 +100,7 @@ export const SHARD_ENV = {
   leaseNamespace: 'SHARD_LEASE_NAMESPACE',
 } as const;
 
-/** Beside them, where the workload has these props. */
+/** More variables, which are set only if the workload has the matching props. */
 export const SHARD_OPTIONS_ENV = {
   logLevel: 'SHARD_LOG_LEVEL',
   gracePeriod: 'SHARD_TERMINATION_GRACE_SECONDS',

@@ -4,7 +4,7 @@ export interface MetricSpec<T = 'counter' | 'gauge' | 'histogram', L = readonly 
   readonly type: T;
   readonly name: string;
   readonly help: string;
-  /** None of them grows with the number of namespaces or objects. */
+  /** No label grows with the number of namespaces or objects. */
   readonly labels: L;
 }
 

@@ -48,7 +48,7 @@ export interface Owned extends Reference {
   readonly owner: Reference | undefined;
 }
 
-/** Joined, as a template literal would keep its parts in memory too. */
+/** Uses `join`, because V8 would keep the parts of a template literal in memory too. */
 export const keyOfObject = (
   { group, kind }: Pick<ObjectType, 'group' | 'kind'>,
   namespace: string,

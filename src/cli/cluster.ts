@@ -76,7 +76,9 @@ export class Cluster {
     return parseRing(stored, await this.sharderNamespace(stored.metadata.name));
   }
 
-  /** Where a webhook configuration points. Sidecar rings have none, so else where the only leader's Lease is. */
+  /**
+   * Read from a webhook configuration. Sidecar rings have none, so otherwise this is where the only leader's Lease is.
+   */
   async sharderNamespace(ring?: string): Promise<string> {
     const { client } = this;
     const configuration = ring

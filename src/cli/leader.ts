@@ -1,4 +1,4 @@
-/** Whether a sharder leads. While none does, a ring's status and the states on its Leases are only the last word. */
+/** Whether a sharder leads. While none does, a ring's status and the states on its Leases may be stale. */
 import { setTimeout as sleep } from 'node:timers/promises';
 import { LEADER_LEASE } from '../api/labels';
 import { leaseTiming } from '../kube/election';

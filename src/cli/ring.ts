@@ -33,7 +33,7 @@ export function parseRing({ metadata, spec: stored, status }: RingSource, sharde
   }
 }
 
-/** With the weights and pins that Hash placement ignores, as `plan` shows what Balanced would make of them. */
+/** Keeps the weights and pins that Hash placement ignores, because `plan` also shows Balanced placement. */
 export const steeringFor = (
   ring: RingWithStatus,
   namespace: Pick<ObjectMeta, 'name' | 'labels' | 'annotations'>,

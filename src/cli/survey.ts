@@ -28,7 +28,7 @@ export function shardsFrom(ring: RingWithStatus, leases: readonly StoredLease[])
 export class Survey extends Census implements Shards {
   readonly membership: Membership;
   readonly reports: Shards['reports'];
-  /** The main objects that carry each shard's label. */
+  /** By shard, how many main objects carry its label. */
   readonly held = new Map<string, number>();
   /** Objects that are not on a ready shard, or on the wrong one. Those of a namespace in transit do not count. */
   strays = 0;
@@ -54,7 +54,7 @@ export class Survey extends Census implements Shards {
 
     const isUnserved = this.membership.healthOf(object.shard ?? '') !== 'ready';
     if (!this.ring.kind.placesNamespaces) {
-      // Whether a controlled object should have a label depends on its owner, so only one that has one is judged.
+      // Whether a controlled object should have a label depends on its owner, so only those with a label are judged.
       if (isUnserved && (main || (object.shard && ownerReferences))) this.strays++;
     } else if (home) {
       if (isStray(object, home)) home.strays++;

@@ -13,12 +13,15 @@ export interface ElectionOptions {
   readonly name: string;
   readonly identity: string;
   readonly labels?: Readonly<Record<string, string>>;
-  /** They hold from the write that takes the Lease, until `annotate` is called. */
+  /** Set by the write that takes the Lease, and kept until `annotate` is called. */
   readonly annotations?: Annotations;
   readonly durationSeconds: number;
-  /** What the Lease tells others to wait for, if that is to be longer. The holder gives it up by `durationSeconds`. */
+  /**
+   * A longer duration to state on the Lease, for others to wait. The holder still gives the Lease up by
+   * `durationSeconds`.
+   */
   readonly statedSeconds?: number;
-  /** For information: requests are retried. */
+  /** Only for logging, as failed requests are retried. */
   readonly onError: (error: unknown) => void;
 }
 
@@ -32,7 +35,7 @@ export function leaseTiming(durationSeconds: number): { retryMs: number; renewDe
 
 const isOwn = (lease: Lease, { identity }: ElectionOptions): boolean => lease.spec?.holderIdentity === identity;
 
-/** The sharder labels a shard's Lease, and an operator cordons it. */
+/** A write can meet several conflicts, because the sharder labels a shard's Lease and an operator cordons it. */
 const MAX_WRITE_ATTEMPTS = 5;
 
 export class LeaseLostError extends Error {}
@@ -55,7 +58,7 @@ export async function acquireLease(
       const lease = await unlessNotFound(client.scoped({ signal }).get(leases, options));
       if (stopped()) break;
       const now = clock.now();
-      // A deleted Lease leaves `holder` as it is: it may not have noticed.
+      // A deleted Lease leaves `holder` as it is, because the holder may not have noticed.
       if (lease) {
         const { holderIdentity, leaseDurationSeconds = options.durationSeconds } = lease.spec ?? {};
         const spec = JSON.stringify(lease.spec);

@@ -21,7 +21,7 @@ export interface KubeconfigOptions {
 
 const EXEC_EXTENSION = 'client.authentication.k8s.io/exec';
 
-/** What the library overlooks in a user. */
+/** The fields of a kubeconfig's user that the library ignores. */
 interface WrittenUser {
   readonly tokenFile?: string;
   readonly exec?: ExecConfig | null;
@@ -42,7 +42,7 @@ interface KubeconfigFile {
 
 type CompleteUser = User & { readonly plugin?: ExecPlugin; readonly headers?: OutgoingHttpHeaders };
 
-/** The library's, with the credentials that kubectl would send. */
+/** The library's KubeConfig, with the credentials that kubectl would send. */
 class Kubeconfig extends KubeConfig {
   /** Without any user, the library would also ignore the cluster's CA. */
   override getCurrentUser(): CompleteUser {

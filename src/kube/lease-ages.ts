@@ -37,5 +37,8 @@ export class LeaseAges {
   }
 }
 
-/** After this many, the holder has stopped writing, and its controller has noticed that it no longer leads. */
+/**
+ * After this many lease durations, the holder has stopped writing, and its controller has noticed that it no longer
+ * leads.
+ */
 export const DURATIONS_UNTIL_FREE = 2;

@@ -62,5 +62,5 @@ export function lastEndOf({ status }: Pod, container: string): number | undefine
 /** Of a Deployment's pod. */
 export const templateOf = ({ metadata }: Pod): string | undefined => metadata.labels?.['pod-template-hash'];
 
-/** The same, of a StatefulSet's. */
+/** The revision of a StatefulSet's pod. */
 export const revisionOf = ({ metadata }: Pod): string | undefined => metadata.labels?.['controller-revision-hash'];

@@ -53,8 +53,8 @@ const LONGEST_GUESS_MS = 120_000;
 /** Who the shards of one ring are, at one moment. */
 export class Membership {
   /**
-   * For whoever does not time the Leases, and so goes by the leader's labels on them: admission, and shardctl. To them
-   * a name without a Lease is dead.
+   * For admission and shardctl, which do not time the Leases, and so go by the leader's labels on them. To them a name
+   * without a Lease is dead.
    */
   static asLabelled(
     { name, members, pools, removedPools }: Pick<ResolvedRing, 'name' | 'members' | 'pools' | 'removedPools'>,
@@ -81,7 +81,7 @@ export class Membership {
   readonly live: readonly string[];
   /** The pools that have left the ring, and still have a live shard. */
   readonly removedPools: readonly string[];
-  /** With those, which select no namespace. */
+  /** The ring's pools and the removed ones. A removed pool selects no namespace. */
   readonly pools: readonly Pool[];
   /** The shards that are cordoned. */
   readonly cordons: ReadonlyMap<string, Cordon>;

@@ -69,7 +69,7 @@ export function place(namespaces: Iterable<WeighedNamespace>, { ready, healthOf 
   const units = unitsOf(counted, bins);
   const unplaced = units.filter(({ bin }) => !bin).reverse();
   placeUnplaced(unplaced, units, [...bins.values()]);
-  // With a shard just gone, it is too early to judge the balance.
+  // Balance is judged only once every namespace has a shard.
   if (unplaced.length === 0) rebalance([...bins.values()], units);
 
   for (const { members, bin } of units) {
@@ -159,7 +159,7 @@ function placeUnplaced(unplaced: readonly Unit[], all: readonly Unit[], bins: re
   for (const unit of unplaced.filter(({ bin }) => !bin)) {
     ranking.withLightest((lightest) => {
       lightest.bin.put(unit);
-      // Empty ones count too, or all of them would go to one shard.
+      // Empty units count too, or all of them would go to one shard.
       lightest.load += unit.weight + (unit.members.length - unit.working) * average;
     });
   }

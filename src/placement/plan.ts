@@ -13,7 +13,7 @@ export interface PlannedNamespace extends WeighedNamespace {
 
 export interface Strategy {
   readonly place: Placer;
-  /** Its answers depend on where namespaces are, so it has to see planned moves as made. */
+  /** The placer's answers depend on where namespaces are, so it has to see planned moves as made. */
   readonly sticky: boolean;
 }
 
@@ -35,7 +35,7 @@ interface PlannedMove {
   readonly isForDrain: boolean;
 }
 
-/** What there are enough weights for. A dead shard's namespaces never wait for them, nor does a drain or a pin. */
+/** Which moves the known weights are good enough for. Failovers, drains and pins never wait for weights. */
 export interface Readiness {
   readonly toPlace: boolean;
   readonly toRebalance: boolean;
@@ -44,7 +44,7 @@ export interface Readiness {
 export interface Timing {
   readonly settleMs: number;
   readonly quietMs: number;
-  /** Handovers would take writes from namespaces that nobody is serving. */
+  /** While this is true no handover starts, as it would take writes from namespaces that nobody is serving. */
   readonly isFailingOver?: () => boolean;
   /** Whether a scale-out at that moment can be acted on before `settleMs` have passed. */
   readonly isConfirmedSince?: (moment: number) => boolean;
@@ -192,12 +192,14 @@ export class Plan {
     this.dropUnstarted();
   }
 
-  /** They were decided for other shards. */
+  /** Drops the moves that have not started, as they were planned for another set of shards. */
   private dropUnstarted(): void {
     for (const name of this.moves.keys()) if (!this.started.has(name)) this.drop(name);
   }
 
-  /** Nothing is being served, and more shards may be about to join. As many as have gone are enough. */
+  /**
+   * Nothing is being served, and more shards may be about to join. The wait ends once as many have joined as have gone.
+   */
   private isColdStart({ ready, healthOf }: PlanMembers, now: number): boolean {
     if (!this.settling.areShardsArriving(now) || this.started.size > 0) return false;
     const recorded = new Set([...this.namespaces.values()].flatMap(({ shard }) => shard ?? []));
@@ -216,7 +218,8 @@ export class Plan {
         isUnbegun && (this.isPaused || cordons?.has(to) || (isForDrain && cordons?.get(from) !== 'Draining'));
       if (isAsPlanned && healthOf(to) === 'ready' && !isUnwanted) continue;
       this.drop(name);
-      // It had lost its record, and turned out to be running on another shard. The other unplaced ones may be too.
+      // This namespace had lost its record, and turned out to be running on another shard. Other unplaced namespaces
+      // may be too.
       foundElsewhere ||= from === undefined && namespace?.shard !== undefined && namespace.shard !== to;
     }
     if (!foundElsewhere) return;

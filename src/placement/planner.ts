@@ -59,7 +59,7 @@ export function planMoves<T extends WeighedNamespace>(
       reasons.set(name, reason);
       batches.get(wanted)?.push({ ...thing, shard: undefined });
     } else if (current && current.cordon === undefined) {
-      // One that has nowhere better to go still counts for the load of its shard.
+      // A namespace with no better place still counts towards its shard's load.
       batches.get(current)?.push(current === wanted ? thing : { ...thing, pin: shard, group: undefined });
     }
   }
@@ -67,7 +67,10 @@ export function planMoves<T extends WeighedNamespace>(
   return moves;
 }
 
-/** Nothing leaves a live shard for a cordoned one, and a shard that is only cordoned keeps what is rightly there. */
+/**
+ * Nothing leaves a live shard for a cordoned one. A shard that is cordoned and not drained keeps the namespaces of its
+ * pool.
+ */
 function reasonToLeave(
   { shard, pin, pool }: WeighedNamespace,
   from: Pick<Subset, 'pool' | 'cordon'>,

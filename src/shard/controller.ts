@@ -64,7 +64,7 @@ const ACKS_AT_ONCE = 16;
 export class Controller implements Runnable {
   private readonly cache: Informer<KubeObject>;
   private readonly reconciles: WorkQueue;
-  /** Apart from the reconciles, so that a backlog of those does not hold a handover up. */
+  /** A queue apart from the reconciles, so that a backlog of reconciles does not hold up a handover. */
   private readonly acks: WorkQueue;
   private readonly running = new Map<string, AbortController>();
   private readonly ownWrites = new OwnWrites();

@@ -19,7 +19,7 @@ export function readConfig(file: string): SharderConfig {
   }
 }
 
-/** A tool that moves the manifests changes none of the places where the namespace is part of a text. */
+/** kustomize and similar tools move objects to another namespace, but do not change that name inside the config. */
 export function checkNamespace({ namespace }: SharderConfig, ofPod: string | undefined): void {
   if (ofPod === undefined || ofPod === namespace) return;
   throw new Error(
@@ -28,7 +28,7 @@ export function checkNamespace({ namespace }: SharderConfig, ofPod: string | und
   );
 }
 
-/** The parser reads past some of these, and then blames a line that is fine. */
+/** Characters that come with pasted text. The parser reads past some of them, and then blames a line that is fine. */
 const PASTED: [RegExp, string][] = [
   [/^[^#]*\u00a0/, 'replace the no-break space with a plain one'],
   [/^\s*\/\//, 'remove the comment, which JSON does not have'],

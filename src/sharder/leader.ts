@@ -42,7 +42,7 @@ export async function leadWheneverElected(context: Context, replica: Replica, st
     namespace: config.namespace,
     name: LEADER_LEASE,
     identity: replica.identity,
-    // A watermark from an earlier term of ours would count again.
+    // Removes any watermark from an earlier term of this replica, which would count again.
     annotations: { [WATERMARK_ANNOTATION]: undefined },
     durationSeconds: config.leaseDurationSeconds,
     onError: warnOnError(context, 'a request for the leader Lease failed'),

@@ -11,9 +11,12 @@ const FORGET_CRASHES_MS = 600_000;
 /** A controller that is not ready and has made no request after this time is not merely starting. */
 const FIRST_CALL_MS = 30_000;
 const CRASHES_IN_A_LOOP = 2;
-/** Within this, a candidate asks to lead again, and a client watches or lists again. */
+/** Within this time, a candidate asks to lead again, and a client watches or lists again. */
 const LONGEST_SILENCE_MS = 90_000;
-/** A controller that could not lead or reach the API server exits within this, and that is no crash of its own. */
+/**
+ * A controller that could not lead or reach the API server exits within this time. Such an exit does not count as a
+ * crash.
+ */
 const EXCUSED_MS = 60_000;
 
 export interface ElectionFacts {
@@ -34,14 +37,17 @@ export class ControllerHealth {
   private container = { isReady: false, ends: -1 };
   private crashes = 0;
   private crashedAt = -Infinity;
-  /** The kubelet's back-off is no time that the controller has stayed up. */
+  /** Time in the kubelet's back-off does not count as uptime. */
   private upSince = Infinity;
   private excusedUntil = -Infinity;
   private openWatches = 0;
   private readAt = -Infinity;
   private hasCalled = false;
   private hasAskedToLead = false;
-  /** Counted in steps, and not read from the clock, so that a sidecar that was itself frozen blames nobody. */
+  /**
+   * Counted in steps, and not read from the clock, so that a frozen sidecar does not take its own pause for the
+   * controller's silence.
+   */
   private silentMs = 0;
   private unconfirmed: { readonly state: ControllerState; readonly since: number } | undefined;
 

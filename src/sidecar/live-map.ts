@@ -41,7 +41,7 @@ export class LiveMap implements Runnable {
     return runAll(signal, [follow, informer]);
   }
 
-  /** Past the watch. */
+  /** Reads from the API server, and not from the watch. */
   async read(client: KubeClient): Promise<Omit<TakenView, 'shard'>> {
     const { metadata, data = {} } = await client.get(configMaps, this.ref);
     return { uid: metadata.uid, data };

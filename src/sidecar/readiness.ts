@@ -12,7 +12,7 @@ const TAKE_OVER_MS = 60_000;
 export interface ReadinessFacts {
   readonly controller: ControllerState;
   readonly holdsShard: boolean;
-  /** An unsharded replica leads. It goes only when the shards are ready. */
+  /** An unsharded replica leads. Its Deployment removes it only when the shards are ready. */
   readonly isOriginalLeading: boolean;
   /** Since the follower's predecessor turned unready, or since its claim if that came later. */
   readonly takingOverMs: number | undefined;

@@ -17,7 +17,7 @@ const WRITES_OF_AN_ELECTION = 3;
 export class Recording {
   private readonly reads = new Map<string, ObservedAccess>();
   private readonly writes = new Map<string, ObservedAccess>();
-  /** Those that it read before it took any or did any work, and has not given back. */
+  /** The Leases that the controller read before it took any or did any work, and has not released. */
   private readonly leases = new Map<string, Observed['leases'][number] & { writes: number }>();
   private hasActed = false;
   private hasWorked = false;
@@ -53,7 +53,7 @@ export class Recording {
     if (verb === 'delete' || holder === '' || isHeartbeat) this.leases.delete(key);
     const lease = verb === 'get' ? undefined : this.leases.get(key);
     if (lease) lease.writes++;
-    // After a lock for its start, the election is yet to come.
+    // If the controller has only taken a lock for its start, its election is yet to come.
     this.hasActed = this.hasWorked || [...this.leases.values()].some(({ writes }) => writes > 0);
   }
 

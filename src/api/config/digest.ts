@@ -3,7 +3,7 @@ import { type RingSpec, resourceId } from '../ring/schema';
 import { electsLeader } from '../ring/sidecar';
 import { ringResources } from '../ring/topology';
 
-/** The same for a ring and for the sidecars that were synthesized from it, however either has been stored. */
+/** A digest that is equal for a ring and the sidecars that were synthesized from it, however either was stored. */
 export function settingsDigest({ resources, sidecar = {} }: Pick<RingSpec, 'resources' | 'sidecar'>): string {
   const { leaderElectionLease: lease, sharedNamespaces = [], clusterScopedWrites = [], sharedWrites = [] } = sidecar;
   const lists = [

@@ -21,9 +21,9 @@ export const sharderConfig = z.strictObject({
   healthPort: port.default(HEALTH_PORT),
   webhook: z.strictObject({
     serviceName: dnsLabel,
-    /** The Service's. */
+    /** The Service's port. */
     port: port.default(WEBHOOK_PORT),
-    /** The pod's, if it differs. */
+    /** The pod's port, if it differs from the Service's. */
     listenPort: port.optional(),
   }),
   certificate: z.strictObject({

@@ -16,13 +16,19 @@ export const SIDECAR_DEFAULTS = {
 } as const;
 
 export const SIDECAR_PATHS = {
-  /** Where in-cluster clients look. The sidecar has the kubelet's folder there, and the controller the one below. */
+  /**
+   * Where in-cluster clients look. The sidecar has the kubelet's folder there, and the controller has
+   * `controllerAccount`.
+   */
   serviceAccount: '/var/run/secrets/kubernetes.io/serviceaccount',
   /** In the sidecar: the emptyDir that it fills with `ca.crt`, `namespace` and a link to the token. */
   controllerAccount: '/var/run/shard-sidecar/account',
   /** In the sidecar alone: an emptyDir for its key and the pod's view, which outlast a restart of its container. */
   state: '/var/run/shard-sidecar/state',
-  /** In the controller: a projected volume with the file `token`. Injectors such as Vault's look for the last word. */
+  /**
+   * In the controller: a projected volume with the file `token`. Injectors such as Vault's look for "serviceaccount" in
+   * the path.
+   */
   token: '/var/run/secrets/shard-sidecar/serviceaccount',
 } as const;
 
@@ -47,15 +53,17 @@ export const sidecarConfig = z.strictObject({
   address: z.ipv4().startsWith('127.', 'use a loopback address').default(SIDECAR_DEFAULTS.address),
   port: port.default(SIDECAR_DEFAULTS.port),
   healthPort: port.default(SIDECAR_DEFAULTS.healthPort),
-  /** It listens on `API_SERVER_PORT` too. */
+  /** The sidecar listens on `API_SERVER_PORT` too. */
   servesByName: z.boolean().default(false),
-  /** Of the shard's Lease. The sidecar lengthens it for a controller whose own leader election is slower. */
+  /**
+   * The duration of the shard's Lease. The sidecar lengthens it for a controller whose own leader election is slower.
+   */
   leaseDurationSeconds: z.int().min(3).max(300).default(SIDECAR_DEFAULTS.leaseDurationSeconds),
   resources: z.array(ringSpec.shape.resources.element),
   sidecar: sidecarSpec,
   /** The pod is no shard, and serves a member's webhooks. */
   standsBy: z.literal(true).optional(),
-  /** Of the controller. */
+  /** The name of the controller's container. */
   container: z.string(),
   /** Absent if the ring names no workloads. */
   workload: z

@@ -1,6 +1,6 @@
 /** Turns the bytes of a user's file into text. Every reader of such a file uses this. */
 
-/** No UTF-8 has these bytes, so as a file's first they begin a byte order mark. PowerShell's `>` writes one. */
+/** UTF-8 never has these bytes, so at the start of a file they begin a byte order mark. PowerShell's `>` writes one. */
 const UTF_16: Partial<Record<number, string>> = { 0xff: 'utf-16le', 0xfe: 'utf-16be' };
 
 /** Decodes one file, a chunk at a time. A byte that is not valid is refused, as a guess could change a name. */

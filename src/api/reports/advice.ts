@@ -3,7 +3,7 @@ import { type GroupResource, resourceId } from '../ring/schema';
 import { MOST_OWNERS } from '../roots';
 import type { RefusalReason } from './sidecar';
 
-/** These come of props that do not fit the controller, and do not end by themselves. */
+/** Refusals that are caused by props that do not fit the controller, and so do not end by themselves. */
 export const MISFIT_REFUSALS: readonly string[] = [
   'NamespaceNotOwned',
   'ClusterScoped',
@@ -43,7 +43,7 @@ const OTHER_ELECTIONS = new Map([
   ],
 ]);
 
-/** For a resource that the controller writes. Undefined unless it elects with that, where no sidecar can answer. */
+/** Describes how the controller elects by writing this resource, if that is a way for which no sidecar can answer. */
 export const otherElectionBy = (written: GroupResource): string | undefined => OTHER_ELECTIONS.get(resourceId(written));
 
 export const NOT_CALLING =

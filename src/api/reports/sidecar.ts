@@ -74,7 +74,7 @@ const refusals = z.object({
   count,
   /** Such as "create pods in shop". */
   last: text,
-  /** They have lasted a while, and another is to be expected. */
+  /** The refusals have lasted a while, and the controller is expected to try again. */
   goesOn: z.boolean().optional(),
   /** The controller has restarted since the last one. */
   isOver: z.boolean().optional(),
@@ -95,7 +95,10 @@ export const sidecarReport = z.object({
   view: z.object({ map: text, revision: z.int() }).optional(),
   /** Of a follower: its predecessor is to turn unready, so that the Deployment deletes that pod. */
   isReadyToTakeOver: z.boolean().optional(),
-  /** Some namespaces that only a restart brings into or out of view. By object, shard/namespace of such an object. */
+  /**
+   * Namespaces that only a restart can bring into or out of view. By object, shard/namespace for an object whose root
+   * has changed.
+   */
   outdated: z.array(text).max(MOST_OUTDATED).optional(),
   /** A namespace whose record the API server will not store, with the cause. */
   refusedRecord: text.optional(),
@@ -103,17 +106,23 @@ export const sidecarReport = z.object({
   misowned: misowned.optional().catch(undefined),
   /** A Lease, as namespace/name, that keeps the controller from leading. Another version may write something else. */
   waitingForLeader: z.object({ lease: text, holder: text }).optional().catch(undefined),
-  /** Leases: those that the ring holds for this controller, others that it waits for, and a held one that it gave back. */
+  /**
+   * The Leases that the ring holds for this controller, those that the controller waits for, and one that it released
+   * like a lock.
+   */
   elections: z.object({ held: z.array(text), waitsFor: z.array(text), lock: text.optional() }).optional(),
   /** By `RefusalReason`, since the sidecar started. */
   refused: z.record(text, refusals),
-  /** The last write of its own that a controller was refused before it was at work. */
+  /** The last refused write outside tenants' namespaces, from before the controller was at work. */
   refusedAtStart: text.optional(),
   /** A client that calls `kubernetes.default.svc` has lately refused the sidecar's certificate. */
   isDistrusted: z.boolean().optional(),
   /** The `settingsDigest` of what the pod was started with. */
   settings: text.optional(),
-  /** In how many namespaces a main object was created or changed a while ago, and in how many of those it has written. */
+  /**
+   * The number of namespaces in which a main object changed a while ago, and in how many of those the controller has
+   * written.
+   */
   work: z.object({ shownIn: count, answeredIn: count, hasWritten: z.boolean() }).optional(),
   observed: observed.optional(),
 });
@@ -131,7 +140,7 @@ export function reportOf(annotations: Readonly<Record<string, string>> | undefin
   return parsed.get(annotations);
 }
 
-/** The sharder and every sidecar ask for each Lease's several times a second. */
+/** A cache, because the sharder and every sidecar read each Lease's report several times a second. */
 const parsed = new WeakMap<object, SidecarReport | undefined>();
 
 function parse(text: string): SidecarReport | undefined {

@@ -56,7 +56,7 @@ export function ringCrdSpec(): object {
           { name: 'Available', type: 'integer', jsonPath: '.status.availableShards' },
           { name: 'Shards', type: 'integer', jsonPath: '.status.shards' },
           { name: 'Age', type: 'date', jsonPath: '.metadata.creationTimestamp' },
-          // After the reference's, so that scripts find those where they were.
+          // These columns follow the reference's, so that scripts find the reference's in their old places.
           { name: 'Converged', type: 'string', jsonPath: `${CONVERGED}.status` },
           { name: 'Progress', type: 'string', priority: 1, jsonPath: `${CONVERGED}.message` },
         ],

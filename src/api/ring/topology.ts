@@ -60,8 +60,8 @@ export function coveredNamespaces(selector: LabelSelector | undefined, sharderNa
 }
 
 /**
- * As under the reference sharder, the selector of an Object ring stands as it is written. So does that of a sidecar
- * ring, which has no webhook for anything to depend on.
+ * A ring by object keeps its selector as it is written, as under the reference. So does a sidecar ring, which has no
+ * webhook that the control plane could depend on.
  */
 export function selectorOf(spec: RingSpec, sharderNamespace: string): LabelSelector {
   const { namespaceSelector } = spec;
@@ -70,7 +70,7 @@ export function selectorOf(spec: RingSpec, sharderNamespace: string): LabelSelec
   return standsAlone ? namespaceSelector : coveredNamespaces(namespaceSelector, sharderNamespace);
 }
 
-/** A webhook's selector judges a Namespace by its own labels. It excludes no other object for the labels it has. */
+/** A webhook's selector is matched against a Namespace's own labels. The labels of any other object do not count. */
 export const isExcludedNamespace = (selector: LabelSelector, resource: GroupResource, labels?: Labels): boolean =>
   resourceId(resource) === 'namespaces' && !matchesSelector(selector, labels);
 

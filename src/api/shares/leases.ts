@@ -1,7 +1,10 @@
 /** The two Leases of a sidecar ring's shard. A pod reserves the shard with one, and then claims it with the other. */
 import { DOMAIN } from '../labels';
 
-/** A label on both Leases, and an annotation on each pod whose sidecar goes by the ring's map. Its value is the ring. */
+/**
+ * A label on both Leases, and an annotation on each pod whose sidecar follows the shard map. Its value is the ring's
+ * name.
+ */
 export const SIDECAR_RING = `${DOMAIN}/sidecar-ring`;
 
 /** Its holder is the uid of the pod that may lead and write. It also has the shard's cordon and its load. */

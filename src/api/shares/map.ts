@@ -14,7 +14,7 @@ const DATA_KEY = 'map.json';
 
 /** What decides the shard of a namespace. Without rules on labels it is `plainPosition`. */
 export const position = z.object({
-  /** The pool whose selector matches the namespace, or "". Each space has buckets of its own. */
+  /** The pool whose selector matches the namespace, or "" for none. Each such space has buckets of its own. */
   space: z.string(),
   /** What is hashed: the namespace's name, its group's, or the key of a root. */
   key: z.string(),
@@ -64,7 +64,7 @@ const shares = z.codec(
 );
 
 const labelRules = z.object({
-  /** The first that matches a Namespace is its space. */
+  /** A Namespace belongs to the first space whose selector matches it. */
   spaces: z.array(z.object({ name: z.string(), selector: labelSelector })),
   groupByLabel: z.string().optional(),
 });
@@ -82,13 +82,13 @@ const objectType = z.object({
 });
 export type ObjectType = z.infer<typeof objectType>;
 
-/** A change of shares whose donors have yet to restart. Until they have, what is to move is in no new view. */
+/** A move whose donors have yet to restart. Until they have, no new view includes what is to move. */
 const round = z.object({
   reason: z.enum(ROUND_REASONS),
-  /** Each with the revision that it goes back to if the round is called off. */
+  /** Each donor, with the revision that it goes back to if the round is called off. */
   donors: z.record(z.string(), z.int()),
   receivers: z.array(z.string()),
-  /** The shares after it. */
+  /** The shares after the round. */
   next: shares,
   /** By namespace, the new content of its record. */
   records: z.record(z.string(), position),
@@ -96,7 +96,7 @@ const round = z.object({
 export type Round = z.infer<typeof round>;
 
 const shardMap = z.object({
-  /** 2 if it has `objectTypes`, so that a program that would pass over those cannot follow it. */
+  /** 2 if the map has `objectTypes`, so that an older program refuses the map and does not misread it. */
   version: z.literal([1, 2]),
   hash: z.literal('xxh64'),
   /** Counts the writes. */
@@ -109,9 +109,9 @@ const shardMap = z.object({
   round: round.optional(),
   /** The ring's `namespaceSelector`. */
   selector: labelSelector.optional(),
-  /** A view of an earlier revision may have another. */
+  /** The revision that brought this selector. An earlier view may have another selector. */
   selectorSince: z.int().optional(),
-  /** Views of this revision or a later one go by records. */
+  /** Views of this revision or a later one place namespaces by their placement records. */
   recordsSince: z.int().optional(),
   /** What a new record is made from. */
   rules: labelRules.optional(),

@@ -12,8 +12,9 @@ export const RECORD_LABEL = `${DOMAIN}/record`;
 const POSITION_ANNOTATION = `${DOMAIN}/position`;
 
 /**
- * On a record: the uid of the last Namespace for which a sidecar went by it. The sharder deletes the record of a Namespace
- * that has gone, so the first sidecar to see a new one of that name writes this, which makes that delete a conflict.
+ * On a record: the uid of the last Namespace for which a sidecar used it. The sharder deletes the record of a Namespace
+ * that has gone. A sidecar that sees a new Namespace of that name writes this first, so that the delete meets a
+ * conflict.
  */
 export const USED_FOR_ANNOTATION = `${DOMAIN}/used-for`;
 

@@ -106,7 +106,9 @@ function roundSteps(cluster: Cluster, { ring: first, name }: Shard, moving: Read
   };
 }
 
-/** The sharder would try a stuck namespace again only after minutes, and whoever asks again has mended the cause. */
+/**
+ * The sharder would retry a stuck namespace only after minutes. A user who drains again has probably fixed the cause.
+ */
 async function endStuckAttempt(
   cluster: Cluster,
   shard: Shard,

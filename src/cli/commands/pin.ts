@@ -107,7 +107,9 @@ async function annotate({ client }: Cluster, ring: RingWithStatus, name: string,
   await client.patch(namespaces, { name }, { metadata: { annotations: { [pinAnnotation(ring.name)]: shard } } });
 }
 
-/** Until the namespace is at rest on the target, or without one anywhere. Resolves with where. */
+/**
+ * Waits until the namespace is at rest on the target, or on any shard if there is no target. Resolves with that shard.
+ */
 async function followMove(
   cluster: Cluster,
   ring: RingWithStatus,

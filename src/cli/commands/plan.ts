@@ -85,7 +85,7 @@ function planFor(
     healthOf: (shard: string) => (known.includes(shard) ? 'ready' : 'dead'),
     pools: ring.pools,
   } satisfies Fleet;
-  // A dump need not have any shard in it, which says nothing of the cluster.
+  // A dump may have no shards in it, which does not mean that the cluster has none.
   const pools = poolStatesOf(all, fleet).map((state) => (known.length > 0 ? state : { ...state, unserved: 0 }));
   const units = unitsOf?.().flatMap((unit) => (poolOf(unit) === pool ? { ...unit, pool: undefined } : []));
   const outsidePools = ring.members?.workloads?.find(({ name }) => !ring.pools.some((one) => one.name === name));

@@ -8,7 +8,10 @@ import { unlessNotFound } from '../../kube/errors';
 import { type Lease, keyOf, leases } from '../../kube/resource';
 import { type Cluster, pods } from '../cluster';
 
-/** The pods whose sidecar is from before the shard map. It stops for good if a Namespace loses its shard label. */
+/**
+ * The pods whose sidecar is older than the shard map. Such a sidecar stops for good if a Namespace loses its shard
+ * label.
+ */
 export async function podsGoingByLabels(cluster: Cluster, ring: string): Promise<string[]> {
   const found: string[] = [];
   for (const { metadata, spec } of await cluster.leasesOf({ name: ring })) {

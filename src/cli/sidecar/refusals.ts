@@ -18,7 +18,7 @@ export function refusalsOf(
       reason,
       count: each.reduce((sum, other) => sum + (other.reason === reason ? other.count : 0), 0),
       example: `${last}, by ${shard}`,
-      /** The ring's props do not fit the controller, which has not restarted and done without since. */
+      /** The ring's props do not fit the controller, and the controller has not restarted since the last refusal. */
       lasting: MISFIT_REFUSALS.includes(reason) && each.some((other) => other.reason === reason && !other.isOver),
       advice: adviceOnRefusal(reason),
     }))

@@ -86,7 +86,7 @@ export const podsOutside = ({ pods }: Surroundings, hasShard: (pod: string) => b
     ?.filter(({ metadata }) => !hasShard(metadata.name))
     .map((pod) => ({ pod: keyOf(pod.metadata), why: whyNotShard(pod) }));
 
-/** `suggest` is for what a sidecar has observed. */
+/** Leaves out the recording, which `suggest` shows. */
 const withoutRecord = (report: SidecarReport | undefined) => report && { ...report, observed: undefined };
 
 /** Of a label ring, or one that only observes. */

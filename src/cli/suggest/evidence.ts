@@ -1,4 +1,4 @@
-/** What a suggestion is made from: the sidecars' records, and what the cluster says about the things in them. */
+/** What a suggestion is made from: the sidecars' recordings, and what the cluster says about the resources in them. */
 import { apiGroup, dnsLabel, dnsSubdomain, resourceName } from '../../api/names';
 import { type GroupResource, resourceId } from '../../api/ring/schema';
 import type { Observed, ObservedAccess } from '../../api/reports/sidecar';
@@ -8,14 +8,14 @@ import type { ObjectRef } from '../../kube/resource';
 
 /** How the controller used one resource. */
 export interface Use extends GroupResource {
-  /** It listed or watched it across all namespaces. */
+  /** The controller listed or watched the resource across all namespaces. */
   readonly watchedEverywhere: boolean;
-  /** Some of the single namespaces in which it listed or watched it. */
+  /** Some of the single namespaces in which the controller listed or watched the resource. */
   readonly watchedIn: readonly string[];
   /** It has never opened a watch, and so gets no events. */
   readonly isOnlyListed?: boolean;
   readonly writeVerbs: readonly string[];
-  /** Some of the namespaces in which it wrote it. */
+  /** Some of the namespaces in which the controller wrote the resource. */
   readonly writtenIn: readonly string[];
 }
 
@@ -43,7 +43,7 @@ export interface ServedUse extends Use {
 
 export interface Evidence extends Omit<Recording, 'uses'> {
   readonly uses: readonly ServedUse[];
-  /** Resources of the record that the cluster does not serve. */
+  /** Resources in the recording that the cluster does not serve. */
   readonly unserved: readonly string[];
   /** What the ring says so far. No request shows whether a controller works before it leads. */
   readonly declared: Pick<SidecarSpec, 'electsLeader' | 'leaderElectionLease' | 'passedLeases'>;
@@ -65,7 +65,7 @@ export const isWatched = (use: Use): boolean =>
 
 export const unique = <T>(items: readonly T[]): T[] => [...new Set(items)];
 
-/** Joins the records of several pods. Only valid names get through, as they go into URLs and into code. */
+/** Joins the recordings of several pods. Only valid names get through, as they go into URLs and into code. */
 export function recordingOf(records: readonly Observed[]): Recording {
   const invalid: string[] = [];
   const check = (isValid: boolean, text: string) => {

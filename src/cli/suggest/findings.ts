@@ -13,7 +13,7 @@ export type Verdict = (typeof VERDICTS)[number];
 
 export interface Finding {
   readonly reason: string;
-  /** The best that the controller can get with this. */
+  /** The best verdict that the controller can get with this finding. */
   readonly verdict: Verdict;
   readonly message: string;
 }

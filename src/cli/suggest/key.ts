@@ -15,9 +15,12 @@ import {
   reconcilersOf,
 } from './ownership';
 
-/** With fewer main objects, where they are says little about where more will be. */
+/** Fewer main objects than this say little about where later ones will be. */
 const FEWEST_TO_JUDGE = 20;
-/** A resource with less than this part of the busiest one's objects is taken for one that those refer to. */
+/**
+ * A resource with less than this fraction of the busiest resource's objects is probably one that other objects refer
+ * to.
+ */
 const REFERRED_TO = 0.1;
 
 const countOf = ({ counts }: ServedUse) => [...(counts?.values() ?? [])].reduce((sum, count) => sum + count, 0);
@@ -44,7 +47,8 @@ function clusterScopedRoots({ uses, ownNamespace }: Evidence, { reconcilers }: L
   const owners = watched.filter(
     (root) => (isWritten(root) || root.group.includes('.')) && children.some((one) => isOwnedBy(one, root)),
   );
-  // Without ownerReferences, it shows in that the controller makes every namespaced resource itself.
+  // Without ownerReferences, the sign of a cluster-scoped root is that the controller creates every namespaced resource
+  // itself.
   const makesAll = mayGuess && uses.some(isWritten) && reconcilers.every(({ main }) => isCreated(main));
   const given = watched.filter((use) => !isCreated(use));
   return owners.length > 0 || !makesAll ? owners : given.some(isCustom) ? given.filter(isCustom) : given;
@@ -82,7 +86,8 @@ function layoutByObject(evidence: Evidence, roots: readonly ServedUse[]): Layout
   const found = reconcilersOf(watched, () => true);
   const all = [...roots.filter((root) => !found.some(({ main }) => main === root)).map(childless), ...found];
 
-  // As a main resource, what the controller makes without an owner would be hidden from the shard that made it.
+  // If the controller creates a resource without an owner, it cannot be a main resource: its objects would be hidden
+  // from the shard that made them.
   const isMade = ({ main, controls }: Reconciler) =>
     controls.length === 0 && !roots.includes(main) && (isCustom(main) ? isCreated(main) : mayCreate(main));
   const made = topmost(all).filter(isMade);

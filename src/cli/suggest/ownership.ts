@@ -21,7 +21,10 @@ export interface Layout {
   readonly reconcilers: readonly Reconciler[];
   /** In the ring, although the controller has not written them. */
   readonly onlyWatched: readonly ServedUse[];
-  /** Writes where no main object is: in the controller's own namespace or in one other, and in several. */
+  /**
+   * Writes into namespaces without a main object. `central` has those in the controller's own or in one other, and
+   * `scattered` those in several.
+   */
   readonly central: readonly ForeignWrite[];
   readonly scattered: readonly ForeignWrite[];
   /** Those that it writes. */
@@ -41,7 +44,8 @@ export const isOwnedBy = ({ owners }: SampledObject, owner: ServedUse): boolean 
 export const isCustom = ({ group }: ServedUse) => group.includes('.') && !group.endsWith('.k8s.io');
 
 export function layoutOf(evidence: Evidence): Layout {
-  // To allow an election of another kind would only hide that the shards wait for each other.
+  // Leaves out the objects of another kind of election. Allowing those writes would only hide that the shards wait for
+  // each other.
   const uses = evidence.uses.filter((use) => !otherElectionBy(use));
   const watched = uses.filter((use) => use.namespaced && isWatched(use));
   const found = reconcilersOf(watched, ({ watchedEverywhere }) => watchedEverywhere);
@@ -76,7 +80,8 @@ function foreignWrites(
     // The object that was written there may have been deleted since.
     ...roots.flatMap(({ writtenIn }) => writtenIn),
   ]);
-  // Every namespace has some main objects if those are ConfigMaps, so in its own only an owner shows what a write was for.
+  // If ConfigMaps are a main resource, every namespace has some. So in the controller's own namespace, only an owner
+  // shows what a write was for.
   const isForeign = (use: ServedUse, namespace: string) =>
     namespace === ownNamespace && !roots.includes(use)
       ? !occupied.has(namespace) || !use.objects?.some((one) => one.namespace === namespace && one.owners.length > 0)

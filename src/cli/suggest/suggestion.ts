@@ -39,7 +39,7 @@ export function suggestionFrom(evidence: Evidence): Suggestion {
     })),
     sidecar: {
       leaderElectionLease: isUsed ? named : undefined,
-      // A Lease's name implies it.
+      // `leaderElectionLease` implies `electsLeader`.
       electsLeader: elects === isUsed ? undefined : elects,
       passedLeases: declared.passedLeases,
       sharedNamespaces: layout.byObject ? undefined : unlessEmpty(sharedNamespaces(evidence, layout)),

@@ -13,7 +13,7 @@ import { type BundleOptions, type ImageOptions, PROGRAM_OPTIONS, type ProgramOpt
 
 const image = z.string().regex(/^[a-zA-Z0-9][\w.:/@[\]-]*$/, 'use an image reference, such as "example.com/app:1.2"');
 
-/** An image could hold any of the others. */
+/** What the code is known to be. An image could hold any of the other kinds. */
 type Content = 'image' | 'controller' | 'sharder' | 'sidecar';
 
 /** The program that a Deployment runs. */

@@ -14,7 +14,10 @@ type ObjectClass<Props> = new (scope: Construct, id: string, props: Props) => Ap
 
 const preparations = new WeakMap<ApiObject, () => void>();
 
-/** For work that may refuse, on one of ours. From inside a `Lazy`, cdk8s would put the wrong construct's path before the error. */
+/**
+ * Runs a check that may throw, before one of our objects is rendered. From inside a `Lazy`, cdk8s would put the wrong
+ * path before the error.
+ */
 export function beforeRender(object: ApiObject, prepare: () => void): void {
   preparations.set(object, prepare);
 }

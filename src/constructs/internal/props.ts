@@ -51,7 +51,7 @@ export function checkedName<T>(scope: IConstruct, prop: string, schema: z.ZodTyp
   return isResolvable ? checkedAsResolved(scope, prop, schema, value) : checked(scope, prop, schema, value);
 }
 
-/** For a value that goes into the manifest as it is. A token stays one until then, and is checked once resolved. */
+/** For a value that goes into the manifest unchanged. A token is left unresolved until synth, and is checked then. */
 export function checkedAtSynth<T>(scope: IConstruct, prop: string, schema: z.ZodType<T>, value: unknown): T {
   const isToken = (each: unknown) => hasOwnResolvers(scope) || isTokenObject(each);
   if (schema.safeParse(value).success || ![value].flat().some(isToken)) return checked(scope, prop, schema, value);

@@ -43,8 +43,8 @@ export function refuseUnknownProps<Props extends object>(
 }
 
 /**
- * For the types of cdk8s-plus, whose names are not known at run time: whatever `read` does not ask for, at any depth,
- * is unknown to it.
+ * The prop names of cdk8s-plus types are not known at run time. So a prop counts as unknown if `read` never asks for
+ * it, at any depth.
  */
 export function refuseUnreadProps<T>(scope: IConstruct, prop: string, given: T, read: (value: T) => unknown): void {
   if (given === undefined) return;

@@ -75,7 +75,10 @@ export class ControllerRing extends Construct {
   private memberNamespace: string | undefined;
   /** The members' workloads, as they were last rendered. */
   private workloads: MemberWorkload[] = [];
-  /** In a label ring. Listing one tells the sharder that it still belongs, if it was a pool before. */
+  /**
+   * A label ring's members without a pool. Listing a former pool here tells the sharder that it still belongs to the
+   * ring.
+   */
   private readonly added: MemberWorkload[] = [];
   private pools: Pool[] | undefined;
   private hasMemberWithoutPool = false;

@@ -53,7 +53,7 @@ export interface RingDefinition {
   readonly annotations?: Record<string, string>;
   readonly spec: RingSpec;
   readonly sidecar?: SidecarPodOptions;
-  /** For `members`, which has no place for it until its namespace is known. */
+  /** Kept apart from `members` until the members' namespace is known. */
   readonly shards?: number;
 }
 

@@ -1,4 +1,6 @@
-/** In a label ring, a rollout has to remove an old pod before the ring settles, or the surge pod gets a share. */
+/**
+ * In a label ring, a rollout has to remove an old pod before the ring settles, or the surge pod is given namespaces.
+ */
 import type { IConstruct } from 'constructs';
 import { type RingSpec, shardingOf } from '../../api/ring/schema';
 import { refuse } from '../internal/props';

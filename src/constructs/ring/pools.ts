@@ -58,7 +58,10 @@ export function withPool(member: IConstruct, spec: RingSpec, workload: string, g
   return checked(member, 'pools', poolsSpec, [...pools, pool]);
 }
 
-/** Each pool draws its percent by itself. The sharder finds every other overlap, as that depends on the namespaces. */
+/**
+ * Two pools with a percent choose their namespaces independently. The sharder finds any other overlap, as that depends
+ * on the namespaces.
+ */
 const isSureToOverlap = (a: Pool, b: Pool): boolean =>
   (a.percent === undefined) === (b.percent === undefined) &&
   a.percent !== 0 &&

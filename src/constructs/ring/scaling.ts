@@ -58,7 +58,7 @@ export function setStrategy(
   const object = ApiObject.of(workload);
   // The extra pod may fit nowhere, and then only a maxUnavailable lets the rollout go on.
   const least = sidecar && manifest && needsOwnNode(manifest.spec.template) ? 1 : undefined;
-  // Kubernetes rounds a percentage down, so that of a few replicas is 0.
+  // Kubernetes rounds a percentage down, so with few replicas it comes to 0.
   const isEnough = least ? typeof stated?.maxUnavailable === 'number' : true;
   const kept =
     sidecar && wanted.maxSurge > 0 && isEnough && !isZero(stated?.maxUnavailable) ? stated?.maxUnavailable : undefined;

@@ -34,7 +34,10 @@ export class ControllerRingCrd extends Construct {
     letHelmInstallFirst(this.apiObject, () => findRegistered(this, FIRST_RING) !== undefined);
   }
 
-  /** A second CRD in a chart of its own may begin another cluster. It does not if nothing has joined it. */
+  /**
+   * A second CRD in a chart of its own may stand for another cluster. It is a duplicate if nothing else has joined that
+   * cluster.
+   */
   private findDuplicate(): IConstruct[] {
     if (findRegistered(this, SHARDER) ?? findRegistered(this, FIRST_RING)) return [];
     const others = allRegistered(this, SHARDER).flatMap((sharder) => findRegistered(sharder, RING_CRD_NAME) ?? []);

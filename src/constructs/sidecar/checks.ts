@@ -12,7 +12,7 @@ const BYPASSING_ENV = ['KUBECONFIG', 'KUBERNETES_MASTER'];
 const KUBECONFIG = '(?:k8s-)?kube-?config(?:-path|-file)?';
 const API_SERVER = '(?:kube-|kubernetes-|k8s-)?(?:master|api-?server)(?:-host|-url|-address)?';
 const BYPASSING_FLAG = new RegExp(
-  // Much else is called a server, so that counts only with a URL.
+  // Many flags are named "server", so such a flag counts only if its value is a URL.
   `(?:^|[\\s"'])(--?(?:${KUBECONFIG}|${API_SERVER}|Dkubernetes\\.master)(?==\\S|\\s|$)|--server(?=[= ]https?://))`,
 );
 const BYPASSES = 'so its requests would not go through the sidecar: leave it out, and it uses its in-cluster config';

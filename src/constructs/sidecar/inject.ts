@@ -90,7 +90,10 @@ export function withSidecar(
   };
 }
 
-/** The lifetime that Kubernetes asks for in its own mount. For this one alone, it tolerates clients that never reload. */
+/**
+ * The lifetime that Kubernetes asks for in its own mount. Only with this value does it tolerate clients that never
+ * reload the token.
+ */
 const TOKEN = { path: 'token', expirationSeconds: 3607 };
 
 function unusedVolumeName({ volumes = [] }: PodManifest, wanted: string): string {

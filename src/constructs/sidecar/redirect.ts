@@ -76,7 +76,7 @@ function pastProxy(
   const stated = env.map(({ name }) => name).filter(isExemption);
   const fromSources = inherited.filter((name) => isExemption(name) && !stated.includes(name));
   const added = [...new Set(fromSources)].map((name) => ({ name, value: `$(${name}),${hosts}` }));
-  // A list of ours would replace one that we cannot see.
+  // An `envFrom` that the app does not have may set NO_PROXY, and a variable of ours would replace that.
   return [
     ...extended,
     ...(stated.length + added.length > 0 || !isWhole ? added : [{ name: 'NO_PROXY', value: hosts }]),
@@ -87,6 +87,6 @@ function pastProxy(
 export function withLowPorts({ securityContext = {} }: PodManifest): k8s.PodSecurityContext {
   const { sysctls = [] } = securityContext;
   if (sysctls.some(({ name }) => name.replaceAll('/', '.') === LOW_PORTS)) return securityContext;
-  // Not 443: some runtimes set 0, and the controller may rely on that.
+  // The value is not 443, because some runtimes set 0 and the controller may rely on that.
   return { ...securityContext, sysctls: [...sysctls, { name: LOW_PORTS, value: '0' }] };
 }

@@ -158,7 +158,7 @@ export class Sidecar {
 
       const { replicas = 0 } = manifest.spec;
       // If one apply changes both the template and the count, Kubernetes first scales the old ReplicaSet. Unsharded
-      // replicas that do not elect would then work at once, so the ring's word for that is not enough.
+      // replicas that do not elect would then work at once. So the manifest, too, has to show an election.
       const mayScaleOriginal = electsLeader(this.spec) && showsElection(controller);
       replicasInRing = hasStatedReplicas && !mayScaleOriginal && replicas > 1 ? replicas : undefined;
       // A GitOps tool would undo the sharder's scaling, if the manifest had a count of its own.

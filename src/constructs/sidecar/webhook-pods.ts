@@ -1,6 +1,6 @@
 /**
- * A webhook that reads the controller's cache has to see everything. So it is served by a copy of the workload, which
- * its sidecar keeps from leading, as any second replica of an unsharded controller is kept.
+ * A webhook that reads the controller's cache has to see everything. So a copy of the workload serves the webhook, and
+ * its sidecar keeps it from leading, like any second replica.
  */
 import { type ApiObject, Lazy } from 'cdk8s';
 import type { Construct } from 'constructs';
@@ -15,7 +15,10 @@ import { inNamespaceOf } from '../workload/related-objects';
 import { SURGE_FIRST } from '../workload/rolling-update';
 
 const WEBHOOKS_LABEL = `${DOMAIN}/webhooks-of`;
-/** The first of these that the member selects by gets another value. Policies mostly go by the last ones. */
+/**
+ * The copy gets another value for the first of these labels that the member selects by. Policies mostly select by the
+ * last ones.
+ */
 const ROLE_LABELS = ['app.kubernetes.io/component', 'control-plane', 'component', 'app.kubernetes.io/name', 'app'];
 
 const asLabelValue = (text: string, suffix = '') => text.slice(0, 63 - suffix.length).replace(/[-_.]+$/, '') + suffix;

@@ -23,7 +23,7 @@ export interface WorkloadSpec extends NamespacedName {
   readonly minReadySeconds?: number;
   readonly rollingUpdate: RollingUpdate;
   readonly program: Program;
-  /** With the user's. */
+  /** The defaults, merged with the user's values. */
   readonly resources: ContainerResources;
   /** The user's variables follow its own. */
   readonly container: Omit<k8s.Container, 'image'>;

@@ -9,7 +9,9 @@ export type Imbalance = 'NewShard' | 'IdleShard' | 'Drift';
 
 /** The ring has drifted when its busiest shard carries this many times the optimum. */
 const DRIFTED = 1.5;
-/** A scale-in stays this far below that. */
+/**
+ * A scale-in fills its receivers only up to this multiple of the optimum, so that the ring does not count as drifted.
+ */
 const FILLED = 1.4;
 const NEXT_TO_NOTHING = 0.25;
 /** A shard with less than this part of an even share of the buckets is still being filled by a scale-out. */
@@ -36,7 +38,7 @@ const loadOf = (tallies: readonly Tally[]) => sumOf(tallies, ({ load }) => load)
 const bucketsOf = (tallies: readonly Tally[]) => sumOf(tallies, ({ buckets }) => buckets);
 const lightestFirst = (a: Tally, b: Tally) => a.load - b.load || a.buckets - b.buckets;
 
-/** Over as few shards as keep the ring from having drifted, and over all that have nothing. */
+/** Spreads departed shards' buckets over the empty shards, and over as few others as keep the ring from drifting. */
 export function spread(leaving: readonly Unit[], shards: readonly string[], all: readonly Unit[]): Map<Unit, string> {
   const tallies = talliesOf(all, shards).sort(lightestFirst);
   const added = { shard: '', load: sumOf(leaving, ({ weight }) => weight), buckets: leaving.length };
@@ -52,7 +54,7 @@ export function spread(leaving: readonly Unit[], shards: readonly string[], all:
   const isEmpty = ({ weight, namespaces }: Unit) => weight === 0 && namespaces.length === 0;
   const namespaces = new Map<Tally, number>();
   for (const unit of leaving.filter((one) => !isEmpty(one)).sort((a, b) => b.weight - a.weight)) {
-    // Those without work yet go round, or all of them would go to one shard.
+    // Buckets without work are dealt out in turn, or all of them would go to one shard.
     const order = (a: Tally, b: Tally) =>
       unit.weight > 0 ? lightestFirst(a, b) : (namespaces.get(a) ?? 0) - (namespaces.get(b) ?? 0);
     const receiver = receivers.reduce((best, one) => (order(one, best) < 0 ? one : best));
@@ -63,7 +65,7 @@ export function spread(leaving: readonly Unit[], shards: readonly string[], all:
   }
   const empty = leaving.filter(isEmpty);
   const share = Math.ceil((bucketsOf(receivers) + empty.length) / receivers.length);
-  // In runs, which keeps the map short.
+  // Buckets are given in consecutive runs, which keeps the map short.
   for (const { shard, buckets } of receivers.sort((a, b) => a.buckets - b.buckets)) {
     for (const unit of empty.splice(0, Math.max(0, share - buckets))) placed.set(unit, shard);
   }
@@ -80,7 +82,8 @@ export function rebalanced(units: readonly Unit[], ready: readonly string[]): Ma
   const busy = new Set<string | undefined>(tallies.filter(({ load }) => load > mean).map(({ shard }) => shard));
   const fresh = short.filter(({ load, buckets }) => load < mean || buckets < STILL_NEW * share);
   const takers = (fresh.length > 0 ? fresh : tallies).map(({ shard }) => shard);
-  // The others are left out, or a busy shard's excess would be planned for them, and stay where it is.
+  // Other shards are left out. Otherwise the plan would give them a busy shard's excess, and that move would never be
+  // made.
   const involved = ready.filter((shard) => busy.has(shard) || takers.includes(shard));
 
   const weighed = units.filter(({ weight, shard = '' }) => weight > 0 && involved.includes(shard));
@@ -99,7 +102,7 @@ export function rebalanced(units: readonly Unit[], ready: readonly string[]): Ma
 
   for (const giver of tallies.filter(({ buckets }) => buckets > share)) {
     const spare = units.filter((unit) => unit.shard === giver.shard && unit.weight === 0 && !unit.isNamed);
-    // To all that are short, as each giver has a round of its own.
+    // Each donor gives to every shard that is short, because each donor has only one round.
     const part = Math.floor((giver.buckets - share) / short.length);
     for (const taker of short) for (const unit of spare.splice(0, part)) placed.set(unit, taker.shard);
   }

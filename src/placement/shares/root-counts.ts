@@ -2,7 +2,7 @@ import { type Hash, type ShardMap, bucketOf, plainPosition, servingShard, shardA
 import type { Owned } from '../../api/roots';
 import type { PlacedNamespace } from './units';
 
-/** The roots in one bucket. It takes a namespace's place in a plan, under the key of one of them. */
+/** The roots in one bucket. In a plan they count as one namespace, which is named after one of the roots. */
 export interface RootBucket extends PlacedNamespace {
   readonly weight: number;
   readonly objects: number;
@@ -10,7 +10,7 @@ export interface RootBucket extends PlacedNamespace {
   readonly draining: boolean;
 }
 
-/** A bucket weighs as much as it has roots. Their children would take a table of all owners to count. */
+/** A bucket weighs as much as it has roots. Counting their children would need a table of all owners. */
 export class RootCounts {
   private readonly buckets = new Map<number, { readonly key: string; roots: number }>();
 

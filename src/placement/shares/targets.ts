@@ -73,7 +73,8 @@ export function targetsOf({ units, shards, pools, hash, noise = 0 }: TargetFacts
         filling.add(to);
       }
     }
-    // Until those have arrived, it is too early to judge the balance. A pin that keeps changing can wait for hours.
+    // Balance is judged only once the pending moves are made. Pins are excepted, as one that keeps changing can wait
+    // for hours.
     if (own.length === 0 || ready.some((shard) => filling.has(shard))) return { immediate, handovers };
     // A shard that is away for a moment has to come back to the same buckets.
     const isAway = ({ pool, role, cordon }: Candidate) =>

@@ -10,7 +10,7 @@ export interface PlacedNamespace {
 }
 
 export interface Unit {
-  /** The `positionId` of a key. No key's is like a bucket's. */
+  /** For a named key, its `positionId`, which never equals a bucket's name. */
   readonly name: string;
   readonly space: string;
   readonly bucket: number;
@@ -23,7 +23,7 @@ export interface Unit {
   readonly namespaces: string[];
 }
 
-/** A key that weighs this part of a shard's share can leave a bucket that it shares with a heavier one. */
+/** A key with this fraction of a shard's load can leave a bucket that it shares with a heavier key. */
 const HEAVY = 0.05;
 
 /** "" and each pool that has a selector, in the order in which a Namespace is matched: whole pools come first. */

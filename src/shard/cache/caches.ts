@@ -26,7 +26,7 @@ interface Cache extends CacheSpec {
   readonly informer: Informer<KubeObject>;
 }
 
-/** With their backoff, about 15 s. The shard holds its Lease meanwhile, and is given namespaces. */
+/** With their backoff these take about 15 s, during which the shard holds its Lease and is given namespaces. */
 const MOST_FAILED_LISTS = 10;
 
 /** The informers that a shard's controllers need. */

@@ -1,6 +1,6 @@
 /**
- * Tells a reconcile's own writes from other changes. After a failure its own must not start the next one: a reconcile
- * that writes a time to its status and then throws would never back off.
+ * Tells a reconcile's own writes from other changes. After a failure, its own writes must not start the next reconcile.
+ * Otherwise one that writes a time to its status and then throws would never back off.
  */
 import { resourceId } from '../../api/ring/schema';
 import { type KubeObject, type ObjectRef, type Resource, keyOf, versionOf } from '../../kube/resource';

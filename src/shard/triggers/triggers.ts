@@ -33,7 +33,7 @@ export function passes([current, previous]: Change, predicate: Predicate | undef
 }
 
 export function mappedBy({ map, namespace }: Watch, state: KubeObject, to: Resource, caches: CacheReader): string[] {
-  // What depends on a shared namespace is elsewhere.
+  // Objects that depend on a shared namespace are in other namespaces.
   const home = namespace === undefined ? state.metadata.namespace : undefined;
   const targets = [...(map?.(withoutRingLabels(state), caches.in(home)) ?? [])];
   return targets.map((target) => keyOf(refTo(to, 'metadata' in target ? target.metadata : target, home)));

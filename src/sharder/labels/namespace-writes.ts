@@ -4,7 +4,10 @@ import { type ObjectMeta, isLater } from '../../kube/resource';
 import type { Clock } from '../../runtime/clock';
 import { ourLabels } from './objects';
 
-/** Longer than from a ring's read of a Namespace to its write. After that, a write has one conflict to get over. */
+/**
+ * Longer than the time from a ring's read of a Namespace to its write. A write that comes later only meets one
+ * conflict.
+ */
 const REMEMBER_MS = 60_000;
 /** A write that waits this long is behind one that hangs. */
 const SLOW_WAIT_MS = 1000;

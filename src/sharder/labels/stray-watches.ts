@@ -38,7 +38,8 @@ export class StrayWatches implements Runnable {
     let versions: (string | undefined)[] = [];
     while (!stop.aborted) {
       const { shards } = this;
-      // A list makes the server go through every object, and has nothing new to tell when a shard has only joined.
+      // A list makes the server go through every object. When a shard has only joined, the watch can resume without
+      // one.
       const from = [...before].every((shard) => shards.has(shard)) ? versions : [];
       this.outdated = new AbortController();
       const signal = anySignal(stop, this.outdated.signal);

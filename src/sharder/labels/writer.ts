@@ -16,7 +16,7 @@ import type { NamespaceWrites } from './namespace-writes';
 import { type ShardedObject, describeObject } from './objects';
 import { RefusalError, asRefusal } from './refusal';
 
-/** The order of reconciles and of their writes: work that nobody does comes before work that is in the wrong place. */
+/** The order of reconciles and their writes: unserved work comes before work that is only on the wrong shard. */
 export const PRIORITY = { failover: 0, repair: 1, handover: 2, recheck: 3 } as const;
 
 const BUSY_MS = 500;

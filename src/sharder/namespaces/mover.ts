@@ -19,7 +19,7 @@ const MANY_UNPLACED = 0.1;
 
 export interface Reconciles {
   readonly enqueue: (request: ReconcileRequest) => void;
-  /** While it is true, no handover starts. */
+  /** While this returns true, no handover starts. */
   readonly isFailingOver: () => boolean;
 }
 
@@ -35,7 +35,7 @@ export class Mover implements Runnable {
   private wasSwept = false;
   /** Something that the plan rests on has changed, and a revision is queued. */
   private isOutdated = false;
-  /** What the passing of time had come to at the last revision. */
+  /** The state of the timers at the last revision. */
   private revisedFor = { isSettled: false, areShardsArriving: false, isPaused: false };
   private revisionMs = 0;
 
@@ -106,7 +106,7 @@ export class Mover implements Runnable {
     return this.plan.targetOf(namespace, from);
   }
 
-  /** How many namespaces are moving or waiting to. */
+  /** How many namespaces are moving, or waiting to move. */
   outstanding(): number {
     // An outdated plan must not make the ring look converged.
     if (this.plan.outstanding === 0) this.reviseIfOutdated();

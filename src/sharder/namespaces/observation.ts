@@ -1,4 +1,4 @@
-/** What a decision about a namespace goes by, what it comes to, and the helpers that all of them share. */
+/** The input and the output of a decision about a namespace, and the helpers that all such decisions share. */
 import type { Assignment } from '../../api/labels';
 import { byDepth } from '../../api/ring/topology';
 import { type ShardHealth, isLive } from '../../membership/membership';
@@ -18,7 +18,10 @@ export interface Observation {
   readonly healthOf: (shard: string) => ShardHealth;
   /** While Leases share a name, nothing is taken from anybody. */
   readonly hasNameClash: boolean;
-  /** The plan then names no target for a handover. A release has none, and has to look for itself. */
+  /**
+   * While the ring is paused, the plan names no target for a handover. A release has no target, so it has to check this
+   * itself.
+   */
   readonly isPaused: boolean;
   readonly readStartedAt: number;
   readonly now: number;

@@ -24,14 +24,17 @@ const POSTPONE_MS = 500;
 const LONGEST_POSTPONEMENT_MS = 30_000;
 /** After this many failures in a row a namespace is reported, and stops holding dead shards' Leases between tries. */
 const REPORT_AFTER_FAILURES = 6;
-/** Then a dead shard's pod may return, and work on an object that refuses to leave it. Or one tenant could lock it out. */
+/**
+ * After this long the dead shard's Lease is released, so that one tenant cannot lock its pod out. The pod may then work
+ * on the object that refuses to leave.
+ */
 const HOLD_FOR_REFUSAL_MS = 60_000;
 
 /** Reconciles namespaces: reads one, asks `nextStep`, and writes. One that waits, or whose writes hang, occupies no worker. */
 export class NamespaceReconciler implements Runnable {
   /** The namespaces in any phase but Steady. */
   readonly tracked = new Map<string, Tracked>();
-  /** Those that nobody may be serving, and that are getting on. */
+  /** The namespaces that nobody may be serving, and whose moves are making progress. */
   private readonly failovers = new Set<string>();
   private readonly queue: WorkQueue;
 
@@ -46,7 +49,8 @@ export class NamespaceReconciler implements Runnable {
       backoff: { initialMs: 50, maxMs: 15_000 },
       process: async (name, priority) => {
         if (priority === PRIORITY.recheck && this.canPostpone(name)) return POSTPONE_MS;
-        // A namespace can be forgotten meanwhile, and then no later reconcile would drop what this one claims.
+        // The namespace can be forgotten during the reconcile. No later reconcile would then release the Leases that
+        // this one holds.
         await this.reconcile(name).finally(() => {
           if (!this.tracked.has(name)) options.leases.holds.dropClaims(name);
         });
@@ -198,7 +202,7 @@ export class NamespaceReconciler implements Runnable {
     await Promise.all(step.leasesToHold.map((shard) => holds.acquire(shard)));
 
     const guard = () => holds.assertHeld(step.leasesToHold);
-    // One for all of the step's objects, as under Cilium each value of a Pod's label is another identity.
+    // One value for all objects of the step, because under Cilium each value of a Pod's label is another identity.
     const drainId = String(+this.context.clock.date());
     const options = { priority: priorityOf(step), guard, drainId, onSlow: () => this.setAside(name) };
     const onRecorded = (stored: ObjectMeta) => this.onRecorded(namespace, stored, tracked);

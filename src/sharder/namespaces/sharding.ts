@@ -88,7 +88,7 @@ export class NamespaceSharding implements Sharding {
     const progress = progressOf(reconciler.tracked, mover.outstanding());
     const { membership } = options.leases;
     const { all } = mover.namespaces;
-    // The objects of one that never had a shard are strays, and are counted as those.
+    // The objects of a namespace that never had a shard are counted as strays.
     const withoutShard = mover.unplaceable().reduce((sum, { shard, objects }) => sum + (shard ? objects : 0), 0);
     return {
       ...progress,
@@ -120,7 +120,7 @@ export class NamespaceSharding implements Sharding {
       if (aheadOfCache) mover.namespaces.sync(name);
       if (draining) reconciler.resync([name]);
     }
-    // Otherwise nothing can come to rest until the membership changes, and it may be every namespace that waits.
+    // Without a ready shard nothing can come to rest, and enqueueing every waiting namespace would be in vain.
     const { ready, clashes } = this.options.leases.membership;
     if (ready.length === 0 || clashes.length > 0) return;
     const unplaceable = new Set(mover.unplaceable().map(({ name }) => name));
@@ -176,7 +176,9 @@ export class NamespaceSharding implements Sharding {
     this.startEarlySweeps();
   }
 
-  /** At once for the first new shard. While more keep coming, only a sweep after the last is of use. */
+  /**
+   * Sweeps at once for the first new shard. While more shards keep coming, only a sweep after the last one is of use.
+   */
   private sweepForScaleOut(): void {
     const { needsCountsSince: since = -Infinity } = this.mover;
     const now = this.context.clock.now();

@@ -142,7 +142,10 @@ function keepQuiet(seen: Observation, target: string | undefined, handover: Hand
   return { isOver, step: { ...wait(move, move.halfStartedAt + halfMs - now), leasesToHold: deadShards } };
 }
 
-/** A handover to nobody. Labels that were just removed would show a shard the deletion of children under its reconciles. */
+/**
+ * A handover to no shard. Removing the labels without a drain would show a shard its children as deleted while it
+ * reconciles them.
+ */
 function release(move: Move, seen: Observation): NamespaceStep {
   const { record } = seen;
   const labelled = seen.objects.filter(isAssigned);

@@ -16,10 +16,11 @@ export const namespaceWebhooks: WebhooksOfRing = (ring, endpoint) => {
   const byOthers = (when: string) => [
     { name: 'others-touch-the-labels', expression: `${celIsNotUser(endpoint.username)} && ${when}` },
   ];
-  // A replica that reads records from labels finds no ring at this path. It gives no shard then, and so no stale one.
+  // An older replica, which reads records from labels, finds no ring at this path. It then gives no shard, and so no
+  // stale one.
   const byAnnotation = { ...ring, name: `${ring.name}/by-annotation` };
   return [
-    // Creates go without a condition: for any at all, the API server first converts the object for CEL.
+    // Creates have no condition, because any condition makes the API server convert the object for CEL.
     webhook('creates', byAnnotation, endpoint, { rules: rulesFor(ring.resources, 'Namespaced', ['CREATE']) }),
     webhook('updates', ring, endpoint, {
       rules: rulesFor(ring.resources, 'Namespaced', ['UPDATE']),

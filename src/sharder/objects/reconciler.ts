@@ -32,7 +32,7 @@ export class ObjectReconciler implements Runnable {
   private readonly pending = new Map<string, Pending>();
   private readonly queue: WorkQueue;
   private hashRing: HashRing;
-  /** An acknowledgement goes stale only when the set of shards changes. */
+  /** Changes only with the set of shards, as only that makes an acknowledgement stale. */
   private drainId = '';
 
   constructor(

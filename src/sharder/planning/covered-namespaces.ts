@@ -16,7 +16,7 @@ export interface CoveredNamespace extends PlannedNamespace, Steering {
   readonly load: number;
   /** When it was last seen to change shards. */
   readonly movedAt: number;
-  /** A new namespace is taken to be filling up until then, so finding it empty says nothing of its weight. */
+  /** Until this time a new namespace is assumed to be filling up, so finding it empty says nothing of its weight. */
   readonly newUntil: number;
   /** Set while this comes from a read or a write that the watch has yet to deliver. */
   readonly aheadOfCache: { readonly version: bigint; readonly since: number } | undefined;

@@ -6,7 +6,7 @@ import type { RingEvents } from '../rings/events';
 import type { ServedRing } from '../rings/served-ring';
 import type { CoveredNamespace, CoveredNamespaces } from './covered-namespaces';
 
-/** Gives an Event for each pin, weight, pool and namespace that placement cannot do justice to. */
+/** Records an Event for each pin, weight, pool and namespace that placement cannot honour. */
 export function warnOfWhatCannotBeHonoured(
   events: RingEvents,
   ring: ServedRing,

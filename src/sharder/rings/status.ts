@@ -14,7 +14,7 @@ export interface Progress {
   /** Namespaces that are not yet where they should be. */
   readonly moving: number;
   readonly unassignedObjects: number;
-  /** Those too, and the objects of namespaces whose move has not got that far, by the last sweep. */
+  /** Those objects, and by the last sweep the objects of namespaces whose move has not reached them yet. */
   readonly objectsToAssign?: number;
   /** Until every object has been listed once, the counts may be too low. */
   readonly swept: boolean;
@@ -88,7 +88,7 @@ const ALL_WELL = {
 
 function readyFault({ fault, membership: { clashes }, progress }: RingFacts): Fault<'Ready'> | undefined {
   if (progress?.sidecars) return fault ?? progress.sidecars.membersFault;
-  // These two let namespaces move, and a clash does not.
+  // Namespaces still move under these two faults, and not under a clash of Lease names.
   const isLesser = !fault || fault.reason === 'WebhookUnreachable' || fault.reason === 'WebhookContested';
   if (!isLesser || clashes.length === 0) return fault;
   return {
@@ -125,7 +125,7 @@ function workLeft(progress: Progress): Fault<'Converged'> | undefined {
   }
   const sentences = [
     moving > 0 && `Namespaces to move: ${moving}.`,
-    // A move that is only foreseen has no objects yet.
+    // A move that is only planned has no objects to assign yet.
     (objectsToAssign > 0 || moving === 0) && `Objects to assign: ${objectsToAssign}.`,
     moving > 0 && isMeasuring && "Measuring the shards' load.",
   ];

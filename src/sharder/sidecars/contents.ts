@@ -20,6 +20,6 @@ export interface Contents extends Runnable {
   forStep(): Pick<Facts, 'namespaces' | 'isMeasuring' | 'load' | 'objectTypes'>;
   sizeOf(own: readonly PlannedNamespace[]): Pick<ShardStatus, 'namespaces' | 'roots'>;
   loads(fleet: Fleet): Loads;
-  /** Gives an Event for whatever placement cannot do justice to. */
+  /** Records an Event for whatever placement cannot honour. */
   warn(fleet: Fleet): void;
 }

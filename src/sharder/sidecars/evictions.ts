@@ -53,7 +53,8 @@ export function evictionsOf(facts: ShardFacts, shards: readonly Shard[], waitsTo
     )
     .flatMap((pod): Eviction[] => {
       const { name, uid } = pod.metadata;
-      // Its Lease ran out, or it gave it up for a controller that hangs. The last report is still there.
+      // The shard's Lease ran out, or the sidecar released it for a controller that hangs. The Lease still has the last
+      // report.
       const lost = shards.find(
         (one) => !one.claim && reportOf(facts.lease(claimName(one.name))?.metadata.annotations)?.podUid === uid,
       );

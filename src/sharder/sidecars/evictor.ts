@@ -9,7 +9,7 @@ import type { Eviction, EvictionReason } from './evictions';
 
 /** As `kubectl drain` does. */
 const ASK_AGAIN_MS = 5000;
-/** Sooner while namespaces are unserved. Mostly a budget waits for the donor's new pod. */
+/** Asks more often while namespaces are unserved. A disruption budget mostly just waits for the donor's new pod. */
 const INSIST_AGAIN_MS = 500;
 /** How long a budget may keep namespaces unserved. */
 const INSIST_AFTER_MS = 60_000;

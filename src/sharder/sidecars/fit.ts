@@ -14,7 +14,7 @@ type Reporting = Pick<Shard, 'name' | 'state' | 'forMs'> & { readonly report: Si
 /** A controller has started all its watches after this time. */
 const STARTED_MS = 60_000;
 
-/** A cause comes before its effects. */
+/** Reports the first misfit, with causes checked before their effects. */
 export function fitFault(spec: RingSpec, shards: readonly Shard[]): Misfit {
   const holders = shards.flatMap(({ claim, ...shard }) => (claim?.report ? { ...shard, report: claim.report } : []));
   return (

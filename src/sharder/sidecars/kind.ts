@@ -32,7 +32,7 @@ const NO_MEMBERS = {
 export const bySidecar: RingKind = {
   matches: ({ spec }) => spec.sidecar !== undefined,
   webhooks: () => [],
-  // The configuration of a label ring that had the same name can call for a moment longer.
+  // A deleted label ring of the same name may still have a webhook configuration that calls for a moment.
   admission: () => ({ ...idle, admit: () => ({ changes: {} }) }),
   sharding(context, options) {
     const { members, sidecar } = options.ring.spec;

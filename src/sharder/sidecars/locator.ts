@@ -26,7 +26,7 @@ export class Locator {
     private readonly sources: Sources,
   ) {}
 
-  /** One without a record is in no view yet, and goes by its labels. */
+  /** A namespace without a record is in no view yet, so its labels decide. */
   positionsOf({ name, labels }: ObjectMeta): Pick<RingNamespace, 'at' | 'wanted' | 'hasUnreadableRecord'> {
     const { map, ring, sources } = this;
     if (map.recordsSince === undefined) return { at: plainPosition(name), wanted: undefined };

@@ -24,7 +24,7 @@ export interface Members {
   readonly all: readonly Member[];
   /** The workloads that do not exist. */
   readonly missing: readonly string[];
-  /** The pods that run without this sidecar, and the workloads that would make more. */
+  /** The pods that run without this sidecar, and the workloads whose template would make more such pods. */
   readonly originals: readonly string[];
 }
 
@@ -92,7 +92,7 @@ function isOf(pod: Pod, { metadata: { name }, spec }: StoredWorkload): boolean {
 
 export const ordinalOf = (shard: string): number => Number(shard.slice(shard.lastIndexOf('-') + 1));
 
-/** The shards that a member has too few. A Deployment's take the lowest numbers that are free. */
+/** Names the shards that a member lacks. A Deployment's shards take the lowest numbers that are free. */
 export function shardsToAdd({ name, replicas, firstOrdinal }: Member, map: ShardMap): string[] {
   const existing = Object.keys(map.shards).filter((shard) => map.shards[shard]?.workload === name);
   const absent = Array.from({ length: replicas }, (_, index) => `${name}-${(firstOrdinal ?? 0) + index}`).filter(

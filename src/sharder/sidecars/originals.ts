@@ -18,8 +18,8 @@ export class Originals {
   ) {}
 
   /**
-   * They may if one of those replicas is seen to renew the controller's own Lease, which the shards then wait for. That
-   * the ring names a Lease is not enough: the name may be wrong, or the election turned off.
+   * Shards may get their shares if an unsharded replica is seen to renew the controller's Lease, which the shards then
+   * wait for. A name in the ring is not enough: it may be wrong, or the election may be off.
    */
   async mayInstall(areLeft: boolean): Promise<boolean | undefined> {
     const { client, clock } = this.context;

@@ -11,7 +11,10 @@ import type { Facts, RingNamespace } from './step';
 import { LONGEST_MS } from './step-cache';
 import { Timers } from './waits';
 
-/** Those that cannot be read, or whose namespaces stay on the same shard. Any other record changes in a round. */
+/**
+ * The records that can be rewritten at once: unreadable ones, and those whose namespace stays on its shard. Any other
+ * changes in a round.
+ */
 function recordsToMend({ map, hash, namespaces: all }: Facts): RingNamespace[] {
   const stays = ({ at, wanted }: RingNamespace) =>
     wanted !== undefined && shardAt(map.shares, hash, at) === shardAt(map.shares, hash, wanted);
@@ -35,7 +38,8 @@ export class Records {
     const stored = new Map([...sources.records.values()].map((one) => [namespaceOfRecord(one.metadata.name), one]));
     for (const { name, at, wanted = at } of recordsToMend(facts)) await this.write(name, wanted, stored.get(name));
 
-    // A pod decides a namespace by its first object, so one that came after the Namespace had gone never has.
+    // A pod reads a record only for a namespace's first object. So a pod that started after the Namespace had gone has
+    // never used the record.
     timers.advance(facts.now);
     const pods = [...sources.pods.values()].filter(({ metadata }) => hasSidecarOf(options.ring.name, metadata));
     const oldestMs = Math.max(0, ...pods.map(({ metadata }) => timers.elapsed(metadata.uid)));

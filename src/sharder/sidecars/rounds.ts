@@ -39,7 +39,7 @@ export function planRound(changes: readonly Change[], mostDonors: number): Plann
   for (const change of [...urgent, ...changes.filter((one) => one.reason !== reason)]) {
     const { from, to } = change;
     const isDonor = donors.has(from) || (change.reason === reason && donors.size < most && !receivers.has(from));
-    // One that both gained and lost would restart twice.
+    // A shard that both gained and lost in one round would restart twice.
     if (!isDonor || (to !== undefined && donors.has(to))) continue;
     // What no shard has needs no donor, but its receivers restart.
     if (from === undefined && !receivers.has(to) && receivers.size >= most) continue;
@@ -59,7 +59,7 @@ const withRevision = (map: ShardMap, revisionOf: (shard: string) => number | und
     ]),
   );
 
-/** In all of these, the map has the revision that it is to be written with. */
+/** This and the next functions take the map with the revision that it is to be written with. */
 export function begin(
   map: ShardMap,
   units: readonly Unit[],
@@ -90,7 +90,10 @@ export function finish({ round, ...map }: ShardMap): ShardMap {
   return { ...map, shards, shares: round.next, rebalanced };
 }
 
-/** The next install then begins as the first did. For the way back to an unsharded controller, and for another key. */
+/**
+ * Empties all shares, so that the next install begins as the first did. Used on the way back to an unsharded
+ * controller, and for another key.
+ */
 export const emptied = (map: ShardMap): ShardMap => ({
   ...map,
   shares: { buckets: new Map(), named: new Map() },

@@ -34,7 +34,7 @@ import { Pauses, Timers } from './waits';
 import { RingWriter, type StoredMap, haveDonorsGone, isClaim } from './writer';
 
 const TICK_MS = 250;
-/** Longer than a step and its rest take. */
+/** Longer than a step and the pause after it. */
 const LONGEST_GAP_MS = 5000;
 /** A count lists every main object, and a new namespace's weight moves nothing for a minute. */
 const COUNT_NEW_AFTER_MS = 20_000;
@@ -166,7 +166,7 @@ export class SidecarSharding implements Sharding {
     const mayInstall = await this.originals.mayInstall(members.originals.length > 0);
     const { step, planned } = this.plan(stored, members, shards, mayInstall);
     this.seen = { shards, members };
-    // Where a round is called off, the refusal has to outlast it.
+    // A round that is called off must still report the refused eviction.
     const waitsToEvict = step.waitsToEvict ?? (step.map ? [...this.blocked()] : []);
     this.evictor.want(evictionsOf(facts, shards, waitsToEvict));
     await this.freeLeases(facts);

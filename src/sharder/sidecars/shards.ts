@@ -27,7 +27,10 @@ export interface Shard extends Candidate {
   /** If its pod is evicted now, another comes. */
   readonly canRestart: boolean;
   readonly isRetiring: boolean;
-  /** In a `percent` pool, the pod template that kept crashing. Without its share it may well run, and would get it back. */
+  /**
+   * In a `percent` pool, the pod template that kept crashing. It may run well without a share, and must not get the
+   * share back for that.
+   */
   readonly failedTemplate: string | undefined;
 }
 
@@ -142,8 +145,8 @@ function failedTemplateOf(
 }
 
 /**
- * How long a vacant shard keeps its share. If the sharder has restarted it for that share, a time that is shorter than a
- * restart would take the share away again, round after round.
+ * How long a vacant shard keeps its share. A shard that the sharder has restarted gets at least the default, or a short
+ * `rejoinTime` would take its new share away again in every round.
  */
 function rejoinMs(shard: string, buckets: number, facts: ShardFacts): number {
   const statedMs = facts.ring.sharding.rejoinSeconds * 1000 || DEFAULT_REJOIN_MS;

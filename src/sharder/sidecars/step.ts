@@ -29,7 +29,7 @@ export interface Facts {
   readonly namespaces: readonly RingNamespace[];
   /** Set for a ring by object. */
   readonly objectTypes?: ShardMap['objectTypes'];
-  /** No held Lease has a view that may show what the round moves. */
+  /** No shard's Lease is held with a view that may include what the round moves. */
   readonly haveDonorsGone: boolean;
   /** Whether no unsharded replica can work beside the shards. Undefined while the sharder is finding out. */
   readonly mayInstall: boolean | undefined;
@@ -49,17 +49,18 @@ export interface MapStep {
   /** Undefined if it stays as it is. */
   readonly map?: ShardMap;
   /**
-   * The Leases have to be read again before the write, past the cache. It gives buckets away only if the donors have
-   * `Gone`. It calls a round off only if one is `Left`, as otherwise an earlier leader may have written the round's records.
+   * A condition on the write, for which the Leases are read again from the API server. Buckets are given away only if
+   * the donors have `Gone`. A round is called off only if a donor is `Left`, as otherwise an earlier leader may have
+   * written the round's records.
    */
   readonly ifDonors?: 'Gone' | 'Left';
   readonly round?: RoundStatus;
-  /** Their eviction is to be tried without effect, until it is allowed. */
+  /** The shards whose eviction is to be tried as a dry run, until it is allowed. */
   readonly waitsToEvict?: readonly string[];
   /** The namespaces that have yet to move, in this round and in later ones. */
   readonly moving?: number;
   readonly needsCount?: boolean;
-  /** To start once the round has. */
+  /** The pauses to start once the round has started. */
   readonly pauses?: ReadonlyMap<string, number>;
 }
 
@@ -77,7 +78,10 @@ const LOAD_DRIFT_MS = 45_000;
 const NOISY_RATE = 0.5;
 /** The first pause between two moves of one namespace for the same reason. */
 const NAMESPACE_PAUSE_MS = 30_000;
-/** A budget that lets one pod go at a time refuses every round with more donors, after it has cost a restart. */
+/**
+ * A budget that lets one pod go at a time refuses every round with several donors, and only after one of them has
+ * restarted.
+ */
 const [SEVERAL_DONORS, SEVERAL_DONORS_PAUSE_MS] = ['SeveralDonors', 3_600_000];
 
 export function nextStep(facts: Facts): MapStep {
@@ -134,7 +138,10 @@ function isMoving({ map, hash }: Facts, { name, at }: RingNamespace): boolean {
   );
 }
 
-/** A space counts once shards have all its buckets, unless its namespaces are to wait for their own pool. */
+/**
+ * A pool's selector takes effect once shards have all its buckets, or at once if its namespaces are to wait for their
+ * own pool.
+ */
 function rulesOf({ pools, sharding }: ResolvedRing, map: ShardMap): ShardMap['rules'] {
   const waits = (name: string) => pools.some((pool) => pool.name === name && pool.fallback === false);
   const isGiven = (name: string) => map.shares.buckets.get(name)?.filter(Boolean).length === BUCKETS;
@@ -143,7 +150,10 @@ function rulesOf({ pools, sharding }: ResolvedRing, map: ShardMap): ShardMap['ru
   return { spaces, ...(groupByLabel !== undefined && placement === 'Balanced' && { groupByLabel }) };
 }
 
-/** Rules apply once every shard goes by records. Until then a record says what a shard without them would. */
+/**
+ * Rules on labels apply once every shard reads records. Until then, each record gives the placement that a shard
+ * without records would.
+ */
 function withRules(map: ShardMap, facts: Facts): ShardMap {
   const { ring, shards } = facts;
   const { namespaceSelector: selector } = ring.spec;
@@ -182,7 +192,8 @@ function withMembers(map: ShardMap, { members, shards }: Facts): ShardMap {
 function changesOf(facts: Facts, candidates: readonly Candidate[]) {
   const { ring, map, hash, namespaces } = facts;
   const { pools } = ring;
-  // A new space has no namespace until it counts. So its buckets are not urgent, and wait for its pool to be at work.
+  // A new pool has no namespace until its selector takes effect. So its buckets are not urgent, and wait for its shards
+  // to be at work.
   const isNew = (space: string) =>
     space !== '' && map.shares.buckets.size > 0 && !map.rules?.spaces.some(({ name }) => name === space);
   const isAtWork = (name: string) => candidates.some(({ pool, role }) => pool === name && role === 'Receives');
@@ -223,7 +234,10 @@ function relabellings({ map, hash, shards, namespaces }: Facts): Change[] {
   ];
 }
 
-/** A tenant can change its Namespace and its objects at will, so its moves back off. Nobody else's wait for them. */
+/**
+ * A tenant can change its Namespace and its objects at will, so its moves back off. Other tenants' moves do not wait
+ * for that.
+ */
 const pauseKeys = ({ reason, namespaces }: Change): string[] =>
   ['Pin', 'Labels', 'Owners'].includes(reason) ? namespaces.map((name) => `${reason} ${name}`) : [];
 
@@ -247,7 +261,8 @@ function nextRound(map: ShardMap, facts: Facts): MapStep {
   const { afterMs, pauseMs } = BALANCING[imbalance ?? 'NewShard'];
   const waitMs = Math.min(afterMs, ring.sharding.weightBy === 'Load' ? LOAD_DRIFT_MS : Infinity);
   const isDue = imbalance !== undefined && lastedMs >= waitMs && pauses.isOver(imbalance, now);
-  // One plan, on weights that are newer than the imbalance. A count that keeps failing is not waited for.
+  // A rebalancing is planned once, on weights that are newer than the imbalance. A count that keeps failing is not
+  // waited for.
   const isStale = isDue && !map.rebalanced && facts.countAgeMs > lastedMs && lastedMs < waitMs + CALM_MS;
   const needsCount = isStale || isUncounted;
 

@@ -1,15 +1,15 @@
-/** How long things have been so. A new leader starts all of these afresh, which can only make it wait longer. */
+/** Times how long each named condition has lasted. A new leader starts afresh, which can only make it wait longer. */
 export class Timers {
   private started = new Map<string, number>();
   private asked = new Map<string, number>();
   private now = 0;
 
-  /** Begins a step. What was not asked for in the last one is no longer so. */
+  /** Begins a step. A condition that the last step did not report has ended. */
   advance(now: number): void {
     [this.started, this.asked, this.now] = [this.asked, new Map<string, number>(), now];
   }
 
-  /** Says that it is so now. Returns for how long it has been. */
+  /** Reports that the condition holds now. Returns for how long it has held. */
   elapsed(key: string): number {
     const since = this.asked.get(key) ?? this.started.get(key) ?? this.now;
     this.asked.set(key, since);
@@ -19,7 +19,10 @@ export class Timers {
 
 const LONGEST_PAUSE_MS = 6 * 3_600_000;
 
-/** The pause before the same cause may restart a shard again. It doubles each time, and is forgotten after a calm as long. */
+/**
+ * The pause before the same cause may restart a shard again. It doubles each time, and is forgotten once the cause has
+ * been absent for as long.
+ */
 export class Pauses {
   private readonly pauses = new Map<string, { readonly until: number; readonly ms: number }>();
 

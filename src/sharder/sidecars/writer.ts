@@ -25,7 +25,8 @@ export function haveDonorsGone(claims: readonly Lease[], stored: Pick<StoredMap,
   const isClear = (lease: Lease) => {
     const shard = shardOfLease(lease.metadata.name);
     if (!lease.spec?.holderIdentity || hasCurrentView(lease, shard, stored)) return true;
-    // Any other shard's earlier view is within its share, if it is of this map and the shares were not emptied since.
+    // Only a donor's earlier view can exceed its share, unless the view is of another map, or the shares were emptied
+    // since.
     return !donors.includes(shard) && map.shares.buckets.size > 0;
   };
   // The holder of a Lease that was deleted may not have noticed.
@@ -44,7 +45,7 @@ export class RingWriter {
     private readonly namespace: string,
   ) {}
 
-  /** Reads it again if the watch shows another than we have. Without a map that can be read, it starts an empty one. */
+  /** Reads the map again if the watch shows another version than ours. Creates an empty map if there is none. */
   async map(watched: ConfigMap | undefined): Promise<StoredMap> {
     if (this.stored && this.stored.object.metadata.resourceVersion === watched?.metadata.resourceVersion)
       return this.stored;
@@ -80,7 +81,9 @@ export class RingWriter {
     }
   }
 
-  /** A claim that this does not show is checked against a map that has the round's first step. */
+  /**
+   * A pod that claims a shard after this read checks its view against a map that already has the round's first step.
+   */
   async readDonors(stored: StoredMap): Promise<'Gone' | 'Left'> {
     const query = { namespace: this.namespace, labelSelector: `${SIDECAR_RING}=${this.ring.name}` };
     const claims = (await this.context.client.list(leases, query)).filter(isClaim);

@@ -19,7 +19,7 @@ export function parseWatermark(holder: string | undefined, text = ''): bigint | 
 export class Watermark {
   private newest = 0n;
   private suspensions = 0;
-  /** Of a renewal that was sent before this object was made, nothing is known. */
+  /** Nothing is known of renewals that were sent before this object was made. */
   private sent: bigint | undefined = 0n;
   /** The oldest version that the Lease may be showing. Undefined if it shows none. */
   private oldestShown: bigint | undefined = 0n;

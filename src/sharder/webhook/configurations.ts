@@ -127,7 +127,7 @@ export class WebhookConfigurations implements Runnable {
   /** Resolves with the time until a repair that has to wait. */
   private async reconcile(name: string): Promise<number | undefined> {
     const ring = this.options.rings.get(name);
-    // A deleted ring's configuration is the garbage collector's. An invalid ring's is left as it is.
+    // The garbage collector removes a deleted ring's configuration. An invalid ring's is left as it is.
     if (!ring || ring.spec.sidecar || ring.fault?.reason === 'InvalidSpec') {
       this.outcomes.delete(name);
       this.settled.delete(name);

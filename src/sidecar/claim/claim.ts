@@ -39,7 +39,9 @@ export class Claim implements Runnable {
   view: { readonly map: string; readonly revision: number } | undefined;
   /** Set while this pod may lead and write. */
   held: HeldLease | undefined;
-  /** Of a follower: it has asked its predecessor to turn unready, and whether that has. */
+  /**
+   * In a follower: `Asked` once it has asked its predecessor to turn unready, and `Granted` once the predecessor has.
+   */
   takeOver: 'Asked' | 'Granted' | undefined;
   private shard: string | undefined;
   private isViewFixed = false;
@@ -67,7 +69,7 @@ export class Claim implements Runnable {
     const hasClaimed = earlier.some((entry) => 'hasClaimed' in entry);
     let held = hasClaimed ? await this.regain(stop) : undefined;
     if (hasClaimed && !held) return;
-    // After the Lease, so that the controller's writes are not refused meanwhile.
+    // Set only after the Lease is held, so that none of the controller's writes is refused in between.
     this.held = held;
     if (view) this.fix(view);
 
@@ -137,7 +139,7 @@ export class Claim implements Runnable {
     });
     this.reservation = undefined;
     if (held) context.log.info({ shard: name }, 'holding the shard');
-    // Without waiting, as the controller may be waiting for this claim.
+    // The release is not awaited, as the controller may be waiting for this claim.
     if (held) void reservation.release();
     else if (!stop.aborted) await reservation.release();
     return held;
@@ -165,7 +167,8 @@ export class Claim implements Runnable {
       return undefined;
     }
 
-    // The sharder writes the map and then reads the Leases. With the opposite order here, one of us sees the other.
+    // The sharder writes the map and then reads the Leases. This pod writes the Lease and then reads the map, so one of
+    // the two sees the other's write.
     const held = await this.leases.take(name, seen.leases.get(name));
     const stored = { shard: shard.name, ...(await map.read(this.client)) };
     if (stored.uid !== this.view?.map || revisionOf(stored) !== this.view.revision) {
@@ -200,7 +203,10 @@ export class Claim implements Runnable {
     this.options.onView(view);
   }
 
-  /** While the Lease names this pod, nobody has acted as if it had gone. One that was deleted may have named another. */
+  /**
+   * Takes a lapsed Lease back if it still names this pod, as then nobody has acted on the lapse. A deleted Lease may
+   * have named another pod meanwhile.
+   */
   private async regain(stop: AbortSignal): Promise<HeldLease | undefined> {
     const name = claimName(this.shard ?? '');
     const outcome = await this.retry(stop, async () => {

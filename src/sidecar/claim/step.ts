@@ -39,7 +39,7 @@ export interface Claimant {
 const isLeaving = (holder: Holder | undefined): boolean =>
   !holder?.pod || holder.pod.isEnding || holder.hasRunOut || holder.report?.controller === 'Unresponsive';
 
-/** It needs another pod, although the last may still be ending. */
+/** The shard needs another pod, although its last pod may still be ending. */
 const isVacant = ({ claim }: SeenShard): boolean => isLeaving(claim) || claim?.isUs === true;
 
 /** The pod that a rollout is to replace with this one. */

@@ -37,7 +37,7 @@ export class Elections {
   readonly uses: LeaseUses;
   /** By key: the one that the ring names, and those that were learned. */
   private readonly known = new Map<string, RingLease>();
-  /** When the controller gave a learned one back. */
+  /** When the controller released each learned Lease. */
   private readonly releasedAt = new Map<string, number>();
   private deniedAt = -Infinity;
 
@@ -81,7 +81,8 @@ export class Elections {
   get report(): Pick<SidecarReport, 'waitingForLeader' | 'elections'> {
     const { awaited, hasActed } = this.uses;
     const barred = this.ringLeads ? [] : [...this.known.values()];
-    // One that is at work may just be reading another program's Lease. A pod's name begins with its workload's.
+    // A controller that is at work may just be reading another program's Lease. So only a holder of the same workload
+    // counts, which shows in the pod's name.
     const { workload, ring } = this.context.settings;
     const [first] = [
       ...barred.flatMap(({ ref, otherHolder: holder }) => (holder === undefined ? [] : { key: keyOf(ref), holder })),
@@ -95,7 +96,7 @@ export class Elections {
     };
   }
 
-  /** A process of the controller's had ended by then. */
+  /** Call it when a process of the controller has ended, with the time of that. */
   onEnd(moment: number): void {
     this.local.releaseUpTo(moment);
     this.uses.onEnd(moment);
@@ -187,13 +188,17 @@ export class Elections {
     if (isFreely && !isNamed && !this.releasedAt.has(key)) this.releasedAt.set(key, clock.now());
   }
 
-  /** Before a grant, both the shard's Lease and the real one have to outlast it. */
+  /**
+   * Before the controller is granted the lead, both the shard's Lease and the real one have to last longer than that
+   * grant.
+   */
   private async secure(real: RingLease, statedSeconds: number | undefined): Promise<Denial | undefined> {
     const { leaseDurationSeconds } = this.context.settings;
     const { claim, holdsShard } = this.options;
     const { held } = claim;
     const seconds = statedSeconds ?? leaseDurationSeconds;
-    // Others wait two durations. By then we must have stopped granting, and the controller have noticed.
+    // Other pods wait two durations. By then this sidecar must have stopped granting, and its controller must have
+    // noticed.
     const stopsAfter = leaseTiming(leaseDurationSeconds).renewDeadlineMs / 1000 + seconds;
     try {
       await held?.lengthen(Math.ceil(stopsAfter / 2));
@@ -247,7 +252,7 @@ export class Elections {
     return held.flatMap(({ metadata }) => reportOf(metadata.annotations) ?? []);
   }
 
-  /** The ring says so, or it is this pod's heartbeat. */
+  /** The ring lists the Lease in `passedLeases`, or it is this pod's heartbeat. */
   private isNoElection(ref: ObjectRef): boolean {
     const { podName, sidecar } = this.context.settings;
     return (

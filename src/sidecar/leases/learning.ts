@@ -12,7 +12,7 @@ import type { Lead } from './local';
 
 /** A controller with several elections begins them all within this time. */
 const START_MS = 5000;
-/** One that has had nothing to do has begun its election by then. */
+/** A controller that has had no work has still begun its election by this time. */
 const LONGEST_START_MS = 300_000;
 /** A candidate reads a Lease again and again, at intervals between these. A heartbeat is read once, and then written. */
 const POLL_MS = { least: 900, most: 45_000 };
@@ -75,7 +75,7 @@ export class LeaseUses {
     const now = this.clock.now();
     return [...this.uses].flatMap(([key, { waiting, isCandidacy, releasedAt }]) => {
       if (!waiting || now - waiting.until > POLL_MS.most || (releasedAt !== undefined && !isCandidacy)) return [];
-      // A declared candidate's second read would only delay its start.
+      // Any other Lease counts from its second read. For a declared election, that wait would only delay the start.
       return (isCandidacy ? now : waiting.until) - waiting.since >= POLL_MS.least
         ? { key, holder: waiting.holder }
         : [];
@@ -86,7 +86,9 @@ export class LeaseUses {
     this.startedAt = this.clock.now();
   }
 
-  /** A process of the controller's had ended by then, and the next one starts as the first did. */
+  /**
+   * Call it when a process of the controller has ended. The next process is judged from its start, as the first was.
+   */
   onEnd(moment: number): void {
     if (moment <= this.startedAt) return;
     this.startedAt = moment;
@@ -103,7 +105,7 @@ export class LeaseUses {
     this.actedAt = Math.min(this.actedAt, this.clock.now());
   }
 
-  /** It has written a tenant's object. If it is declared to elect, its election is yet to come all the same. */
+  /** The controller has written a tenant's object. If it is declared to elect, its election can still come later. */
   onWork(): void {
     if (!this.isDeclared) this.onTaken();
   }
@@ -152,7 +154,7 @@ export class LeaseUses {
     const use = this.uses.get(keyOf(ref));
     if (!use) return;
     [use.releasedAt, use.holding] = [this.clock.now(), undefined];
-    // That was a lock for its start, and the election is yet to come.
+    // The released Lease was a lock for the controller's start, so the election is yet to come.
     if (use.isCandidacy && !this.mayLead && !leadsOtherwise) this.actedAt = Infinity;
   }
 

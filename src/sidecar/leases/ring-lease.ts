@@ -32,7 +32,7 @@ export class RingLease implements Runnable {
   private readonly holder: string;
   private readonly timing: ReturnType<typeof leaseTiming>;
   private readonly firstAttempt = new AbortController();
-  /** Of the attempt that the first `take` has asked for. */
+  /** Aborts at the end of the attempt that the first `take` has asked for. */
   private readonly takeAttempt = new AbortController();
   private pause = new AbortController();
   /** How long the controller may go on after its last renewal. */
@@ -61,7 +61,8 @@ export class RingLease implements Runnable {
       const { isWanted } = this;
       this.pause = new AbortController();
       await this.renew(client)
-        // After a conflict, another shard has mostly renewed it, which counts only once that has been read.
+        // A conflict mostly means that another shard has renewed the Lease. That renewal counts only once it has been
+        // read.
         .catch((error: unknown) => (isConflict(error) ? this.renew(client) : Promise.reject(error as Error)))
         .catch((error: unknown) => {
           if (!isConflict(error) && !signal.aborted) warn(error);

@@ -21,7 +21,8 @@ export async function serveList(exchange: Exchange, relists: Relists): Promise<v
     counts[isShown ? 'shown' : 'hidden']++;
     return isShown;
   });
-  // The filter cannot wait for a request, so another goes through each chunk first and finds what is to be decided.
+  // The filter cannot wait for a request. So a second parser goes through each chunk first, and finds the objects that
+  // need one.
   const undecided: SeenObject[] = [];
   const scout =
     view.mayHaveToRead &&

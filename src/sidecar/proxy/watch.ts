@@ -19,7 +19,7 @@ export async function serveWatch(exchange: WatchExchange, relists: Relists): Pro
   const version = request.query.get('resourceVersion') ?? '';
   const resource = resourceId(request);
   const isMain = view.isMain(resource);
-  // Any other watch begins with the objects that exist, which may be no news.
+  // A watch without a version begins with the objects that exist, which may not be new to the controller.
   const showsNews = isSet(request.query, 'sendInitialEvents') || (version !== '' && version !== '0');
   let isListing = isSet(request.query, 'sendInitialEvents') && isSet(request.query, 'allowWatchBookmarks');
   if (!isListing && !relists.mayResumeFrom(version)) {

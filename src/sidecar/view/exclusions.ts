@@ -24,7 +24,10 @@ export class Exclusions {
     return busiest.map(([namespace]) => `metadata.namespace!=${namespace}`);
   }
 
-  /** A resource's first list gets none. They would name only what its earlier pages had, and slow the controller's start. */
+  /**
+   * A resource's first list gets no terms. They could name only the namespaces of its earlier pages, and would slow the
+   * controller's start.
+   */
   termsForPage(resource: string, isFirstPage: boolean): string[] {
     const lists = (this.lists.get(resource) ?? 0) + Number(isFirstPage);
     this.lists.set(resource, lists);

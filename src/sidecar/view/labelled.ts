@@ -57,7 +57,7 @@ export class LabelledNamespaces implements Runnable {
     return runAll(signal, this.records ? [this.namespaces, this.records] : [this.namespaces]);
   }
 
-  /** The records have to be read after the map, as the sharder writes them before it. */
+  /** The records have to be read after the map, because the sharder writes them before the map. */
   async whenSynced(signal: AbortSignal): Promise<void> {
     await Promise.all([this.namespaces.whenSynced(signal), this.records?.whenSynced(signal)]);
   }

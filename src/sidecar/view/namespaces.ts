@@ -1,9 +1,9 @@
 /**
  * The view of a ring by namespace.
  *
- * Without rules on labels that is a function of the name. With them, a namespace is decided when its first object goes
- * by. One that is shown stays so for the pod's life. One that is hidden can join, but only while none of its main
- * objects has been hidden.
+ * Without rules on labels, a namespace's name decides whether it is shown. With such rules, a namespace is decided when
+ * its first object passes. A namespace that is shown stays so for the pod's life. A hidden one can join the view, but
+ * only while none of its main objects has been hidden.
  */
 import pMap from 'p-map';
 import { MOST_OUTDATED } from '../../api/reports/sidecar';
@@ -23,7 +23,7 @@ import { Relists } from './relists';
 import type { Judgement, Sighting, View, ViewOptions } from './view';
 
 interface Hidden {
-  /** Those of which an object was hidden. */
+  /** The resources of which an object was hidden. */
   readonly resources: Set<string>;
   hasMain: boolean;
   /** It is another shard's by its record, so no label of its own can bring it here. */
@@ -96,7 +96,8 @@ export class NamespaceView implements View {
     await runAll(signal, [
       listen(labelled.namespaces.events, 'change', (name, current) => {
         if (current || this.exclusions.has(name)) return;
-        // Its objects have gone with it, unless one was hidden that a new Namespace of this name has.
+        // A deleted Namespace's objects have gone with it. The entry stays if the hidden object belongs to a new
+        // Namespace of this name.
         if ((this.hidden.get(name)?.version ?? 0n) <= labelled.namespaces.version) this.hidden.delete(name);
       }),
       labelled,
@@ -151,7 +152,7 @@ export class NamespaceView implements View {
       hidden.hasMain ||= main;
       if (sighting === 'Changed') hidden.version = versionOf(object);
     }
-    // One with a hidden main object cannot join.
+    // A namespace with a hidden main object cannot join the view.
     const staysHidden = this.hasRecords ? hidden?.isForeign && hidden.hasMain : !this.hasByName(namespace);
     if (staysHidden && !this.shared.has(namespace)) this.exclusions.count(namespace);
     return false;

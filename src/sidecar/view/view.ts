@@ -24,7 +24,7 @@ export type Sighting = 'Listed' | 'Changed' | 'Deleted';
 export interface Judgement {
   /** The namespace or the root that it is work for, if that is in this shard's share. */
   readonly key?: string;
-  /** Unless the ring's spec allows it. */
+  /** Why the write is refused, unless the ring's spec allows it. */
   readonly refusal?: RefusalReason;
 }
 

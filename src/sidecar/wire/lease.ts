@@ -62,7 +62,7 @@ function fromJson(body: Buffer, asLease = (parsed: unknown) => parsed): DecodedL
   try {
     lease = JSON_LEASE.parse(asLease(JSON.parse(body.toString())));
   } catch {
-    // The errors of both quote the body.
+    // The errors of both decoders would quote the body.
     throw notALease();
   }
   const { metadata, spec } = lease;

@@ -5,7 +5,7 @@ import { LONGEST_BACK_OFF_MS } from '../../writes';
 import type { Owners } from './owners';
 
 const MOST_REMEMBERED = 100;
-/** These are no state of the object, so they are reported for a while. */
+/** These reasons describe an event, and not a state of the object, so they are reported for a while. */
 const EVENTS: readonly Misowned['reason'][] = ['ObjectAdopted', 'ObjectHidden'];
 
 /** Main objects whose owners do not fit a ring by object. The ring's condition names one of them. */
@@ -27,7 +27,7 @@ export class MisownedObjects {
     if (this.byUid.size < MOST_REMEMBERED) this.byUid.set(object.uid, { object, reason, at: this.clock.now() });
   }
 
-  /** @param reason - only if it is there for this one */
+  /** @param reason - removes the object only if it is reported for this reason */
   remove({ uid }: Reference, reason?: Misowned['reason']): void {
     if (!reason || this.byUid.get(uid)?.reason === reason) this.byUid.delete(uid);
   }

@@ -85,7 +85,10 @@ export class Owners {
     return object && !this.deleted.has(object) ? object : undefined;
   }
 
-  /** Two watches of one resource can be far apart, so the later version counts, and not the later sight. */
+  /**
+   * Two watches of one resource can be far apart. So the later resourceVersion counts, and not the event that arrived
+   * last.
+   */
   track(object: Owned, version: Version): Tracked {
     const known = this.get(object);
     if (known && !isAfter(version, known.version)) return known;
@@ -130,7 +133,7 @@ export class Owners {
     return ancestryOf(object, this.find);
   }
 
-  /** Reads the owners that have not gone by. */
+  /** Reads the owners that no list or watch has shown yet. */
   async settle(object: Tracked): Promise<Settled> {
     for (;;) {
       const ancestry = this.ancestry(object);

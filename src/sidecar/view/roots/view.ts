@@ -35,7 +35,7 @@ export class RootView implements View {
   private readonly owners: Owners;
   private readonly writes: RootWrites;
   private readonly misowned: MisownedObjects;
-  /** Never required, as nothing joins this view. */
+  /** Never asks for a relist, because nothing joins this view. */
   private readonly relists = new Relists();
   /** Main objects that have had another owner since they were decided. */
   private readonly reowned = new WeakSet<Tracked>();
@@ -45,7 +45,10 @@ export class RootView implements View {
   private hasRelisted = false;
   /** An earlier sidecar of this pod has decided objects, and this one cannot know how. */
   private readonly hasForgotten: boolean;
-  /** Until the shards have shares an unsharded replica may be at work, also on what they would have in common. */
+  /**
+   * The shards have shares. Until then an unsharded replica may be at work, also on the objects that all shards would
+   * see.
+   */
   private readonly isInstalled: boolean;
 
   constructor(
@@ -64,7 +67,8 @@ export class RootView implements View {
   }
 
   get report(): View['report'] {
-    // The sharder backs off for each of these by itself, and the old shard and the new one must not wait for each other.
+    // The sharder's backoff is kept for each of these strings. They name the shard, so that the old shard and the new
+    // one do not wait for each other.
     const outdated = (this.hasForgotten ? ['*'] : this.outdated).map((namespace) => `${this.shard}/${namespace}`);
     return {
       outdated: outdated.length > 0 ? outdated.slice(0, MOST_OUTDATED) : undefined,

@@ -22,13 +22,13 @@ export class RootWrites {
       if (name !== undefined) return await this.ofChange(type, keyOfObject(type, namespace, name));
       return await (verb === 'create' ? this.ofCreate(type, namespace, created()) : this.ofCollection(type, write));
     } catch (error) {
-      // What the controller may not list, no shard has been shown.
+      // If the controller may not list the resource, no shard has been shown the object, so the write is nobody else's.
       if (hasCode(error, 403)) return {};
       throw error;
     }
   }
 
-  /** A new root is anybody's to create, as it is a user's. */
+  /** Any shard may create a new root, as any user may. */
   private async ofCreate(type: ObjectType, namespace: string, body: Identity | undefined): Promise<Judgement> {
     const object = body && this.types.owned(type, { ...body, namespace });
     if (!object?.owner) return {};
@@ -44,7 +44,7 @@ export class RootWrites {
     const known = isRoot ? untracked({ type, key, uid: '', owner: undefined }) : this.owners.latest(key);
     const judgement = known && (isRoot || known.isShown) ? await this.of(known) : undefined;
     if (judgement && !judgement.refusal) return judgement;
-    // It may be newer than the watch, or not exist, in which case a server-side apply creates it.
+    // The object may be newer than the watch. Or it may not exist, in which case a server-side apply creates it.
     const stored = await this.owners.read({ type, key });
     return stored ? this.of(stored) : {};
   }
