@@ -1,4 +1,4 @@
-/** The guide, as far as it needs no cluster, from an empty folder. */
+/** The installation and the guide, as far as they need no cluster, from an empty folder. */
 import { spawn } from 'node:child_process';
 import { cpSync, mkdirSync, readFileSync, renameSync, symlinkSync } from 'node:fs';
 import { type AddressInfo, createServer } from 'node:net';
@@ -13,9 +13,10 @@ import { NAME, commitAll, copyWorkingTree, dropTestTools, run } from './project'
 
 jest.setTimeout(900_000);
 
-const guide = readFileSync(join(ROOT, 'docs/guide.md'), 'utf8');
-const files = examplesOf(guide).filter(({ file }) => !file.startsWith('line-'));
-const packagesAfter = (command: string) => new RegExp(`^${command} (.*)`, 'm').exec(guide)![1].split(' ');
+const [install, guide] = ['install', 'guide'].map((page) => readFileSync(join(ROOT, `docs/${page}.md`), 'utf8'));
+const files = [install, guide].flatMap(examplesOf).filter(({ file }) => !file.startsWith('line-'));
+const packagesAfter = (command: string) =>
+  [...(install + guide).matchAll(new RegExp(`^${command} (.*)`, 'gm'))].flatMap(([, names]) => names.split(' '));
 const sources = { 'a tarball': '', 'a git URL': '' };
 const outputs: unknown[] = [];
 

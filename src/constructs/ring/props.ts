@@ -147,7 +147,7 @@ export const MANIFEST_PROPS: PropNames<RingManifestProps> = {
 
 export interface MemberOptions {
   /**
-   * How many shards the workload runs. If a sidecar ring's controller does not elect, a number above 1 goes into the
+   * How many shards the workload runs. If a sidecar ring's manifest shows no election, a number above 1 goes into the
    * ring, and the sharder scales the workload once no unsharded replica is left.
    * @default - its own `replicas`; with `sidecar.observe`, 1
    */
