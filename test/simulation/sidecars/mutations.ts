@@ -283,7 +283,9 @@ export const SIDECAR_MUTATIONS: readonly Mutation<Rule, Settings>[] = [
   {
     without: 'the rule that a main object stays as it was decided',
     breaks: 'An ordinary life',
-    edits: [[ROOT_VIEW, '    this.reowned.add(object);', 'object.isShown = undefined;']],
+    edits: [
+      [ROOT_VIEW, 'this.reowned.add(object);\n    if (object.owner)', 'object.isShown = undefined; if (object.owner)'],
+    ],
     settings: byObject(['an object is orphaned'], { cacheLagMs: 600, wantsBookmarks: true, faultsMs: 8000 }),
     seed: 0,
   },
@@ -304,10 +306,7 @@ export const SIDECAR_MUTATIONS: readonly Mutation<Rule, Settings>[] = [
   {
     without: 'empty shares between two keys',
     breaks: 'One worker',
-    edits: [
-      [STEP, '!isEmpty && isRehashed && !facts.isPaused', 'false'],
-      [STEP, 'isEmpty && isRehashed ? withTypes', 'isRehashed ? withTypes'],
-    ],
+    edits: [[STEP, '!isEmpty && isRehashed', 'false']],
     settings: byObject(['the key changes', 'pod deleted'], { faultsMs: 8000 }),
     seed: 0,
   },
