@@ -1,6 +1,7 @@
 /** What is particular to the runs of a ring by object. It finds roots in the store, and shares no code with the sidecar. */
 import { plainPosition, shardAt } from '../../../src/api/shares/map';
 import { MOST_OWNERS } from '../../../src/api/roots';
+import { RootView } from '../../../src/sidecar/view/roots/view';
 import { CHAIN, KINDS } from '../names';
 import type { Fault } from './faults';
 import type { SidecarWorld } from './world';
@@ -37,9 +38,13 @@ function homeOf(world: SidecarWorld, resource: string, object: any): string | un
   return key && world.map && shardAt(world.map.shares, world.hash, plainPosition(key));
 }
 
-/** Every shard may write a controlled object whose owner is gone, or that has too many owners. */
-export const isCommon = (world: SidecarWorld, resource: string, object: any): boolean =>
-  resource === CHAIN.at(-1) && (world.rerooted.has(object.metadata.uid) || isTooDeep(world, resource, object));
+/**
+ * Every shard may write a controlled object whose owner is gone, or that has too many owners.
+ * @param view - the writer's, which can still be by object after the ring's key has changed
+ */
+export const isCommon = (world: SidecarWorld, resource: string, object: any, view: unknown): boolean =>
+  resource === CHAIN.at(-1) &&
+  (world.rerooted.has(object.metadata.uid) || (view instanceof RootView && !rootOf(world, resource, object)));
 
 const isTooDeep = (world: SidecarWorld, resource: string, object: any) =>
   world.settings.key === 'Object' && rootOf(world, resource, object) === undefined;

@@ -181,7 +181,7 @@ export class Controller {
     return this.call((proxy) =>
       proxy.write(verb, resource, object, subject, () => {
         const result = commit();
-        if (verb === 'create' || !isCommon(this.world, resource, object))
+        if (verb === 'create' || !isCommon(this.world, resource, object, proxy.view))
           auditor.onWrite(this, this.world.unitOf(subject));
         return result;
       }),
