@@ -1,7 +1,7 @@
 /** Reads what decides the roots of objects. It only lists, as a controller may list what it watches, and need not get it. */
 import { type Identity, type Reference, addressOf } from '../api/roots';
 import type { KubeClient, Query } from './client';
-import { type ObjectMeta, type Resource, controllerOf } from './resource';
+import { type ObjectMeta, type Resource, controllerOf, nameIs } from './resource';
 
 /** An owner reference can have any text for a name, and no object has a longer one. */
 const LONGEST_NAME = 253;
@@ -38,7 +38,7 @@ export async function readIdentity(
 ): Promise<Versioned | undefined> {
   const { namespace, name } = addressOf(key);
   if (name.length > LONGEST_NAME || !/^[!-~]+$/.test(name)) return undefined;
-  const fieldSelector = `metadata.name=${name.replace(/[\\,=]/g, '\\$&')}`;
+  const fieldSelector = nameIs(name);
   for await (const found of listIdentities(client, resource, { namespace, fieldSelector })) return found;
   return undefined;
 }

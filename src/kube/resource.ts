@@ -127,3 +127,6 @@ export const webhookConfigurations: Resource<WebhookConfiguration> = {
   resource: 'mutatingwebhookconfigurations',
   kind: 'MutatingWebhookConfiguration',
 };
+
+/** The names of some kinds, such as Roles, may hold what a field selector takes for syntax. */
+export const nameIs = (name: string): string => `metadata.name=${name.replace(/[\\,=]/g, '\\$&')}`;

@@ -10,9 +10,9 @@ import { Tenants } from '../../../test/support/tenants';
 import { Rig } from '../../rig/rig';
 import { OneSidecar, SERVED } from '../../rig/sidecar/one-sidecar';
 import { WATCHERS, installWatchers } from '../../rig/sidecar/watchers';
-import { type Contender, atLeast, atMost, count, figure, scenario } from '../../scenario';
+import { type Contender, atMost, count, figure, scenario } from '../../scenario';
 import type { Size } from '../../sizes';
-import { applyDeployment, largestCache, limitedTo, podsPerSecond } from './capacity';
+import { applyDeployment, capacityFigures, largestCache, limitedTo, podsPerSecond } from './capacity';
 import { EVENT_FIGURES, type Place, eventRates } from './events';
 import { FORMS, peaksOf } from './memory';
 
@@ -48,12 +48,7 @@ export function rootCapacity({
     title: `Sidecar ring by object: capacity of the same controller, with ${deployments} Deployments in one namespace`,
     ...ONLY_OURS,
     rounds: 1,
-    figures: {
-      one: figure('pods made a second by 1 shard', ''),
-      many: figure(`pods made a second by ${shards}`, ''),
-      gain: figure(`gain from 1 to ${shards}`, '×', atLeast(0.9 * shards)),
-      cache: figure(`largest of the ${shards} caches`, '% of the pods', atMost(125 / shards)),
-    },
+    figures: capacityFigures(shards, 125),
     measure: (contender) => Rig.during(contender, measure, { ...clusterOptionsFor([HOME]), audit: false }),
   });
 }

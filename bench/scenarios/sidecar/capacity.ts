@@ -80,6 +80,14 @@ export async function largestCache({ cluster }: Rig): Promise<number> {
   return Math.max(...(await Promise.all(all)));
 }
 
+/** @param cachePercent - the most that a shard may cache, as a percentage of an even share */
+export const capacityFigures = (shards: number, cachePercent: number) => ({
+  one: figure('pods made a second by 1 shard', ''),
+  many: figure(`pods made a second by ${shards}`, ''),
+  gain: figure(`gain from 1 to ${shards}`, '×', atLeast(0.9 * shards)),
+  cache: figure(`largest of the ${shards} caches`, '% of the pods', atMost(cachePercent / shards)),
+});
+
 export function capacity({ sidecar: { capacity: size } }: Size) {
   const { shards, podsEach, qps } = size;
   const namespaces = teams(size.namespaces);
@@ -90,12 +98,7 @@ export function capacity({ sidecar: { capacity: size } }: Size) {
     contenders: ['ours'],
     withoutBaseline: true,
     rounds: 1,
-    figures: {
-      one: figure('pods made a second by 1 shard', ''),
-      many: figure(`pods made a second by ${shards}`, ''),
-      gain: figure(`gain from 1 to ${shards}`, '×', atLeast(0.9 * shards)),
-      cache: figure(`largest of the ${shards} caches`, '% of the pods', atMost(110 / shards)),
-    },
+    figures: capacityFigures(shards, 110),
     measure: (contender) =>
       Rig.during(
         contender,

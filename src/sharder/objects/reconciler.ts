@@ -3,7 +3,7 @@ import type { ShardedResource } from '../../api/ring/resolved';
 import { matchesSelector } from '../../api/selector';
 import { isExcludedNamespace } from '../../api/ring/topology';
 import { isConflict, messageOf, unlessNotFound } from '../../kube/errors';
-import { type ObjectMeta, type ObjectRef, namespaces } from '../../kube/resource';
+import { type ObjectMeta, type ObjectRef, nameIs, namespaces } from '../../kube/resource';
 import { HashRing } from '../../placement/hash-ring';
 import { WorkQueue } from '../../runtime/queue';
 import type { Runnable } from '../../runtime/runnable';
@@ -140,6 +140,3 @@ export class ObjectReconciler implements Runnable {
     }
   }
 }
-
-/** The names of some kinds, such as Roles, may hold what a field selector takes for syntax. */
-const nameIs = (name: string): string => `metadata.name=${name.replace(/[\\,=]/g, '\\$&')}`;

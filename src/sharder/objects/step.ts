@@ -1,6 +1,7 @@
 /** The decisions under the Object key: each main object is hashed by itself, and a controlled one by its owner. */
 import { type Assignment, type Labels, assignmentOf, drainLabel, shardLabel } from '../../api/labels';
 import type { ShardedResource } from '../../api/ring/resolved';
+import { keyOfObject } from '../../api/roots';
 import type { LabelChanges } from '../../kube/label-patch';
 import { type OwnerReference, groupOf } from '../../kube/resource';
 import { type Membership, isLive } from '../../membership/membership';
@@ -22,7 +23,7 @@ export function objectKey(
   object: KeyedObject,
 ): string | undefined {
   const namespace = namespaced ? (object.namespace ?? '') : '';
-  if (main) return object.name ? `${group}/${kind}/${namespace}/${object.name}` : undefined;
+  if (main) return object.name ? keyOfObject({ group, kind }, namespace, object.name) : undefined;
 
   const owner = object.ownerReferences?.find(({ controller }) => controller);
   if (!owner) return undefined;
@@ -30,7 +31,7 @@ export function objectKey(
   const isClusterScoped = ring.some(
     (other) => other.group === ownerGroup && other.kind === owner.kind && !other.namespaced,
   );
-  return `${ownerGroup}/${owner.kind}/${isClusterScoped ? '' : namespace}/${owner.name}`;
+  return keyOfObject({ group: ownerGroup, kind: owner.kind }, isClusterScoped ? '' : namespace, owner.name);
 }
 
 /** Whatever has no shard gets one, on a create or an update. A shard label is never touched. */
