@@ -135,8 +135,15 @@ test('an owner that may not be read holds up no other object, and is read again 
   expect(ring.report().outdated).toEqual([`${OWN}/shop`]);
 });
 
-test('a list finds the deletion of an owner that the watch has missed', async () => {
+test.each([
+  ['every namespace', undefined],
+  ['one namespace', '/api/v1/secrets'],
+])('a list finds the deletion of an owner that the watch has missed, with a role for %s', async (_, forbidden) => {
   await start({ objectTypes: objectTypes.with(2, type('ConfigMap', 'Main', 'secrets')) });
+  const request = pod.api.request.bind(pod.api);
+  jest
+    .spyOn(pod.api, 'request')
+    .mockImplementation((one) => (one.path === forbidden ? Promise.reject(FORBIDDEN) : request(one)));
   const child = create('configmaps', 'child', ownedBy('Secret', create('secrets', 'other', app('web'))));
   expect(await shows('configmaps', child)).toEqual([true]);
   ring.store.delete('secrets', { namespace: 'shop', name: 'other' });

@@ -1,7 +1,7 @@
 /** The objects that a view by root remembers: main objects that can be owned, and controlled objects that it has shown. */
 import { resourceId } from '../../../api/ring/schema';
 import type { ObjectType } from '../../../api/shares/map';
-import { type Ancestry, type ObjectTypes, type Owned, type Reference, ancestryOf } from '../../../api/roots';
+import { type Ancestry, type ObjectTypes, type Owned, type Reference, addressOf, ancestryOf } from '../../../api/roots';
 import type { KubeClient, Query } from '../../../kube/client';
 import { discover } from '../../../kube/discovery';
 import { hasCode } from '../../../kube/errors';
@@ -160,8 +160,15 @@ export class Owners {
 
   /** Finds the owners whose deletion no watch has reported. */
   async findDeleted(): Promise<void> {
-    for (const object of this.all()) object.isUnlisted = this.types.inTheMiddle.includes(object.type);
-    await this.listOwnersIn('');
+    const namespaces = new Set<string>();
+    for (const object of this.all()) {
+      object.isUnlisted = this.types.inTheMiddle.includes(object.type);
+      if (object.isUnlisted) namespaces.add(addressOf(object).namespace);
+    }
+    await this.listOwnersIn('').catch(async (error: unknown) => {
+      if (!isUnreadable(error)) throw error;
+      for (const namespace of namespaces) await this.listOwnersIn(namespace);
+    });
     for (const object of this.all()) if (object.isUnlisted) this.onDeleted(object);
   }
 
