@@ -196,7 +196,7 @@ export class Presets {
    * - `parallelism` counts for each shard, and so does a mutex or a semaphore that several namespaces share, unless
    *   it is kept in a database.
    * - 4.0.5 ignores SIGTERM, so each restart of a shard takes the pod's whole grace period.
-   * - Its chart turns leader election off for one replica. With it on, pass `electsLeader` in the ring's `sidecar`.
+   * - Its chart turns leader election off for one replica. With it on, add `electsLeader` to the preset's `sidecar`.
    */
   static argoWorkflows(options: OperatorPresetOptions = {}): Preset {
     const { namespace = 'argo', ...pod } = options;

@@ -86,13 +86,13 @@ export interface ControllerRingProps {
   readonly settleTime?: Duration;
   /**
    * How long to wait after a drain before the new shard gets the namespace. The old shard's last writes must arrive
-   * within this time. A sidecar ring does not drain.
+   * within this time. Only label rings use it.
    * @default Duration.seconds(2)
    */
   readonly quietPeriod?: Duration;
   /**
    * How long a handover waits for the next acknowledgement before the namespace returns to its old shard. Make it
-   * longer than your longest reconcile. A sidecar ring does not drain.
+   * longer than your longest reconcile. Only label rings use it.
    * @default Duration.seconds(60)
    */
   readonly drainTimeout?: Duration;

@@ -18,6 +18,16 @@ describe('a release whose controller makes one request and exits', () => {
     await stage.pass(20_000);
     expect([stage.status?.availableShards, stage.mostUnserved]).toEqual([1, 3]);
   });
+
+  test('keeps no namespace that is pinned to a working shard', async () => {
+    const stage = await Stage.atRest({ election: 'none' });
+    stage.stock.roll({ exits: 'after one request' });
+    await stage.untilReason('ShardsAvailable', 'ShardNotAtWork');
+    const [pinned] = unserved(stage);
+    const working = stage.shards.find((shard) => shard !== stage.homeOf(pinned))!;
+    stage.pin(pinned, working);
+    await stage.until(() => stage.homeOf(pinned) === working);
+  });
 });
 
 test('a pool whose controller crashes once it leads gets nothing, and the ring names it', async () => {
