@@ -31,6 +31,12 @@ describeUnless(process.env.NO_CLUSTER ?? obstacle, 'the tutorial', () => {
   const column = async (...args: string[]) => (await shell(`kubectl get ${args.join(' ')}`)).split(' ');
   const workers = async () => [...new Set(await column('greetings -A -o jsonpath={..status.pod}'))].sort();
 
+  const workIsDoneBy = (count: number) =>
+    eventually(async () => {
+      const pods = await column('pods -n greeter-system -o jsonpath={.items[*].metadata.name}');
+      expect([await workers(), pods.length]).toEqual([pods.sort(), count]);
+    });
+
   /** After these sections, this many pods run, and they alone have done the work. */
   const PODS: Record<string, number> = {
     'Run three shards': 3,
@@ -70,10 +76,28 @@ describeUnless(process.env.NO_CLUSTER ?? obstacle, 'the tutorial', () => {
         await eventually(async () => expect(steadyPart(await shell(text))).toContain(shown));
       }
     }
-    if (!(title in PODS)) return;
-    await eventually(async () => {
-      const pods = await column('pods -n greeter-system -o jsonpath={.items[*].metadata.name}');
-      expect([await workers(), pods.length]).toEqual([pods.sort(), PODS[title]]);
-    });
+    if (title in PODS) await workIsDoneBy(PODS[title]);
+  });
+
+  test('the same operator is taken over from Helm and given back, as docs/shard-an-operator.md says', async () => {
+    const release = 'greeter ../examples/greeter-operator/chart -n greeter-system';
+    await shell(`helm template ${release} | kubectl delete --cascade=foreground -f -; helm install ${release}`);
+    await workIsDoneBy(1);
+    await shell('kubectl apply -f dist/; until npx shardctl check greeter; do sleep 1; done');
+    await workIsDoneBy(3);
+
+    const page = readFileSync(join(ROOT, 'docs/shard-an-operator.md'), 'utf8');
+    const [goBack, findLeftovers] = blocksOf(page.split('## Go back')[1]).map(({ lines }) => lines.join('\n'));
+    const names = 'RELEASE=greeter RING=greeter NAMESPACE=greeter-system';
+    await shell(`${names}; ${goBack}; helm upgrade ${release} --set greeting=Hi`);
+    await shell(`kubectl wait greetings --all -n team-a --for=jsonpath={.status.message}='Hi, world' --timeout=3m`);
+    await workIsDoneBy(1);
+
+    const leftovers = await shell(`${names}; ${findLeftovers}`);
+    const emitted = (await column('-f dist/0001-greeter.k8s.yaml -o jsonpath={..metadata.name}')).filter(
+      (name) => name !== 'greeter',
+    );
+    expect(emitted).not.toEqual([]);
+    expect(emitted.filter((name) => !leftovers.includes(name))).toEqual([]);
   });
 });
