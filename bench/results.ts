@@ -1,4 +1,5 @@
 /** The figures of a run, as `--json` writes them. */
+import { isDeepStrictEqual } from 'node:util';
 import { median } from '../test/support/statistics';
 import type { Contender, Figure, Target } from './scenario';
 
@@ -42,10 +43,14 @@ export interface Published {
   readonly runs: readonly Results[];
 }
 
+/** A run that was cut short can be finished by another of the same commit on the same kind of machine. */
 export function withRun({ runs }: Published, run: Results): Published {
   const isReplaced = ({ id }: ScenarioResult) => run.scenarios.some((scenario) => scenario.id === id);
+  const isSameSetting = (old: Results) => isDeepStrictEqual({ ...old, scenarios: [] }, { ...run, scenarios: [] });
   const earlier = runs.map((old) => ({ ...old, scenarios: old.scenarios.filter((one) => !isReplaced(one)) }));
-  return { runs: [...earlier, run].filter(({ scenarios }) => scenarios.length > 0) };
+  const others = earlier.filter((old) => !isSameSetting(old) && old.scenarios.length > 0);
+  const scenarios = [...earlier.filter(isSameSetting), run].flatMap((part) => part.scenarios);
+  return { runs: [...others, { ...run, scenarios }] };
 }
 
 export type Samples = Partial<Record<Contender, readonly number[]>>;

@@ -43,7 +43,7 @@ function aligned(rows: string[][]): string {
   return [head, widths.map((width) => '-'.repeat(width)), ...body].map(line).join('\n');
 }
 
-export function scenarioTable({ title, figures }: ScenarioResult): string {
+export function scenarioTable({ title, rounds, figures }: ScenarioResult): string {
   const contenders = Object.keys(CONTENDERS) as Contender[];
   const rows = Object.values(figures).map((figure) => [
     figure.unit ? `${figure.name} (${figure.unit})` : figure.name,
@@ -52,7 +52,7 @@ export function scenarioTable({ title, figures }: ScenarioResult): string {
     figure.targets.map(verdictText).join('; '),
   ]);
   const head = ['', ...Object.values(CONTENDERS), ...COMPARED.map((contender) => `Ours ÷ ${contender}`), 'Target'];
-  return `**${title}**\n\n${aligned([head, ...rows])}`;
+  return `**${title}** (${rounds === 1 ? 'one round' : `${rounds} rounds`})\n\n${aligned([head, ...rows])}`;
 }
 
 export function tables({ size, commit, baseline, machine, scenarios }: Results): string {

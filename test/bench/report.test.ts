@@ -27,7 +27,7 @@ test('a measurement that came to nothing is an error', () => {
 test('a table has the spread, the ratio and each verdict, and no empty column', () => {
   const figures = { time: summarize(time, { ours: [1200, 6, 5], reference: [8] }) };
   expect(scenarioTable({ id: 'x', title: 'Title', rounds: 3, figures }).split('\n')).toEqual([
-    '**Title**',
+    '**Title** (3 rounds)',
     '',
     '|          | Ours        | Reference | Ours ÷ reference | Target                                                              |',
     '| -------- | ----------- | --------- | ---------------- | ------------------------------------------------------------------- |',
@@ -64,18 +64,25 @@ test('writes are counted whatever the answer, but not reads, dry runs or reviews
   expect(writesIn(metrics.join('\n'))).toEqual({ objects: 1_000_002, namespaces: 30, allButLeases: 1_005_032 });
 });
 
+const run = (commit: string, ...ids: string[]): Results => ({
+  size: 'full',
+  commit,
+  machine: { cpu: `the CPU of ${commit}`, memory: '', node: '', kubernetes: '', etcd: '' },
+  scenarios: ids.map((id) => ({ id, title: id, rounds: 1, figures: { time: summarize(time, { ours: [1] }) } })),
+});
+
 test('publishing a run replaces its own scenarios, and keeps the others with their machine and commit', () => {
-  const run = (commit: string, ...ids: string[]): Results => ({
-    size: 'full',
-    commit,
-    machine: { cpu: `the CPU of ${commit}`, memory: '', node: '', kubernetes: '', etcd: '' },
-    scenarios: ids.map((id) => ({ id, title: id, rounds: 1, figures: { time: summarize(time, { ours: [1] }) } })),
-  });
   const published = withRun({ runs: [run('a', 'x', 'y', 'y'), run('b', 'z')] }, run('c', 'y', 'z', 'new'));
   expect(published.runs).toEqual([run('a', 'x'), run('c', 'y', 'z', 'new')]);
   expect(withFigures('<!-- figures -->\n\n<!-- end of figures -->', published)).toMatch(
     /commit a, on the CPU of a[^]*\*\*x\*\*[^]*commit c, on the CPU of c[^]*\*\*new\*\*/,
   );
+});
+
+test('runs of one commit on one kind of machine are published as one', () => {
+  const elsewhere = { ...run('a', 'z'), machine: run('b').machine };
+  const { runs } = withRun({ runs: [run('a', 'x', 'y'), elsewhere] }, run('a', 'y', 'new'));
+  expect(runs).toEqual([elsewhere, run('a', 'x', 'y', 'new')]);
 });
 
 test('the performance page and its chart are those of docs/performance.json', () => {
