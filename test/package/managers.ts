@@ -60,6 +60,9 @@ export async function environmentOf({ tool }: Manager): Promise<NodeJS.ProcessEn
     PATH: [join(folder, 'node_modules/.bin'), ...path].join(':'),
     [tool?.startsWith('yarn') ? 'YARN_REGISTRY' : 'YARN_NPM_REGISTRY_SERVER']: registry,
     YARN_ENABLE_TELEMETRY: '0',
+    // pnpm and Yarn 4 skip releases of the last day. With other versions than npm, they would give another bundle.
+    pnpm_config_minimum_release_age: '0',
+    YARN_NPM_MINIMAL_AGE_GATE: '0',
     CDK8S_CHECK_UPGRADE: 'false',
     // In CI, lock files and snapshots are not written.
     CI: undefined,
